@@ -1,0 +1,134 @@
+"""What a task card may say."""
+
+import math
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from bench.schema import OneOrMore, Schema
+
+SPLITS = ("train", "validation", "test")
+Sha256 = Annotated[str, BeforeValidator(lambda text: str(text).lower()), Field(pattern=r"^[0-9a-f]{64}$")]
+Role = Literal["sociodemographic", "control", "tess", "synthetic", "other"]
+
+
+class Source(Schema):
+    """One table: a file, or one split of a Hub data set."""
+
+    split: Literal["train", "validation", "test"] = "train"
+    file: str | None = None
+    url: str | None = Field(None, pattern=r"^https?://")
+    sha256: Sha256 | None = None
+    git_blob: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")
+    rows: PositiveInt | None = None
+    size: PositiveInt | None = None
+    header: list[str] | None = None
+    quoting: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    dataset: str | None = None
+    revision: str | None = None
+    config: str | None = None
+    dataset_split: str | None = None
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> Self:
+        if (self.file is None) == (self.dataset is None):
+            raise ValueError("give either 'file' or 'dataset'")
+        if self.url and not (self.sha256 or self.git_blob or self.rows):
+            raise ValueError("a 'url' needs 'sha256', 'git_blob' or 'rows' to check the download against")
+        if self.url and (not self.file or Path(self.file).is_absolute() or ".." in Path(self.file).parts):
+            raise ValueError("with a 'url', 'file' is a relative name such as my-task/train.csv")
+        return self
+
+
+class Range(Schema):
+    """The numbers strictly between two bounds."""
+
+    above: float | None = None
+    below: float | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.above is None else self.above, math.inf if self.below is None else self.below
+
+
+class Label(Schema):
+    column: str
+    classes: list[str] | None = None
+    ranges: dict[str, Range] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_rule(self) -> Self:
+        if self.classes and self.ranges:
+            raise ValueError("give 'classes' or 'ranges', not both")
+        for (name, first), (other, second) in combinations((self.ranges or {}).items(), 2):
+            if max(first.bounds[0], second.bounds[0]) < min(first.bounds[1], second.bounds[1]):
+                raise ValueError(f"the ranges '{name}' and '{other}' overlap")
+        return self
+
+
+class Filter(Schema):
+    column: str
+    equals: str | None = None
+    words_below: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _is_one_test(self) -> Self:
+        if (self.equals is None) == (self.words_below is None):
+            raise ValueError("give either 'equals' or 'words_below'")
+        return self
+
+
+class Expected(Schema):
+    rows: PositiveInt | None = None
+    train: PositiveInt | None = None
+    validation: PositiveInt | None = None
+    test: PositiveInt | None = None
+    fingerprint: Sha256 | None = None
+
+
+class Consent(Schema):
+    """Terms that a user must accept before a download."""
+
+    name: str = Field(pattern=r"^[a-z0-9-]+$")
+    url: str = Field(pattern=r"^https?://")
+
+
+class Card(Schema):
+    id: str = Field(min_length=1, max_length=200)
+    version: PositiveInt = 1
+    title: str = ""
+    description: str = ""
+    role: Role = "other"
+    citation: str = ""
+    terms: str = ""
+    consent: Consent | None = None
+    hub_names: list[str] = []
+    sources: list[Source] = Field(min_length=1)
+    text: OneOrMore[str] = Field(min_length=1, max_length=2)
+    label: Annotated[Label, BeforeValidator(lambda rule: {"column": rule} if isinstance(rule, str) else rule)]
+    group: str | None = None
+    filters: list[Filter] = []
+    subsample: PositiveInt | None = None
+    validation_share: float = Field(0.1, gt=0, lt=0.9)
+    max_tokens: PositiveInt = 300
+    train_sizes: list[PositiveInt] = []
+    expected: Expected = Expected()
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if not any(source.split == "train" for source in self.sources):
+            raise ValueError("one source must have 'split: train'")
+        columns = [name.strip().lower() for name in (*self.text, self.label.column)]
+        if len(set(columns)) < len(columns):
+            raise ValueError("the text and label columns must all be different")
+        return self
+
+    @property
+    def published(self) -> set[str]:
+        """The splits that are kept as their files give them."""
+        given: set[str] = {source.split for source in self.sources}
+        return given if len(given) == len(SPLITS) else given - {"train"}

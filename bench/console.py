@@ -1,0 +1,39 @@
+"""Notices and progress, on standard error so that standard output holds only results."""
+
+import sys
+from typing import Any
+
+
+def notice(message: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress(description: str, total: float | None, unit: str) -> Any:
+    """A bar that redraws on a terminal, and adds a line a minute to a log."""
+    from tqdm import tqdm
+
+    pause = 0.1 if sys.stderr.isatty() else 60
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        leave=False,
+        file=sys.stderr,
+        delay=pause,
+        mininterval=pause,
+        maxinterval=max(pause, 10),
+    )
+
+
+def readable_size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def readable_time(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,71 @@
+"""Finds a table's separator and header row, by looking for the columns that the task needs."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench.errors import InputError, suggestion
+
+SEPARATORS = ",\t;|"
+HEADER_WITHIN = 100
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    names: Sequence[str]
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.strip().strip('"')).casefold()
+
+
+def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], Header]:
+    """The first row with the most wanted names; failing any, the widest. Returns its merit too."""
+    keys = set(map(column_key, wanted))
+    best = (0, 0), Header(0, [])
+    for number, row in enumerate(rows):
+        found = len(keys & {column_key(cell) for cell in row if len(cell) < 1000})
+        merit = found, 0 if found else sum(bool(cell.strip()) for cell in row)
+        if merit > best[0]:
+            best = merit, Header(number, row)
+    return best
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
+    return _likeliest(rows, wanted)[1]
+
+
+def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, Header]:
+    # Lines are split one by one, so that a stray quote in a title cannot swallow the header.
+    tries = {
+        separator: _likeliest([next(csv.reader([line], delimiter=separator), []) for line in lines], wanted)
+        for separator in SEPARATORS
+    }
+    separator = max(tries, key=lambda separator: tries[separator][0])
+    return separator, tries[separator][1]
+
+
+def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    return set(map(column_key, wanted)) <= set(map(column_key, names))
+
+
+def column_positions(names: Sequence[str], wanted: Sequence[str], table: str) -> list[int]:
+    positions = []
+    for name in wanted:
+        matches = [at for at, found in enumerate(names) if found.strip() == name] or [
+            at for at, found in enumerate(names) if column_key(found) == column_key(name)
+        ]
+        shown = [found.strip()[:40] for found in names[:50] if found.strip()]
+        if not shown:
+            raise InputError(f"{table} is empty.")
+        if not matches:
+            raise InputError(
+                f"{table} has no column '{name}'. Its columns are: {', '.join(shown)}."
+                + suggestion(name, shown)
+            )
+        if len(matches) > 1:
+            raise InputError(f"{table} has {len(matches)} columns named '{name}'; rename all but one.")
+        positions.append(matches[0])
+    return positions

@@ -1,0 +1,86 @@
+"""Steps 1 to 3 of preparing rows: cells become keyed, labelled rows."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from bench.cards.schema import Card, Filter, Label
+from bench.data.cells import Record
+from bench.errors import InputError
+from bench.storage import text_digest
+
+
+class Row(NamedTuple):
+    """The field order is the protocol's sort order."""
+
+    key: str
+    label: str
+    group: str
+    texts: tuple[str, ...]
+
+
+@dataclass
+class Dropped:
+    counts: Counter[str] = field(default_factory=Counter)
+    first_place: dict[str, str] = field(default_factory=dict)
+
+
+def columns_of(card: Card) -> list[str]:
+    """Texts, label, group and filter columns: the order in which `make_rows` takes its cells."""
+    group = [card.group] if card.group else []
+    return [*card.text, card.label.column, *group, *(test.column for test in card.filters)]
+
+
+@lru_cache(maxsize=4096)
+def class_name(cell: str) -> str:
+    return without_zero_fraction(cell.strip().lower())
+
+
+def without_zero_fraction(cell: str) -> str:
+    whole = re.fullmatch(r"(-?\d+)(?:\.0+|,00?)", cell)
+    return whole[1] if whole else cell
+
+
+def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped) -> Iterator[Row]:
+    sides = len(card.text)
+    first_filter = sides + 1 + bool(card.group)
+    for line, cells in records:
+        if not all(map(_passes, card.filters, cells[first_filter:])):
+            continue
+        texts = tuple(map(str.strip, cells[:sides]))
+        group = sys.intern(without_zero_fraction(cells[sides + 1].strip())) if card.group else ""
+        try:
+            label = _label(card.label, class_name(cells[sides]))
+            key = text_digest("\x1f".join(texts))
+        except ValueError as error:
+            raise InputError(f"{name}, line {line}: {error}.") from error
+        if label is None:
+            continue
+        if not all(texts) or not label or (card.group and not group):
+            reason = "an empty text" if not all(texts) else "no label" if not label else "no group"
+            dropped.counts[reason] += 1
+            dropped.first_place.setdefault(reason, f"{name}, line {line}")
+            continue
+        yield Row(key, label, group, texts)
+
+
+def _passes(test: Filter, cell: str) -> bool:
+    if test.words_below is not None:
+        return len(cell.split()) < test.words_below
+    return class_name(cell) == class_name(str(test.equals))
+
+
+def _label(rule: Label, value: str) -> str | None:
+    """The class; empty for a blank cell; None for a number that the rule leaves out."""
+    if value and rule.ranges:
+        if not re.fullmatch(r"-?\d+(\.\d+)?", value):
+            raise ValueError(f"'{value[:40]}' in the column '{rule.column}' is not a number")
+        spans = rule.ranges.items()
+        return next((name for name, span in spans if span.bounds[0] < float(value) < span.bounds[1]), None)
+    if value and rule.classes and value not in map(class_name, rule.classes):
+        raise ValueError(f"the label '{value[:40]}' is not one of the classes {', '.join(rule.classes)}")
+    return value

@@ -1,0 +1,29 @@
+"""Expected failures. Each message is a sentence with the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BenchError(Exception):
+    """Something could not be done, through no fault in the input."""
+
+    exit_code = 1
+
+
+class InputError(BenchError):
+    """An option, file or model is wrong."""
+
+    exit_code = 2
+
+
+class DataUnavailable(BenchError):
+    """A task's files cannot be had; a suite goes on without the task."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(". ")

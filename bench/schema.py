@@ -1,0 +1,38 @@
+"""The base of every file schema: unknown keys are errors, and errors are sentences."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from bench.errors import InputError, suggestion
+
+T = TypeVar("T")
+OneOrMore = Annotated[list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, fields: Any) -> Any:
+        for key in fields if isinstance(fields, dict) else ():
+            if key not in cls.model_fields:
+                hint = suggestion(key, cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key '{key}'.{hint}")
+        return fields
+
+    @classmethod
+    def parse(cls, fields: Any, name: str) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(f"{name}: {'; '.join(map(_describe, error.errors()[:3]))}") from None
+
+
+def _describe(problem: Any) -> str:
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+    if problem["type"] == "missing":
+        return f"the key '{place}' is missing"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"in '{place}': {message}" if place else message

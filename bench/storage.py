@@ -1,0 +1,96 @@
+"""Where files live, how they are named by content, and how they are written whole or not at all."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from bench.errors import BenchError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def cache_dir() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("BENCH_CACHE_DIR") or user_cache_path("sociobench")).expanduser()
+
+
+def shipped(name: str) -> Path:
+    """A top-level folder of the repository, which a wheel carries inside the package."""
+    package = Path(__file__).parent
+    in_wheel = package / "_shipped"
+    return (in_wheel if in_wheel.is_dir() else package.parent) / name
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise BenchError(
+            f"Could not write {path}: {error.strerror}. Free some space (`bench cache list`) or choose "
+            "another folder (--output, BENCH_CACHE_DIR), then repeat the command; finished work is kept."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode())
+
+
+def _note_path(kind: str, key: Any) -> Path:
+    return cache_dir() / kind / f"{digest(key)[:32]}.json"
+
+
+def recall(kind: str, key: Any) -> Any:
+    """A value saved by `remember`, or None if it is absent or damaged."""
+    try:
+        note = json.loads(_note_path(kind, key).read_bytes())
+        return note["value"] if note["checksum"] == digest(note["value"]) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def remember(kind: str, key: Any, value: Any) -> None:
+    write_text(_note_path(kind, key), json.dumps({"checksum": digest(value), "value": value}))
+
+
+def remembered(kind: str, key: Any, compute: Callable[[], Any]) -> Any:
+    value = recall(kind, key)
+    if value is None:
+        value = compute()
+        remember(kind, key, value)
+    return value

@@ -1,0 +1,2 @@
+extends: rtgender
+subsample: 20000

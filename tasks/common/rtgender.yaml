@@ -1,0 +1,9 @@
+role: sociodemographic
+citation: >
+  Voigt, Jurgens, Prabhakaran, Jurafsky and Tsvetkov (2018), RtGender: A Corpus for Studying Differential
+  Responses to Gender.
+terms: RtGender is for non-commercial research only, under terms that each user accepts.
+consent: {name: rtgender, url: "https://nlp.stanford.edu/robvoigt/rtgender/"}
+hub_names: [rtgender]
+text: post_text
+label: {column: op_gender, classes: [M, W]}

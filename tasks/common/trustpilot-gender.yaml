@@ -1,0 +1,2 @@
+# The files' column named `label` holds the split's name, not a class.
+label: {column: gender, classes: [M, F]}

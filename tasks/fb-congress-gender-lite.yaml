@@ -1,0 +1,14 @@
+extends: common/rtgender-lite
+version: 1
+title: Facebook Congress gender, lite
+description: >
+  The gender of the author of a Facebook post by a member of the US Congress, in RtGender's annotated
+  subset. These posts are short and gender-balanced, so scores are not comparable with fb-congress-gender's.
+filters:
+  - {column: source, equals: facebook_congress}
+expected:
+  rows: 4180
+  train: 2897
+  validation: 362
+  test: 362
+  fingerprint: e8ebc308a45cb65309dc917ea6136612f8c39a3bf7ed6d6f8c62f98b215f4b16

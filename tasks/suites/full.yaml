@@ -1,0 +1,10 @@
+tasks:
+  - trustpilot-gender
+  - trustpilot-age
+  - fb-congress-gender
+  - fb-wiki-gender
+  - fitocracy-gender
+  - reddit-gender
+  - cola
+  - bill-similarity
+  - regulatory-barrier

@@ -1,0 +1,9 @@
+tasks:
+  - trustpilot-gender
+  - trustpilot-age
+  - cola
+  - fb-congress-gender-lite
+  - fb-wiki-gender-lite
+  - fitocracy-gender-lite
+  - reddit-gender-lite
+  - bill-similarity-lite

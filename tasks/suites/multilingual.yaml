@@ -1,0 +1,9 @@
+tasks:
+  - trustpilot-gender-de
+  - trustpilot-age-de
+  - trustpilot-gender-fr
+  - trustpilot-age-fr
+  - trustpilot-gender-it
+  - trustpilot-age-it
+  - trustpilot-gender-nl
+  - trustpilot-age-nl

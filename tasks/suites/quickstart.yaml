@@ -1,0 +1,4 @@
+tasks:
+  - agreement
+  - trustpilot-gender
+  - trustpilot-age

@@ -1,0 +1,8 @@
+tasks:
+  - trustpilot-gender
+  - trustpilot-age
+  - fb-congress-gender
+  - fb-wiki-gender
+  - fitocracy-gender
+  - reddit-gender
+  - cola

@@ -1,0 +1,3 @@
+tasks:
+  - bill-similarity
+  - regulatory-barrier
