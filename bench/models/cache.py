@@ -1,0 +1,121 @@
+"""Features on disk, by text and layer, in shards that are written once and never changed."""
+
+import json
+import time
+import uuid
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bench.console import notice
+from bench.storage import cache_dir, digest, text_digest, write_text, writing
+
+if TYPE_CHECKING:
+    from bench.models.encoder import Batch
+
+SHARD_BYTES = 64_000_000
+SHARD_SECONDS = 20
+# An .npz file is a zip archive, so reading an array verifies its CRC.
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    layers: set[int]
+    rows: np.ndarray
+    """Its rows that hold a wanted text."""
+    positions: np.ndarray
+    """Where those texts stand among the wanted ones."""
+    flags: np.ndarray
+
+
+class FeatureCache:
+    """The cached vectors of some texts, for one model at one precision and length limit."""
+
+    def __init__(self, model_id: str, key: Any, texts: Sequence[str]) -> None:
+        self.folder = cache_dir() / "features" / digest(key)[:32]
+        self._model_id, self._count = model_id, len(texts)
+        self._keys = np.array([text_digest(text)[:32] for text in texts], dtype="S32")
+        self._waiting: list[tuple[np.ndarray, Batch]] = []
+        self._waiting_bytes, self._saved_at = 0, time.monotonic()
+        self._shards: list[Shard] = []
+
+    def scan(self) -> None:
+        position_of = {key: position for position, key in enumerate(self._keys.tolist())}
+        self._shards = []
+        for path in sorted(self.folder.glob("*.npz")):
+            if (arrays := _read(path, "keys", "layers", "flags")) is not None:
+                positions = np.array([position_of.get(key, -1) for key in arrays[0].tolist()])
+                rows = np.flatnonzero(positions >= 0)
+                if len(rows):
+                    self._shards.append(Shard(path, set(arrays[1].tolist()), rows, positions[rows], arrays[2][rows]))
+
+    def missing(self, layers: Sequence[int]) -> np.ndarray:
+        """The positions of the texts that lack one of these layers."""
+        self.scan()
+        lacking = np.zeros(self._count, dtype=bool)
+        for layer in layers:
+            absent = np.ones(self._count, dtype=bool)
+            for shard in self._shards:
+                if layer in shard.layers:
+                    absent[shard.positions] = False
+            lacking |= absent
+        return np.flatnonzero(lacking)
+
+    def add(self, positions: np.ndarray, batch: "Batch", layers: Sequence[int]) -> None:
+        self._waiting.append((positions, batch))
+        self._waiting_bytes += sum(vectors.nbytes for vectors in batch.vectors)
+        if self._waiting_bytes > SHARD_BYTES or time.monotonic() - self._saved_at > SHARD_SECONDS:
+            self.flush(layers)
+
+    def flush(self, layers: Sequence[int]) -> None:
+        waiting, self._waiting = self._waiting, []
+        self._waiting_bytes, self._saved_at = 0, time.monotonic()
+        if not waiting:
+            return
+        arrays: dict[str, Any] = {
+            "keys": self._keys[np.concatenate([positions for positions, _ in waiting])],
+            "layers": np.array(layers),
+            "flags": np.array([(row.cut, not row.own.any()) for _, batch in waiting for row in batch.tokens]),
+        }
+        for at, layer in enumerate(layers):
+            arrays[f"layer{layer}"] = np.concatenate([batch.vectors[at] for _, batch in waiting])
+        if not (self.folder / "about.json").exists():
+            write_text(self.folder / "about.json", json.dumps({"model": self._model_id}))
+        with writing(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.npz") as file:
+            np.savez(file, **arrays)
+
+    def read(self, layer: int, into: np.ndarray) -> bool:
+        """Fill `into` with a row for each text. False if some turn out to be gone or damaged."""
+        filled = np.zeros(self._count, dtype=bool)
+        # Where shards overlap the oldest wins, so a later run never changes a text's vector.
+        for shard in self._shards:
+            new = ~filled[shard.positions]
+            if layer in shard.layers and new.any() and (arrays := _read(shard.path, f"layer{layer}")) is not None:
+                into[shard.positions[new]] = arrays[0][shard.rows[new]]
+                filled[shard.positions] = True
+        return bool(filled.all())
+
+    def counts(self) -> tuple[int, int]:
+        """How many of the texts were cut, and how many have no token of their own."""
+        flags = np.zeros((self._count, 2), dtype=bool)
+        for shard in self._shards:
+            flags[shard.positions] = shard.flags
+        cut, empty = flags.sum(0).tolist()
+        return cut, empty
+
+
+def _read(path: Path, *names: str) -> list[np.ndarray] | None:
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            return [archive[name] for name in names]
+    except _DAMAGE:
+        if path.exists():
+            notice(f"The cache file {path.name} is damaged; encoding its texts again.")
+            path.unlink(missing_ok=True)
+        return None

@@ -1,0 +1,158 @@
+"""Texts in, each layer's mean vector out. Needs only torch, transformers and numpy."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from bench.console import notice
+from bench.errors import BenchError, InputError
+from bench.models.devices import is_out_of_memory
+
+TEXTS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: torch.Tensor
+    own: torch.Tensor
+    """True for the text's own tokens, false for those that the tokenizer added."""
+    types: torch.Tensor | None = None
+    cut: bool = False
+
+    def __len__(self) -> int:
+        return self.ids.shape[0]
+
+
+@dataclass(frozen=True)
+class Batch:
+    positions: list[int]
+    tokens: list[Tokens]
+    vectors: list[np.ndarray]
+    """[layer][text][dimension], for the layers asked for."""
+
+
+def default_batch_tokens(device: torch.device) -> int:
+    # A CPU is fastest while a batch's activations stay in its cache.
+    return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
+
+
+def length_sorted(lengths: Sequence[int]) -> list[int]:
+    return sorted(range(len(lengths)), key=lambda position: -lengths[position])
+
+
+class Encoder:
+    def __init__(self, network: Any, tokenizer: Any, limit: int | None) -> None:
+        self.network, self.tokenizer, self.limit = network, tokenizer, limit
+        self.device: torch.device = next(network.parameters()).device
+        self.vocabulary_size: int = network.get_input_embeddings().weight.shape[0]
+        tokenizer.truncation_side = "right"
+        candidates = (getattr(network.config, "pad_token_id", None), tokenizer.pad_token_id, 0)
+        self.pad_id = next(pad for pad in candidates if pad is not None and 0 <= pad < self.vocabulary_size)
+        accepted = inspect.signature(network.forward).parameters
+        self._takes_types = "token_type_ids" in accepted
+        self._options = {"use_cache": False} if "use_cache" in accepted else {}
+
+    def cut_at(self, max_tokens: int) -> int:
+        return min(max_tokens, self.limit or max_tokens)
+
+    def tokenize(self, texts: Sequence[str], max_tokens: int) -> list[Tokens]:
+        limit = self.cut_at(max_tokens)
+        if limit <= self.tokenizer.num_special_tokens_to_add():
+            raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
+        # One token of slack tells a text that was cut from one that just fits.
+        rows = self.split(texts, None, limit + 1)
+        long = [at for at, row in enumerate(rows) if len(row) > limit]
+        for at, row in zip(long, self.split([texts[at] for at in long], None, limit), strict=True):
+            rows[at] = Tokens(row.ids, row.own, row.types, cut=True)
+        return rows
+
+    def split(self, texts: Sequence[str], seconds: Sequence[str] | None, limit: int) -> list[Tokens]:
+        rows = []
+        for start in range(0, len(texts), 256):
+            part = slice(start, start + 256)
+            encoded = self.tokenizer(
+                list(texts[part]),
+                list(seconds[part]) if seconds else None,
+                truncation=True,
+                max_length=limit,
+                padding=False,
+                return_special_tokens_mask=True,
+            )
+            types = encoded.get("token_type_ids") if self._takes_types else None
+            for at, ids in enumerate(encoded["input_ids"]):
+                if max(ids, default=0) >= self.vocabulary_size:
+                    raise InputError(
+                        f"The tokenizer gives token {max(ids)} but the model has {self.vocabulary_size}; "
+                        "name the model's own tokenizer with --tokenizer."
+                    )
+                own = torch.tensor(encoded["special_tokens_mask"][at]) == 0
+                typed = torch.tensor(types[at], dtype=torch.long) if types else None
+                rows.append(Tokens(torch.tensor(ids, dtype=torch.long), own, typed))
+        return rows
+
+    def _padded(self, rows: list[torch.Tensor], value: int) -> torch.Tensor:
+        return pad_sequence(rows, batch_first=True, padding_value=value).to(self.device)
+
+    def mean_states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> list[torch.Tensor]:
+        """One forward pass, padded on the right whatever the tokenizer prefers."""
+        # A batch of texts without any token still needs one position to run on.
+        filler = Tokens(torch.tensor([self.pad_id]), torch.tensor([False]))
+        batch = [row if len(row) else filler for row in batch]
+        inputs = {
+            "input_ids": self._padded([row.ids for row in batch], self.pad_id),
+            "attention_mask": self._padded([torch.ones_like(row.ids) for row in batch], 0),
+        }
+        if any(row.types is not None and row.types.any() for row in batch):
+            types = [torch.zeros_like(row.ids) if row.types is None else row.types for row in batch]
+            inputs["token_type_ids"] = self._padded(types, 0)
+        states = self.network(**inputs, **self._options, output_hidden_states=True).hidden_states
+        own = self._padded([row.own for row in batch], False).unsqueeze(2)
+        counts = own.sum(1).clamp(min=1)
+        chosen = states if layers is None else [states[layer] for layer in layers]
+        if any(state.shape[:2] != own.shape[:2] for state in chosen):
+            raise InputError("The model merges or pads tokens inside, so a text has no mean vector of its own.")
+        return [state.where(own, 0).sum(1, dtype=torch.float32) / counts for state in chosen]
+
+    @torch.inference_mode()
+    def pool(self, batch: Sequence[Tokens], layers: Sequence[int] | None = None) -> list[np.ndarray]:
+        return [vectors.cpu().numpy() for vectors in self.mean_states(batch, layers)]
+
+    def encode(
+        self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int, budget: int | None = None
+    ) -> Iterator[Batch]:
+        """Length-sorted batches of at most `budget` tokens, padding included."""
+        budget = budget or default_batch_tokens(self.device)
+        by_characters = length_sorted([len(text) for text in texts])
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            positions = by_characters[start : start + TEXTS_AT_ONCE]
+            tokens = self.tokenize([texts[at] for at in positions], max_tokens)
+            waiting = length_sorted([len(row) for row in tokens])
+            while waiting:
+                longest = max(1, len(tokens[waiting[0]]))
+                taken = waiting[: max(1, budget // longest)]
+                rows = [tokens[at] for at in taken]
+                try:
+                    vectors = self.pool(rows, layers)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    if len(rows) == 1:
+                        raise BenchError(
+                            f"Out of memory on one text of {longest} tokens; "
+                            "lower --max-tokens or use a device with more memory."
+                        ) from error
+                    budget = len(rows) * longest // 2
+                    notice(f"Out of memory; going on with batches of {budget:,} tokens.")
+                    continue
+                if not all(np.isfinite(layer).all() for layer in vectors):
+                    raise BenchError(
+                        "The model gave a value that is not finite; try --precision fp32, "
+                        "and if that fails too, its weights are damaged."
+                    )
+                yield Batch([positions[at] for at in taken], rows, vectors)
+                del waiting[: len(taken)]

@@ -1,0 +1,105 @@
+"""A frozen model on a device: loaded only when needed, at a precision that is decided once and remembered."""
+
+import time
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from bench.console import notice
+from bench.errors import BenchError, InputError
+from bench.models.checks import close_to_fp32, sample_tokens
+from bench.models.devices import describe_device, total_memory
+from bench.models.encoder import Encoder
+from bench.models.identity import Model
+from bench.models.linear import CLEARLY_FASTER, choose_kernel, measure_kernels, use_kernel
+from bench.models.loading import Profile, load_encoder
+from bench.models.size import estimate_size
+from bench.storage import recall, remember, remembered
+
+FEATURES_VERSION = 1
+
+
+def kernel_rates(device: torch.device, precision: str) -> dict[str, float]:
+    key = describe_device(device), torch.__version__, precision
+    return remembered("machine", key, lambda: measure_kernels(device, precision))
+
+
+def bf16_is_faster(device: torch.device) -> bool:
+    bf16, fp32 = (max(kernel_rates(device, name).values(), default=0) for name in ("bf16", "fp32"))
+    return bf16 > CLEARLY_FASTER * fp32
+
+
+class FrozenModel:
+    def __init__(self, model: Model, device: torch.device, requested_precision: str) -> None:
+        self.model, self.device, self._requested = model, device, requested_precision
+        self._key = [FEATURES_VERSION, model.key, version("transformers")]
+        if model.untrained:
+            # Its weights are drawn by torch.
+            self._key.append(torch.__version__)
+        self.load_seconds = 0.0
+
+    @property
+    def cache_key(self) -> list[Any]:
+        return [self._key, self.precision, self._bf16_weights, self.device.type]
+
+    @cached_property
+    def _copies_that_fit(self) -> float:
+        """How many times the fp32 weights fit in the device's memory, beside everything else."""
+        return 0.7 * total_memory(self.device) / (4 * estimate_size(self.model).parameters)
+
+    @property
+    def _bf16_weights(self) -> bool:
+        """Whether there is no room for fp32 weights and, unless fp32 is asked for, their bf16 copy."""
+        return self._copies_that_fit < (1 if self._requested == "fp32" else 1.5)
+
+    @cached_property
+    def _loaded(self) -> tuple[Encoder, Profile]:
+        if self._bf16_weights and self._requested == "fp32":
+            raise BenchError(f"{self.model.id} does not fit in this device's memory in fp32; use --precision bf16.")
+        notice(f"Loading {self.model.id}")
+        start = time.perf_counter()
+        dtype = torch.bfloat16 if self._bf16_weights else torch.float32
+        encoder, profile = load_encoder(self.model, self.device, dtype)
+        remember("models", self._key, vars(profile))
+        self.load_seconds = time.perf_counter() - start
+        return encoder, profile
+
+    @cached_property
+    def profile(self) -> Profile:
+        known = recall("models", self._key)
+        return Profile(**known) if known else self._loaded[1]
+
+    @cached_property
+    def precision(self) -> str:
+        if self._requested != "auto":
+            return self._requested
+        if self._bf16_weights:
+            return "bf16"
+        key = [self._key, describe_device(self.device)]
+        return remembered(
+            "machine", key, lambda: "bf16" if bf16_is_faster(self.device) and self._bf16_is_safe else "fp32"
+        )
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        encoder = self._loaded[0]
+        if not self._bf16_weights:
+            if self.precision == "bf16" and not self._bf16_is_safe:
+                raise InputError(f"{self.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32.")
+            self._speed_up(self.precision)
+        return encoder
+
+    @cached_property
+    def _bf16_is_safe(self) -> bool:
+        encoder = self._loaded[0]
+        tokens = sample_tokens(encoder)
+        exact = encoder.pool(tokens)
+        self._speed_up("bf16")
+        return close_to_fp32(encoder.pool(tokens), exact)
+
+    def _speed_up(self, precision: str) -> None:
+        # oneDNN keeps a second copy of the weights.
+        kernel = choose_kernel(kernel_rates(self.device, precision)) if self._copies_that_fit >= 2 else "plain"
+        use_kernel(self._loaded[0].network, kernel, precision)

@@ -1,0 +1,84 @@
+"""Faster matrix products for a frozen model's linear layers, chosen by timing them on this machine."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.models.encoder import default_batch_tokens
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+# Kernels differ in rounding. A wide margin keeps timing noise from changing the choice, and so the scores.
+CLEARLY_FASTER = 1.3
+
+Product = Callable[[Tensor], Tensor]
+
+
+def _plain(weight: Tensor, bias: Tensor | None) -> Product:
+    return lambda inputs: torch.nn.functional.linear(inputs, weight, bias)
+
+
+def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 1024)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+
+
+KERNELS = {"plain": _plain, "onednn": _onednn}
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and _has_onednn(device) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _has_onednn(device: torch.device) -> bool:
+    return device.type == "cpu" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+@torch.inference_mode()
+def measure_kernels(device: torch.device, precision: str, rows: int | None = None) -> dict[str, float]:
+    """Each usable kernel's best rate, in FLOP/s, on a feed-forward layer's product."""
+    if precision == "bf16" and not has_native_bf16(device):
+        return {}
+    rows = rows or default_batch_tokens(device)
+    noise = torch.Generator().manual_seed(0)
+    inputs, weight, bias = (
+        torch.randn(shape, generator=noise).to(device, DTYPES[precision])
+        for shape in ((rows, 768), (3072, 768), (3072,))
+    )
+    names = list(KERNELS) if _has_onednn(device) else ["plain"]
+    products = {name: KERNELS[name](weight, bias) for name in names}
+    rates = dict.fromkeys(names, 0.0)
+    for _ in range(6):
+        for name, product in products.items():
+            start = time.perf_counter()
+            product(inputs)[0, 0].item()
+            rates[name] = max(rates[name], 2 * rows * weight.numel() / (time.perf_counter() - start))
+    return rates
+
+
+def choose_kernel(rates: dict[str, float]) -> str:
+    return "onednn" if "onednn" in rates and rates["plain"] < CLEARLY_FASTER * rates["onednn"] else "plain"
+
+
+def use_kernel(network: Any, kernel: str, precision: str) -> None:
+    """Run the linear layers at this precision. Everything between them, residuals included, stays fp32."""
+    from transformers.pytorch_utils import Conv1D
+
+    dtype = DTYPES[precision]
+    for module in network.modules():
+        # Not subclasses: they have a forward pass of their own.
+        if type(module) in (torch.nn.Linear, Conv1D):
+            vars(module).pop("forward", None)
+            if kernel != "plain" or dtype != module.weight.dtype:
+                weight = module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().T
+                bias = None if module.bias is None else module.bias.detach().to(dtype)
+                module.forward = partial(_cast_around, KERNELS[kernel](weight.to(dtype), bias), dtype)
+
+
+def _cast_around(product: Product, dtype: torch.dtype, inputs: Tensor) -> Tensor:
+    return product(inputs.to(dtype).contiguous()).to(inputs.dtype)

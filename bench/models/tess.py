@@ -1,0 +1,50 @@
+"""The TESS encoder: ALBERT with one attention block for all layers and a feed-forward block for each."""
+
+import copy
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from transformers import AlbertModel
+
+from bench.models.identity import weight_files
+
+_BLOCK = re.compile(r"encoder\.tess_layer_groups\.(\d+)\.(attentions\.0|ffn_group\.(\d+))\.(.+)")
+
+
+def is_tess(weight_names: Iterable[str]) -> bool:
+    return any("tess_layer_groups" in name for name in weight_names)
+
+
+def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
+    """The network, and the names of the weights that its checkpoint lacks."""
+    layers_per_group = config.num_hidden_layers // config.num_hidden_groups
+    config = copy.deepcopy(config)
+    config.num_hidden_groups, config.inner_group_num = config.num_hidden_layers, 1
+    network = AlbertModel(config, add_pooling_layer=False)
+    layers = [group.albert_layers[0] for group in network.encoder.albert_layer_groups]
+    for number, layer in enumerate(layers):
+        layer.attention = layers[number - number % layers_per_group].attention
+
+    weights = {}
+    for file in weight_files([path.name for path in folder.iterdir()]):
+        path = folder / file
+        stored = torch.load(path, "cpu", weights_only=True) if path.suffix == ".bin" else load_file(path)
+        for name, weight in stored.items():
+            weights |= dict.fromkeys(_albert_names(name.removeprefix("tess."), layers_per_group), weight)
+    return network, network.load_state_dict(weights, strict=False).missing_keys
+
+
+def _albert_names(name: str, layers_per_group: int) -> list[str]:
+    block = _BLOCK.fullmatch(name)
+    if not block:
+        return [name]
+    first, own_layer, rest = int(block[1]) * layers_per_group, block[3], block[4]
+    if own_layer is None:
+        numbers, rest = list(range(first, first + layers_per_group)), f"attention.{rest}"
+    else:
+        numbers = [first + int(own_layer)]
+    return [f"encoder.albert_layer_groups.{number}.albert_layers.0.{rest}" for number in numbers]

@@ -1,0 +1,68 @@
+"""Classic probing by cross-validation, for small data. Every label that a probe uses counts towards n."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench.errors import InputError
+from bench.protocols.classic import scored
+from bench.protocols.examples import Examples, Fit, Learner, Outcome
+
+FOLDS = 5
+BELOW_ROWS = 2000
+
+
+def full_size(rows: int) -> int:
+    """The labels outside an average fold."""
+    return rows * (FOLDS - 1) // FOLDS
+
+
+def assign_folds(examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """A fold for each row. Whole groups, largest first, join the fold with the fewest rows of their class."""
+    members: dict[int, list[int]] = {}
+    for position, row in enumerate(rows):
+        members.setdefault(position if examples.groups is None else examples.groups[row], []).append(position)
+    folds, filled = np.zeros(len(rows), dtype=int), np.zeros((FOLDS, examples.classes), dtype=int)
+    for group in sorted(members.values(), key=len, reverse=True):
+        counts = np.bincount(examples.labels[rows[group]], minlength=examples.classes)
+        fold = np.lexsort((filled.sum(axis=1), filled[:, counts.argmax()]))[0]
+        folds[group] = fold
+        filled[fold] += counts
+    return folds
+
+
+def check_groups(examples: Examples) -> None:
+    if examples.groups is not None and len(set(examples.groups)) < FOLDS:
+        raise InputError(f"Cross-validation by group needs at least {FOLDS} groups.")
+
+
+def cross_validate(
+    learn: Learner, examples: Examples, seeds: Sequence[int], sizes: Sequence[int]
+) -> list[Outcome]:
+    rows = np.arange(len(examples.labels))
+    folds = assign_folds(examples, rows)
+    predictions: dict[int, list[np.ndarray]] = {size: [] for size in sizes}
+    for fold in range(FOLDS):
+        rest, held_out = rows[folds != fold], rows[folds == fold]
+        for size in sizes:
+            if size == full_size(len(rows)):
+                fits = [_fit(examples, seeds, rest, held_out, rest)]
+            else:
+                samples = {seed: examples.in_hash_order(rest, seed)[:size] for seed in seeds}
+                fits = [_fit(examples, [seed], sample, held_out, rest) for seed, sample in samples.items()]
+            predictions[size].append(np.concatenate([learn(examples, fit).argmax(3) for fit in fits], axis=1))
+    row_order = np.argsort(np.argsort(folds, kind="stable"))
+    return [
+        scored(examples, size, rows, np.concatenate(parts, axis=2)[:, :, row_order])
+        for size, parts in predictions.items()
+    ]
+
+
+def _fit(
+    examples: Examples, seeds: Sequence[int], labelled: np.ndarray, test: np.ndarray, corpus: np.ndarray
+) -> Fit:
+    """A fifth of the labelled rows validate; the rest train."""
+    folds = assign_folds(examples, labelled)
+    # The largest group lands in the first fold, and belongs in training.
+    validates = folds == folds.max() if folds.any() else np.arange(len(labelled)) % FOLDS == 0
+    return Fit(seeds, [labelled[~validates]] * len(seeds), labelled[validates], test, corpus)

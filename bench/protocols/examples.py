@@ -1,0 +1,61 @@
+"""What the protocols take and give. Rows are numbers; nothing here knows about texts or models."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bench.storage import text_digest
+
+
+@dataclass(frozen=True)
+class Examples:
+    keys: Sequence[str]
+    labels: np.ndarray
+    classes: int
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    groups: np.ndarray | None = None
+
+    def in_hash_order(self, rows: np.ndarray, salt: object) -> np.ndarray:
+        return np.array(sorted(rows.tolist(), key=lambda row: text_digest(f"{salt}:{self.keys[row]}")))
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """A seed's samples are nested, and the same for every model."""
+        return self.train if size == len(self.train) else self.in_hash_order(self.train, seed)[:size]
+
+    def shuffled(self) -> "Examples":
+        """The same rows, with each split's labels dealt out anew."""
+        labels = self.labels.copy()
+        for rows in (self.train, self.validation, self.test):
+            labels[rows] = self.labels[self.in_hash_order(rows, "shuffle")]
+        return replace(self, labels=labels)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One round of training: a probe for each layer and seed."""
+
+    seeds: Sequence[int]
+    train: Sequence[np.ndarray]
+    """Each seed's training rows; equally many."""
+    validation: np.ndarray
+    test: np.ndarray
+    corpus: np.ndarray
+    """The rows whose texts, without labels, a baseline may fit its vocabulary on."""
+
+
+Learner = Callable[[Examples, Fit], np.ndarray]
+"""Trains, and returns natural log-probabilities for the test rows: [layer][seed][row][class]."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    train_size: int
+    metrics: dict[str, np.ndarray]
+    """[layer][seed] for each metric."""
+    rows: np.ndarray
+    """The rows that were scored."""
+    evidence: np.ndarray
+    """[seed][row] at the last of the layers: predicted classes, or bits."""

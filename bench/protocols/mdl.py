@@ -1,0 +1,44 @@
+"""Minimum description length by the online code (Voita and Titov, 2020):
+
+L = t₁·log₂K − Σᵢ Σ log₂ pᵢ(label), over the rows from tᵢ to tᵢ₊₁, where pᵢ is trained on the first tᵢ rows.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+
+from bench.protocols.examples import Examples, Fit, Learner, Outcome
+
+PERCENTAGES = ("0.1", "0.2", "0.4", "0.8", "1.6", "3.2", "6.25", "12.5", "25", "50", "100")
+
+
+def cuts(n: int) -> list[int]:
+    return sorted({n * Fraction(percentage) // 100 for percentage in PERCENTAGES} - {0})
+
+
+def prior_bits(labels: np.ndarray) -> np.ndarray:
+    """What each label costs to someone who knows only the class frequencies. The sum is n·H."""
+    return -np.log2(np.bincount(labels)[labels] / len(labels))
+
+
+def mdl(learn: Learner, examples: Examples, seeds: Sequence[int]) -> list[Outcome]:
+    rows, n = examples.train, len(examples.train)
+    uniform_bits = np.log2(examples.classes)
+
+    blocks = []
+    for start, end in pairwise(cuts(n)):
+        known, block = rows[:start], rows[start:end]
+        log_p = learn(examples, Fit(seeds, [known] * len(seeds), examples.validation, block, corpus=rows))
+        blocks.append(-log_p[:, :, np.arange(len(block)), examples.labels[block]] / np.log(2))
+    first_block = np.full((*blocks[0].shape[:2], cuts(n)[0]), uniform_bits)
+    bits = np.concatenate([first_block, *blocks], axis=2)
+
+    codelength = bits.sum(axis=2)
+    metrics = {
+        "codelength_bits": codelength,
+        "compression": n * uniform_bits / codelength,
+        "mdl_gain": 1 - codelength / prior_bits(examples.labels[rows]).sum(),
+    }
+    return [Outcome(n, metrics, rows, bits[-1].astype(np.float32))]
