@@ -46,13 +46,18 @@ def load_task(name: str | os.PathLike[str]) -> Task:
 
 
 def task_from_file(
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None,
     text_columns: Sequence[str],
     label_column: str | None,
     group_column: str | None = None,
     test_data: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
-) -> Task:
+) -> Task | None:
+    """The task that the --data options describe, or None if none of them is given."""
+    if data is None:
+        if text_columns or label_column or group_column or test_data or encoding:
+            raise InputError("The column options, --test-data and --encoding describe a file; name it with --data.")
+        return None
     if not 1 <= len(text_columns) <= 2 or not label_column:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")
     files = {split: Path(file).expanduser() for split, file in (("train", data), ("test", test_data)) if file}

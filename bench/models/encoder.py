@@ -60,18 +60,20 @@ class Encoder:
     def cut_at(self, max_tokens: int) -> int:
         return min(max_tokens, self.limit or max_tokens)
 
-    def tokenize(self, texts: Sequence[str], max_tokens: int) -> list[Tokens]:
+    def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
+        """With `seconds`, each text and its second make one sequence, cut longest-first."""
         limit = self.cut_at(max_tokens)
-        if limit <= self.tokenizer.num_special_tokens_to_add():
+        if limit <= self.tokenizer.num_special_tokens_to_add(pair=bool(seconds)):
             raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
         # One token of slack tells a text that was cut from one that just fits.
-        rows = self.split(texts, None, limit + 1)
+        rows = self._split(texts, seconds, limit + 1)
         long = [at for at, row in enumerate(rows) if len(row) > limit]
-        for at, row in zip(long, self.split([texts[at] for at in long], None, limit), strict=True):
+        again = self._split([texts[at] for at in long], [seconds[at] for at in long if seconds], limit)
+        for at, row in zip(long, again, strict=True):
             rows[at] = Tokens(row.ids, row.own, row.types, cut=True)
         return rows
 
-    def split(self, texts: Sequence[str], seconds: Sequence[str] | None, limit: int) -> list[Tokens]:
+    def _split(self, texts: Sequence[str], seconds: Sequence[str], limit: int) -> list[Tokens]:
         rows = []
         for start in range(0, len(texts), 256):
             part = slice(start, start + 256)

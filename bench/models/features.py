@@ -7,7 +7,6 @@ import numpy as np
 from bench.console import progress
 from bench.data.dataset import Dataset
 from bench.errors import BenchError, InputError
-from bench.models.cache import FeatureCache
 from bench.models.frozen import FrozenModel
 
 TFIDF_DIMENSIONS = 768
@@ -32,15 +31,14 @@ class TaskFeatures:
         self, frozen: FrozenModel, dataset: Dataset, layers: Sequence[int], max_tokens: int, budget: int | None
     ) -> None:
         self._frozen, self._dataset, self._layers, self._budget = frozen, dataset, layers, budget
-        self.max_tokens = min(max_tokens, frozen.profile.limit or max_tokens)
-        self.cache = FeatureCache(frozen.model.id, [frozen.cache_key, self.max_tokens], dataset.texts)
+        self._max_tokens, self.cache = max_tokens, frozen.cache(dataset.texts, max_tokens)
 
     def encode_missing(self, description: str) -> None:
         missing = self.cache.missing(self._layers)
         if not len(missing):
             return
         texts = [self._dataset.texts[position] for position in missing]
-        batches = self._frozen.encoder.encode(texts, self._layers, self.max_tokens, self._budget)
+        batches = self._frozen.encoder.encode(texts, self._layers, self._max_tokens, self._budget)
         with progress(description, len(texts), " texts") as bar:
             try:
                 for batch in batches:
@@ -53,8 +51,8 @@ class TaskFeatures:
     def load(self, layers: Sequence[int]) -> np.ndarray:
         width = self._frozen.profile.widths[layers[0]]
         vectors = np.empty((len(layers), len(self._dataset.texts), width), dtype=np.float32)
-        for _ in range(3):
-            if all([self.cache.read(layer, into) for layer, into in zip(layers, vectors, strict=True)]):  # noqa: C419
+        for _ in range(len(layers) + 2):
+            if all(map(self.cache.read, layers, vectors)):
                 self._check_texts_differ(vectors[-1])
                 return _row_features(self._dataset, vectors)
             self.encode_missing("repairing the cache")

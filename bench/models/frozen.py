@@ -1,21 +1,21 @@
 """A frozen model on a device: loaded only when needed, at a precision that is decided once and remembered."""
 
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
 
 import torch
 
 from bench.console import notice
 from bench.errors import BenchError, InputError
+from bench.models.cache import FeatureCache
 from bench.models.checks import close_to_fp32, sample_tokens
 from bench.models.devices import describe_device, total_memory
 from bench.models.encoder import Encoder
 from bench.models.identity import Model
 from bench.models.linear import CLEARLY_FASTER, choose_kernel, measure_kernels, use_kernel
-from bench.models.loading import Profile, load_encoder
-from bench.models.size import estimate_size
+from bench.models.size import Profile, estimate_size
 from bench.storage import recall, remember, remembered
 
 FEATURES_VERSION = 1
@@ -38,11 +38,29 @@ class FrozenModel:
         if model.untrained:
             # Its weights are drawn by torch.
             self._key.append(torch.__version__)
+        self._precision_key = [self._key, describe_device(device)]
         self.load_seconds = 0.0
 
     @property
-    def cache_key(self) -> list[Any]:
-        return [self._key, self.precision, self._bf16_weights, self.device.type]
+    def is_known(self) -> bool:
+        """Whether this machine has loaded it before, and so can describe it without loading it again."""
+        decided = self._requested != "auto" or self._bf16_weights or recall("machine", self._precision_key)
+        return bool(decided and recall("models", self._key))
+
+    def layer_numbers(self, asked: str | list[int]) -> list[int]:
+        last = len(self.profile.widths) - 1
+        if isinstance(asked, str):
+            return [last] if asked == "last" else list(range(last + 1))
+        if asked[-1] > last:
+            raise InputError(f"{self.model.id} has layers 0 to {last}, so --layers cannot name {asked[-1]}.")
+        return asked
+
+    def cut_at(self, max_tokens: int) -> int:
+        return min(max_tokens, self.profile.limit or max_tokens)
+
+    def cache(self, texts: Sequence[str], max_tokens: int) -> FeatureCache:
+        key = [self._key, self.precision, self._bf16_weights, self.device.type, self.cut_at(max_tokens)]
+        return FeatureCache(self.model.id, key, texts)
 
     @cached_property
     def _copies_that_fit(self) -> float:
@@ -60,6 +78,8 @@ class FrozenModel:
             raise BenchError(f"{self.model.id} does not fit in this device's memory in fp32; use --precision bf16.")
         notice(f"Loading {self.model.id}")
         start = time.perf_counter()
+        from bench.models.loading import load_encoder
+
         dtype = torch.bfloat16 if self._bf16_weights else torch.float32
         encoder, profile = load_encoder(self.model, self.device, dtype)
         remember("models", self._key, vars(profile))
@@ -77,9 +97,8 @@ class FrozenModel:
             return self._requested
         if self._bf16_weights:
             return "bf16"
-        key = [self._key, describe_device(self.device)]
         return remembered(
-            "machine", key, lambda: "bf16" if bf16_is_faster(self.device) and self._bf16_is_safe else "fp32"
+            "machine", self._precision_key, lambda: "bf16" if bf16_is_faster(self.device) and self._bf16_is_safe else "fp32"
         )
 
     @cached_property

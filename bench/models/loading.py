@@ -1,6 +1,5 @@
 """Loads a model and its tokenizer, and lets through only what passes the general check."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,9 @@ from bench.models.checks import check_tokenizer, check_vectors
 from bench.models.devices import is_out_of_memory
 from bench.models.encoder import Encoder
 from bench.models.identity import Model, local_folder
+from bench.models.size import Profile
 
 UNTRAINED_SEED = 0
-
-
-@dataclass(frozen=True)
-class Profile:
-    """What a result says about a model."""
-
-    architecture: str
-    parameters: int
-    widths: list[int]
-    limit: int | None
 
 
 def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tuple[Encoder, Profile]:

@@ -1,8 +1,18 @@
-"""A model's size, estimated from its config before any weights are downloaded."""
+"""A model's size: as found on loading it, and as estimated from its config before any download."""
 
 from dataclasses import dataclass
 
 from bench.models.identity import Model, read_config
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a result says about a model."""
+
+    architecture: str
+    parameters: int
+    widths: list[int]
+    limit: int | None
 
 
 @dataclass(frozen=True)

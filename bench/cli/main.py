@@ -1,0 +1,39 @@
+"""The `bench` command. Each subcommand parses, calls and prints; its heavy imports wait until it runs."""
+
+import errno
+import sys
+from typing import Any
+
+import click
+
+from bench import __version__
+from bench.cli import cache, data, results, run, tasks
+from bench.errors import BenchError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BenchError as error:
+            message, code = str(error), error.exit_code
+        except KeyboardInterrupt:
+            message, code = "Interrupted. Finished work is saved; the same command goes on from there.", 1
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            place = f" ({error.filename})" if error.filename else ""
+            fix = " Free some space (`bench cache list`) and repeat the command." if error.errno == errno.ENOSPC else ""
+            message, code = f"{error.strerror or error}{place}.{fix}", 1
+        click.echo(f"Error: {message}", err=True)
+        sys.exit(code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="sociobench")
+def main() -> None:
+    """Measure what a language model encodes about who wrote a text, and how few labels it needs."""
+
+
+for command in (run.run, tasks.tasks, data.data, cache.cache, results.export, results.compare):
+    main.add_command(command)

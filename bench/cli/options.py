@@ -1,0 +1,73 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+folder = click.Path(file_okay=False, path_type=Path)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+results_folder = click.option("--results", type=folder, default="results", show_default=True, help="Results to read.")
+accept_terms = click.option("--accept-terms", multiple=True, metavar="rtgender", help="Accept a data set's terms.")
+
+which_tasks = _together(
+    click.option("--suite", help="quickstart, lite, full, socioprobe, tess or multilingual."),
+    click.option("--task", "tasks", multiple=True, metavar="ID|CARD.yaml", help="A task; can be repeated."),
+    accept_terms,
+)
+
+own_data = _together(
+    click.option("--data", metavar="FILE", help="Your own table: CSV, TSV, xlsx, JSON Lines or Parquet."),
+    click.option("--text-column", "text_columns", multiple=True, help="Its column of texts; twice for pairs."),
+    click.option("--label-column", help="Its column of classes."),
+    click.option("--group-column", help="Keep rows that share this column's value in one split."),
+    click.option("--test-data", metavar="FILE", help="A second table, used as the test split."),
+    click.option("--encoding", help="The files' encoding, if it is not UTF-8."),
+)
+
+how_to_run = _together(
+    click.option(
+        "--protocol",
+        "protocols",
+        multiple=True,
+        type=click.Choice(["classic", "mdl", "finetune"], case_sensitive=False),
+        help="Can be repeated.  [default: classic, mdl]",
+    ),
+    click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
+    click.option("--seeds", metavar="0-4", help="[default: 0-4; for finetune 0-2]"),
+    click.option("--train-sizes", metavar="50,200", help="Sample sizes of a learning curve.  [default: the card's]"),
+    click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's]"),
+    click.option("--shuffle-labels", is_flag=True, help="Score shuffled labels, and the probe's selectivity."),
+    click.option("--strict", is_flag=True, help="Fail instead of skipping a task whose data cannot be had."),
+)
+
+where_to_run = _together(
+    click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: the best present]"),
+    click.option(
+        "--precision", type=click.Choice(["auto", "fp32", "bf16"], case_sensitive=False), default="auto", show_default=True
+    ),
+    click.option("--batch-tokens", type=int, help="Tokens in a forward pass.  [default: by device]"),
+)
+
+output_folder = click.option("--output", type=folder, default="results", show_default=True, help="Where results go.")
+
+
+def take_own_data(given: dict[str, Any]) -> Any:
+    """Remove the `own_data` options from `given`, and return their task or None."""
+    from bench.cards.task import task_from_file
+
+    names = ("data", "text_columns", "label_column", "group_column", "test_data", "encoding")
+    return task_from_file(*map(given.pop, names))
