@@ -62,7 +62,7 @@ def measure_kernels(device: torch.device, precision: str, rows: int | None = Non
 
 
 def choose_kernel(rates: dict[str, float]) -> str:
-    return "onednn" if "onednn" in rates and rates["plain"] < CLEARLY_FASTER * rates["onednn"] else "plain"
+    return "onednn" if rates.get("onednn", 0) > CLEARLY_FASTER * rates.get("plain", 0) else "plain"
 
 
 def use_kernel(network: Any, kernel: str, precision: str) -> None:
