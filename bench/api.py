@@ -110,7 +110,9 @@ def embed(
     listed = [] if isinstance(texts, str) else list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
         raise InputError("`texts` must be a list of strings.")
-    resolved = resolve_model(str(model), revision, None if tokenizer is None else str(tokenizer), trust_remote_code)
+    resolved = resolve_model(
+        str(model), revision, None if tokenizer is None else str(tokenizer), trust_remote_code
+    )
     if resolved.origin == "baseline":
         raise InputError(f"{resolved.id} is fitted to a task, so it has no vectors of its own.")
     frozen = FrozenModel(resolved, choose_device(device and str(device)), precision)

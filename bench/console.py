@@ -19,7 +19,7 @@ def progress(description: str, total: float | None, unit: str) -> Any:
         desc=description,
         total=total,
         unit=unit,
-        unit_scale=unit == "B",
+        unit_scale=not total or total >= 10_000,
         leave=False,
         file=sys.stderr,
         delay=pause,
@@ -37,3 +37,10 @@ def readable_time(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def short_count(count: float) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= size:
+            return f"{float(f'{count / size:.3g}'):g}{unit}"
+    return f"{count:g}"

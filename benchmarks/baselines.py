@@ -33,7 +33,9 @@ def encode_padded(network: Any, tokenizer: Any, texts: Sequence[str], length: in
 
 def train_one_probe(x: Tensor, y: Tensor, classes: int, fit: Fit, position: int, loader: bool) -> Tensor:
     torch.manual_seed(fit.seeds[position])
-    probe = nn.Sequential(nn.Linear(x.shape[1], 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU(), nn.Linear(100, classes))
+    probe = nn.Sequential(
+        nn.Linear(x.shape[1], 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU(), nn.Linear(100, classes)
+    )
     optimizer = torch.optim.Adam(probe.parameters(), lr=1e-3)
     train_x, train_y = x[fit.train[position]], y[fit.train[position]]
     validation_x, validation_y = x[fit.validation], y[fit.validation]
@@ -66,5 +68,8 @@ def one_at_a_time(features: Tensor, examples: Examples, fit: Fit, loader: bool =
     """A `Learner` that trains each layer's and seed's probe by itself."""
     labels, positions = torch.as_tensor(examples.labels), range(len(fit.seeds))
     return np.array(
-        [[train_one_probe(x, labels, examples.classes, fit, at, loader).numpy() for at in positions] for x in features]
+        [
+            [train_one_probe(x, labels, examples.classes, fit, at, loader).numpy() for at in positions]
+            for x in features
+        ]
     )

@@ -51,7 +51,9 @@ def layer_features(job: Job, frozen: FrozenModel, layers: Sequence[int]) -> torc
 
 def time_probes(learn: Learner, job: Job, seeds: Sequence[int]) -> float:
     examples = job.examples()
-    return seconds(classic, learn, examples, seeds, [len(examples.train)]) + seconds(mdl, learn, examples, seeds)
+    return seconds(classic, learn, examples, seeds, [len(examples.train)]) + seconds(
+        mdl, learn, examples, seeds
+    )
 
 
 def time_papers_method(jobs: Sequence[Job], frozen: FrozenModel) -> float:
@@ -59,7 +61,9 @@ def time_papers_method(jobs: Sequence[Job], frozen: FrozenModel) -> float:
     network = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     # Padded to one length, every batch costs the same, so one batch of each task is sample enough.
-    per_text = statistics.fmean(seconds(encode_padded, network, tokenizer, job.dataset.texts[:32]) / 32 for job in jobs)
+    per_text = statistics.fmean(
+        seconds(encode_padded, network, tokenizer, job.dataset.texts[:32]) / 32 for job in jobs
+    )
     encoding = per_text * sum(len(job.dataset.rows) for job in jobs)
     count, probing = len(frozen.profile.widths), 0.0
     sampled = [count // 6, count // 2, count - 2]
@@ -75,10 +79,14 @@ def compare_probes(job: Job, frozen: FrozenModel) -> None:
     middle = len(frozen.profile.widths) // 2
     features = layer_features(job, frozen, [middle, middle + 1])
     before, plain, after = (
-        time_probes(partial(learn, features), job, job.seeds) for learn in (train_probes, one_at_a_time, train_probes)
+        time_probes(partial(learn, features), job, job.seeds)
+        for learn in (train_probes, one_at_a_time, train_probes)
     )
     stacked = (before + after) / 2
-    show(f"probes of two layers on {job.task.id}: stacked, plain", f"{stacked:.1f} s, {plain:.1f} s: {plain / stacked:.1f}x")
+    show(
+        f"probes of two layers on {job.task.id}: stacked, plain",
+        f"{stacked:.1f} s, {plain:.1f} s: {plain / stacked:.1f}x",
+    )
 
 
 def compare_encoders(texts: Sequence[str], frozen: FrozenModel) -> None:
@@ -94,13 +102,18 @@ def compare_encoders(texts: Sequence[str], frozen: FrozenModel) -> None:
         list(encoder.encode(sample[::4], None, 300))
     steps = sorted(profile.key_averages(), key=lambda step: -step.self_cpu_time_total)
     for step in steps[:5]:
-        show(f"  {step.key}", f"{step.self_cpu_time_total / sum(each.self_cpu_time_total for each in steps):.1%}")
+        show(
+            f"  {step.key}",
+            f"{step.self_cpu_time_total / sum(each.self_cpu_time_total for each in steps):.1%}",
+        )
 
 
 @click.command()
 @click.option("--model", "name", default="FacebookAI/roberta-base", show_default=True)
 @click.option("--precision", default="auto", show_default=True)
-@click.option("--work", type=click.Path(path_type=Path), help="A new folder in which to keep the cache and results.")
+@click.option(
+    "--work", type=click.Path(path_type=Path), help="A new folder in which to keep the cache and results."
+)
 def main(name: str, precision: str, work: Path | None) -> None:
     model = resolve_model(name)
     local_folder(model)
@@ -109,7 +122,16 @@ def main(name: str, precision: str, work: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = work or Path(scratch) / "work"
         work.mkdir()
-        command = ["run", "--model", name, *(f"--task={task}" for task in TASKS), "--layers", "all", "--device", "cpu"]
+        command = [
+            "run",
+            "--model",
+            name,
+            *(f"--task={task}" for task in TASKS),
+            "--layers",
+            "all",
+            "--device",
+            "cpu",
+        ]
         command += ["--precision", precision, "--output", str(work / "results")]
         cold, again = (run_bench(*command, cache=work / "cache") for _ in range(2))
         os.environ["BENCH_CACHE_DIR"] = str(work / "cache")
@@ -118,7 +140,10 @@ def main(name: str, precision: str, work: Path | None) -> None:
         results = [stored.result for stored in load_all(work / "results")]
         encoding, probing = (sum(result.seconds[part] for result in results) for part in ("encode", "train"))
         show(describe_device(CPU), frozen.precision)
-        show("cold run", f"{cold.seconds:.0f} s (encoding {encoding:.0f}, probes {probing:.0f}), {cold.peak_gb:.2f} GB")
+        show(
+            "cold run",
+            f"{cold.seconds:.0f} s (encoding {encoding:.0f}, probes {probing:.0f}), {cold.peak_gb:.2f} GB",
+        )
         show("the same command again", f"{again.seconds:.1f} s")
 
         papers = time_papers_method(jobs, frozen)

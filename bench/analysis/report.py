@@ -1,6 +1,136 @@
-def report(results):
-    from bench.results.export import score_table
-    from bench.results.records import records
-    return score_table(records(s.result for s in results))
-def warnings(results):
-    return []
+"""What `bench run` prints when it ends."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from bench.analysis.boards import gather
+from bench.analysis.bootstrap import estimate
+from bench.analysis.place import provisional_places
+from bench.protocols.confusion import class_f1, confusion, tallies
+from bench.protocols.folds import FOLDS
+from bench.results.export import render, score_table
+from bench.results.records import records
+from bench.results.schema import Result
+from bench.results.store import Stored
+
+MUCH_CUT = 0.05
+
+
+def report(results: Sequence[Stored]) -> str:
+    by_model: dict[tuple[str, str], list[Result]] = {}
+    own: dict[tuple[str, str], list[Stored]] = {}
+    for stored in results:
+        result = stored.result
+        by_model.setdefault((result.model.id, result.model.revision), []).append(result)
+        if not result.task.builtin and result.settings.protocol != "mdl":
+            own.setdefault((result.task.id, result.settings.protocol), []).append(stored)
+    # On own data the baselines have their rows in the task's own tables.
+    shown = [
+        its for its in by_model.values()
+        if its[0].model.origin != "baseline" or any(each.task.builtin or each.settings.protocol == "mdl" for each in its)
+    ]  # fmt: skip
+    sections = [*map(_model_section, shown), *map(_own_data_section, own.values())]
+    return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(gather(results)))]))
+
+
+def _model_section(results: Sequence[Result]) -> str:
+    model = results[0].model
+    precisions = "/".join(sorted({result.settings.precision for result in results}))
+    lines = [
+        f"{model.id} @ {model.revision[:8]}, {precisions}: mean ± standard deviation over seeds",
+        score_table(records(results), with_model=False),
+    ]
+    if synthetic := {result.task.id for result in results if result.task.role == "synthetic"}:
+        lines.append(f"Synthetic and never ranked: {', '.join(sorted(synthetic))}.")
+    curves = {
+        result.task.id: result.task.splits["validation"]
+        for result in results
+        if result.settings.train_sizes[0] < result.task.splits["train"]
+        and not result.settings.cross_validation
+    }
+    lines += [
+        f"{task}: {count:,} validation labels come on top of each training size."
+        for task, count in curves.items()
+    ]
+    if departures := list(dict.fromkeys(each for result in results for each in result.departures)):
+        lines.append(f"Not for the leaderboard: {', '.join(departures)}.")
+    return "\n".join(lines)
+
+
+def _own_data_section(results: Sequence[Stored]) -> str:
+    first = results[0].result
+    ids = [each.result.model.id for each in results]
+    names = [
+        name + (f"@{each.result.model.revision[:8]}" if ids.count(name) > 1 else "")
+        for name, each in zip(ids, results, strict=True)
+    ]
+    labels, classes = results[0].evidence["labels"], first.task.classes
+    by_group = " by group" if first.task.groups_fingerprint else ""
+    method = (
+        f"{FOLDS}-fold cross-validation{by_group}" if first.settings.cross_validation else "the test split"
+    )
+    scores = [estimate(each, "macro_f1") for each in results]
+
+    overall = [
+        [
+            name,
+            f"{score.value:.3f}",
+            "{:.3f} to {:.3f}".format(*score.interval),
+            f"{texts.cut / texts.total:.1%}",
+        ]
+        for name, score, texts in zip(names, scores, (each.result.texts for each in results), strict=True)
+    ]
+    per_class = [_class_f1(each) for each in results]
+    by_class = [
+        [label, str(np.sum(labels == at)), *(f"{f1[at]:.3f}" for f1 in per_class)]
+        for at, label in enumerate(classes)
+    ]
+    parts = [
+        f"{first.task.id}, {first.settings.protocol}: {len(labels):,} rows scored by {method}\n"
+        + render(["model", "macro-F1", "95% interval", "texts cut"], overall),
+        render(["F1 by class", "rows", *names], by_class),
+    ]
+    if len(first.settings.train_sizes) > 1:
+        curve = [
+            [
+                str(size),
+                *(f"{score.mean:.3f}" for each in results if (score := each.result.score("macro_f1", size))),
+            ]
+            for size in first.settings.train_sizes
+        ]
+        counted = "validation included" if first.settings.cross_validation else "plus validation"
+        parts.append(render([f"macro-F1 by labels ({counted})", *names], curve))
+    differences = [
+        [names[a], names[b], f"{gap.value:+.3f}", "{:+.3f} to {:+.3f}".format(*gap.interval), "yes" if gap.excludes_zero else "not shown"]
+        for a, b in combinations(range(len(results)), 2)
+        if results[a].result.model.origin != "baseline" and (gap := scores[a] - scores[b])
+    ]  # fmt: skip
+    if differences:
+        parts.append(render(["A", "B", "A − B", "95% interval", "real difference"], differences, names=2))
+    return "\n\n".join(parts)
+
+
+def _class_f1(stored: Stored) -> np.ndarray:
+    labels, classes = stored.evidence["labels"], len(stored.result.task.classes)
+    by_seed = stored.evidence[f"n{stored.result.settings.train_sizes[-1]}"]
+    return np.mean([class_f1(*tallies(confusion(each, labels, classes))) for each in by_seed], axis=0)
+
+
+def warnings(results: Sequence[Stored]) -> list[str]:
+    lines = []
+    for result in (stored.result for stored in results):
+        texts, where = result.texts, f"{result.model.id} on {result.task.id}"
+        if texts.cut / texts.total > (MUCH_CUT if result.task.builtin else 0):
+            fix = (
+                "--max-tokens raises the cut"
+                if texts.cut_at == result.settings.max_tokens
+                else "the model's limit"
+            )
+            lines.append(
+                f"{where}: {texts.cut / texts.total:.1%} of the texts were cut at {texts.cut_at} tokens ({fix})."
+            )
+        if texts.without_tokens:
+            lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")
+    return list(dict.fromkeys(lines))

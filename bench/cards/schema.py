@@ -128,6 +128,11 @@ class Card(Schema):
         return self
 
     @property
+    def text_source(self) -> str:
+        """Equal for cards that read the same texts, such as the age and the gender of one set of reviews."""
+        return repr(([source.file or source.dataset for source in self.sources], self.text, self.filters))
+
+    @property
     def published(self) -> set[str]:
         """The splits that are kept as their files give them."""
         given: set[str] = {source.split for source in self.sources}

@@ -33,6 +33,14 @@ def builtin_task(name: str) -> Task:
     return Task(Card.parse(card_fields(card_files()[name]), name), shipped("tasks"), builtin=True)
 
 
+def sharing_texts(tasks: Sequence[Task]) -> list[list[Task]]:
+    """Groups to run in one place, so that no text is encoded twice."""
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(task.card.text_source, []).append(task)
+    return list(groups.values())
+
+
 def load_task(name: str | os.PathLike[str]) -> Task:
     """The task with this id, or the one in this card file."""
     path, word = Path(name).expanduser(), str(name).lower()
@@ -56,7 +64,9 @@ def task_from_file(
     """The task that the --data options describe, or None if none of them is given."""
     if data is None:
         if text_columns or label_column or group_column or test_data or encoding:
-            raise InputError("The column options, --test-data and --encoding describe a file; name it with --data.")
+            raise InputError(
+                "The column options, --test-data and --encoding describe a file; name it with --data."
+            )
         return None
     if not 1 <= len(text_columns) <= 2 or not label_column:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")

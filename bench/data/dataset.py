@@ -115,7 +115,9 @@ def _check_splits(
     for name in SPLITS:
         if not splits[name]:
             need = "rows, or three groups of a class" if card.group else "distinct texts"
-            raise InputError(f"{card.id} has too few rows to fill its {name} split{after}; it needs more {need}.")
+            raise InputError(
+                f"{card.id} has too few rows to fill its {name} split{after}; it needs more {need}."
+            )
     for label in classes:
         if not counts["train"][label]:
             raise InputError(

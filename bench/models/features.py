@@ -28,7 +28,12 @@ def _row_features(dataset: Dataset, text_vectors: np.ndarray) -> np.ndarray:
 
 class TaskFeatures:
     def __init__(
-        self, frozen: FrozenModel, dataset: Dataset, layers: Sequence[int], max_tokens: int, budget: int | None
+        self,
+        frozen: FrozenModel,
+        dataset: Dataset,
+        layers: Sequence[int],
+        max_tokens: int,
+        budget: int | None,
     ) -> None:
         self._frozen, self._dataset, self._layers, self._budget = frozen, dataset, layers, budget
         self._max_tokens, self.cache = max_tokens, frozen.cache(dataset.texts, max_tokens)
@@ -39,11 +44,12 @@ class TaskFeatures:
             return
         texts = [self._dataset.texts[position] for position in missing]
         batches = self._frozen.encoder.encode(texts, self._layers, self._max_tokens, self._budget)
-        with progress(description, len(texts), " texts") as bar:
+        # Counted in characters: the long texts go first, so a count of texts would overstate the time left.
+        with progress(f"{description} {len(texts):,} texts", sum(map(len, texts)), " characters") as bar:
             try:
                 for batch in batches:
                     self.cache.add(missing[batch.positions], batch, self._layers)
-                    bar.update(len(batch.positions))
+                    bar.update(sum(len(texts[at]) for at in batch.positions))
             finally:
                 self.cache.flush(self._layers)
         self.cache.scan()
@@ -55,7 +61,7 @@ class TaskFeatures:
             if all(map(self.cache.read, layers, vectors)):
                 self._check_texts_differ(vectors[-1])
                 return _row_features(self._dataset, vectors)
-            self.encode_missing("repairing the cache")
+            self.encode_missing("repairing the cache:")
         raise BenchError(f"Features written to {self.cache.folder} do not read back; check that disk.")
 
     def _check_texts_differ(self, vectors: np.ndarray) -> None:

@@ -15,6 +15,7 @@ BASELINE_REVISION = "1"
 UNTRAINED = "random:"
 HUB_TIMEOUT = 10
 COMMIT = r"[0-9a-f]{40}"
+HUB_ID = r"[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)?"
 _SUPPORT_FILES = (".json", ".txt", ".model", ".spm", ".codes", ".tiktoken", ".py")
 _WEIGHT_FILES = (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin")
 
@@ -87,7 +88,7 @@ def _resolve(name: str, revision: str | None) -> Model:
         files = _files_in(folder)
         content = digest([(file, _content_id(folder / file)) for file, _ in files])
         return Model(Path(os.path.abspath(folder)).name, content, "folder", str(folder.resolve()), files)  # noqa: PTH100
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+    if not re.fullmatch(HUB_ID, name):
         raise InputError(f"'{name}' is neither a folder nor a Hub model id such as FacebookAI/roberta-base.")
     canonical, commit, listed = _look_up(name, revision)
     return Model(canonical, commit, "hub", canonical, tuple((file, size) for file, size in listed))
@@ -111,7 +112,9 @@ def hub_info(name: str, revision: str | None) -> Any:
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if isinstance(error, errors.RevisionNotFoundError):
-            raise InputError(f"{name} has no revision '{revision}'; check the commit on its Hub page.") from error
+            raise InputError(
+                f"{name} has no revision '{revision}'; check the commit on its Hub page."
+            ) from error
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
             raise _refused(name, error) from error
         raise BenchError(
@@ -153,7 +156,9 @@ def _in_hub_cache(name: str, revision: str | None) -> Any:
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, "config.json", revision=revision)
-    return [name, Path(config).parent.name, _files_in(Path(config).parent)] if isinstance(config, str) else None
+    return (
+        [name, Path(config).parent.name, _files_in(Path(config).parent)] if isinstance(config, str) else None
+    )
 
 
 def files_to_download(model: Model) -> dict[str, int]:

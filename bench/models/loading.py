@@ -14,6 +14,7 @@ from bench.models.identity import Model, local_folder
 from bench.models.size import Profile
 
 UNTRAINED_SEED = 0
+_OWN_CODE = "{} runs code of its own; read it, then pass --trust-remote-code."
 
 
 def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tuple[Encoder, Profile]:
@@ -24,6 +25,9 @@ def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tupl
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+        if "AutoModel" in getattr(config, "auto_map", ()) and not model.trust_remote_code:
+            # Its code may compute something else from the same weights, which no check here could see.
+            raise InputError(_OWN_CODE.format(model.id))
         tokenizer = _load_tokenizer(model, tokenizer_folder)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(UNTRAINED_SEED)
@@ -49,7 +53,9 @@ def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tupl
 
 def _load_tokenizer(model: Model, folder: Path) -> Any:
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=model.trust_remote_code
+        )
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise
@@ -65,7 +71,12 @@ def _load_network(model: Model, folder: Path, config: Any, dtype: torch.dtype) -
     if model.untrained:
         return transformers.AutoModel.from_config(config, **options), []
     network, report = transformers.AutoModel.from_pretrained(
-        folder, config=config, weights_only=True, output_loading_info=True, ignore_mismatched_sizes=True, **options
+        folder,
+        config=config,
+        weights_only=True,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        **options,
     )
     if config.model_type == "albert":
         from bench.models.tess import is_tess, load_tess
@@ -104,9 +115,11 @@ def _explained(model: Model, error: Exception) -> BenchError:
     if is_out_of_memory(error):
         return BenchError(f"{model.id} does not fit in this device's memory; use a larger one (--device).")
     if "trust_remote_code" in str(error):
-        return InputError(f"{model.id} runs code of its own; read it, then pass --trust-remote-code.")
+        return InputError(_OWN_CODE.format(model.id))
     if "weights_only" in str(error):
-        return InputError(f"The .bin file of {model.id} is damaged or holds more than weights, so it is not opened.")
+        return InputError(
+            f"The .bin file of {model.id} is damaged or holds more than weights, so it is not opened."
+        )
     return InputError(
         f"Cannot use {model.id} as a text encoder ({first_line(error)[:200]}); "
         "check that its files are whole and that this version of transformers knows its architecture."

@@ -97,7 +97,9 @@ class Classifier(torch.nn.Module):
                 if not is_out_of_memory(error):
                     raise
                 if self.budget == 1:
-                    raise BenchError("Out of memory on one text; lower --max-tokens or use a larger device.") from error
+                    raise BenchError(
+                        "Out of memory on one text; lower --max-tokens or use a larger device."
+                    ) from error
                 self.budget //= 2
                 notice(f"Out of memory; accumulating gradients over parts of {self.budget:,} tokens.")
 
@@ -108,7 +110,9 @@ class Classifier(torch.nn.Module):
             self.zero_grad()
             for part in self._parts(rows):
                 logits = self([rows[at] for at in part])
-                loss = torch.nn.functional.cross_entropy(logits, labels[part].to(logits.device), reduction="sum")
+                loss = torch.nn.functional.cross_entropy(
+                    logits, labels[part].to(logits.device), reduction="sum"
+                )
                 (loss / len(rows)).backward()
 
         self._within_memory(accumulate)
@@ -155,7 +159,9 @@ def run_trial(
             counts = confusion(model.predict(validation.tokens), validation.labels, model.head.out_features)
             f1 = float(macro_f1(*tallies(counts)))
             if f1 > max(best_f1, to_beat):
-                best_weights = {name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()}
+                best_weights = {
+                    name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()
+                }
             best_f1 = max(best_f1, f1)
     if best_weights is None:
         return Trial(best_f1, None)

@@ -25,20 +25,22 @@ def prior_bits(labels: np.ndarray) -> np.ndarray:
 
 def mdl(learn: Learner, examples: Examples, seeds: Sequence[int]) -> list[Outcome]:
     rows, n = examples.train, len(examples.train)
-    uniform_bits = np.log2(examples.classes)
 
     blocks = []
     for start, end in pairwise(cuts(n)):
         known, block = rows[:start], rows[start:end]
         log_p = learn(examples, Fit(seeds, [known] * len(seeds), examples.validation, block, corpus=rows))
         blocks.append(-log_p[:, :, np.arange(len(block)), examples.labels[block]] / np.log(2))
-    first_block = np.full((*blocks[0].shape[:2], cuts(n)[0]), uniform_bits)
+    first_block = np.full((*blocks[0].shape[:2], cuts(n)[0]), np.log2(examples.classes))
     bits = np.concatenate([first_block, *blocks], axis=2)
 
-    codelength = bits.sum(axis=2)
-    metrics = {
-        "codelength_bits": codelength,
-        "compression": n * uniform_bits / codelength,
-        "mdl_gain": 1 - codelength / prior_bits(examples.labels[rows]).sum(),
-    }
+    metrics = code_metrics(bits.sum(axis=2), examples.labels[rows], examples.classes)
     return [Outcome(n, metrics, rows, bits[-1].astype(np.float32))]
+
+
+def code_metrics(codelength: np.ndarray, labels: np.ndarray, classes: int) -> dict[str, np.ndarray]:
+    return {
+        "codelength_bits": codelength,
+        "compression": len(labels) * np.log2(classes) / codelength,
+        "mdl_gain": 1 - codelength / prior_bits(labels).sum(),
+    }

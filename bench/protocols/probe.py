@@ -107,7 +107,9 @@ def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
 def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, rows: Tensor) -> Tensor:
     predicted = features.new_empty(len(probes), len(rows), weights[-1].shape[2])
     for layer in {probe.layer for probe in probes}:
-        members = torch.tensor([at for at, probe in enumerate(probes) if probe.layer == layer]).to(rows.device)
+        members = torch.tensor([at for at, probe in enumerate(probes) if probe.layer == layer]).to(
+            rows.device
+        )
         theirs = [weight.index_select(0, members) for weight in weights]
         for start in range(0, len(rows), ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
@@ -117,6 +119,8 @@ def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, row
 
 def class_frequencies(examples: Examples, fit: Fit) -> np.ndarray:
     """A `Learner` that sees no text: the training labels' frequencies, with one added to each count."""
-    counts = np.stack([np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train])
+    counts = np.stack(
+        [np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train]
+    )
     shares = np.log(counts / counts.sum(1, keepdims=True))
     return np.broadcast_to(shares[None, :, None], (1, len(fit.seeds), len(fit.test), examples.classes))

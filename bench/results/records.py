@@ -39,7 +39,11 @@ def variants(results: list[Result]) -> list[str]:
     return [
         "; ".join(
             _changed_meaning(result)
-            + [f"{name} {value}" for name, value in _conditions(result).items() if len(seen[place(result, name)]) > 1]
+            + [
+                f"{name} {value}"
+                for name, value in _conditions(result).items()
+                if len(seen[place(result, name)]) > 1
+            ]
         )
         for result in results
     ]
@@ -55,5 +59,8 @@ def records(results: Iterable[Result]) -> list[Record]:
             place = (*start, score.layer, score.train_size, score.metric)
             record = dict(zip(FIELDS, (*place, score.mean, score.std, score.values), strict=True))
             if len(result.scores) > found.get((*place, variant), (0, {}))[0]:
-                found[(*place, variant)] = len(result.scores), record | ({"variant": variant} if variant else {})
+                found[(*place, variant)] = (
+                    len(result.scores),
+                    record | ({"variant": variant} if variant else {}),
+                )
     return [record for _, record in found.values()]

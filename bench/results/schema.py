@@ -11,6 +11,7 @@ from bench.storage import digest
 
 FORMAT_VERSION = 1
 PROTOCOL_VERSION = 1
+SEEDS = {"classic": [0, 1, 2, 3, 4], "mdl": [0, 1, 2, 3, 4], "finetune": [0, 1, 2]}
 
 Protocol = Literal["classic", "mdl", "finetune"]
 Precision = Literal["fp32", "bf16"]
@@ -105,7 +106,9 @@ class Result(Schema):
     def score(self, metric: str, train_size: int | None = None) -> Score | None:
         """A metric at the top layer, by default at the largest training size."""
         wanted = metric, self.top_layer, train_size or self.settings.train_sizes[-1]
-        return next((each for each in self.scores if (each.metric, each.layer, each.train_size) == wanted), None)
+        return next(
+            (each for each in self.scores if (each.metric, each.layer, each.train_size) == wanted), None
+        )
 
 
 def result_key(model_id: str, revision: str, task: TaskInfo, settings: Settings) -> str:

@@ -18,11 +18,19 @@ from bench.models.identity import Model
 from bench.protocols.examples import Examples, Outcome
 from bench.protocols.folds import FOLDS, full_size
 from bench.results import store
-from bench.results.schema import PROTOCOL_VERSION, ModelInfo, Protocol, Score, Settings, TaskInfo, TextCounts
+from bench.results.schema import (
+    PROTOCOL_VERSION,
+    SEEDS,
+    ModelInfo,
+    Protocol,
+    Score,
+    Settings,
+    TaskInfo,
+    TextCounts,
+)
 from bench.runner.options import Options
 from bench.storage import digest
 
-SEEDS = {"classic": [0, 1, 2, 3, 4], "mdl": [0, 1, 2, 3, 4], "finetune": [0, 1, 2]}
 FINETUNE_MAX_TOKENS = 768
 CROSS_VALIDATE_BELOW = 2000
 OWN_DATA_SIZES = [50, 100, 200, 400, 800, 1600]
@@ -87,7 +95,9 @@ class Job:
         return Settings(
             protocol=self.protocol,
             protocol_version=PROTOCOL_VERSION,
-            layers="last" if self.protocol == "finetune" or self.model.origin == "baseline" else self.options.layers,
+            layers="last"
+            if self.protocol == "finetune" or self.model.origin == "baseline"
+            else self.options.layers,
             seeds=self.seeds,
             train_sizes=self.train_sizes,
             max_tokens=self.max_tokens,
@@ -115,7 +125,9 @@ class Job:
         rows, sizes = self.dataset.rows, self.dataset.sizes
         number = {name: at for at, name in enumerate(self.dataset.classes)}
         labels = np.array([number[row.label] for row in rows])
-        train, validation, test = np.split(np.arange(len(rows)), np.cumsum([sizes["train"], sizes["validation"]]))
+        train, validation, test = np.split(
+            np.arange(len(rows)), np.cumsum([sizes["train"], sizes["validation"]])
+        )
         groups = np.unique([row.group for row in rows], return_inverse=True)[1] if self._card.group else None
         return Examples([row.key for row in rows], labels, len(number), train, validation, test, groups)
 
@@ -125,12 +137,18 @@ class Job:
             raise InputError(f"{self.model.id} has no weights to fine-tune; use --protocol classic or mdl.")
         if self.protocol == "finetune" and self.options.shuffle_labels:
             raise InputError("--shuffle-labels is a control for probes; use --protocol classic or mdl.")
-        if self.cross_validation and self._card.group and len({row.group for row in self.dataset.rows}) < FOLDS:
+        if (
+            self.cross_validation
+            and self._card.group
+            and len({row.group for row in self.dataset.rows}) < FOLDS
+        ):
             raise InputError(f"{self.task.id}: cross-validation by group needs at least {FOLDS} groups.")
 
     def _path(self, precision: str) -> Path:
         model = self.model
-        return store.result_path(self.options.output, model.id, model.revision, self.task_info, self.settings(precision))
+        return store.result_path(
+            self.options.output, model.id, model.revision, self.task_info, self.settings(precision)
+        )
 
     def stored(self) -> store.Stored | None:
         """With `--precision auto` either precision will do, so a finished run needs no device at all."""

@@ -42,7 +42,11 @@ def describe_plan(jobs: Sequence[Job], device: torch.device) -> str:
         size, encoded = estimate_size(model), set[str]()
         download += _download_bytes(model, size)
         for job in (job for job in jobs if job.model == model):
-            cost = _tuning(job, size, rate) if job.protocol == "finetune" else _probing(job, size, device, rate, probe_rate, encoded)
+            cost = (
+                _tuning(job, size, rate)
+                if job.protocol == "finetune"
+                else _probing(job, size, device, rate, probe_rate, encoded)
+            )
             costs.append(cost)
             rows.append([model.id, job.task.id, job.protocol, f"{cost.texts:,}", readable_time(cost.seconds)])
     table = render(["model", "task", "protocol", "texts to encode", "time"], rows, names=3)
@@ -68,7 +72,9 @@ def _tokens(text_length: int, job: Job) -> float:
     return min(job.max_tokens, 2 + text_length / CHARACTERS_PER_TOKEN)
 
 
-def _probing(job: Job, size: Size, device: torch.device, rate: float, probe_rate: float, encoded: set[str]) -> Cost:
+def _probing(
+    job: Job, size: Size, device: torch.device, rate: float, probe_rate: float, encoded: set[str]
+) -> Cost:
     asked, dataset = job.options.layers, job.dataset
     layers = 1 if asked == "last" else size.layers + 1 if asked == "all" else len(asked)
     texts = [] if job.model.origin == "baseline" else _not_cached(job, device)
@@ -78,7 +84,9 @@ def _probing(job: Job, size: Size, device: torch.device, rate: float, probe_rate
 
     rounds = 10 if job.protocol == "mdl" else len(job.train_sizes)
     rows = (sum(job.train_sizes) + rounds * dataset.sizes["validation"] / 3) * PROBE_EPOCHS
-    rows *= (FOLDS if job.cross_validation else 1) * (1 + job.options.shuffle_labels) * (job.model.id != MAJORITY)
+    rows *= (
+        (FOLDS if job.cross_validation else 1) * (1 + job.options.shuffle_labels) * (job.model.id != MAJORITY)
+    )
     flops = rows * layers * len(job.seeds) * 4 * HIDDEN * (size.width * len(job.task.card.text) + HIDDEN)
     probing = max(flops / (probe_rate * PROBE_SHARE_OF_PEAK), rows * LAUNCH_SECONDS_PER_ROW)
     return Cost(len(texts), encoding + probing, len(texts) * layers * size.width * 4)

@@ -46,22 +46,35 @@ def _with_baselines(jobs: list[Job]) -> list[Job]:
     ]
 
 
-def run(models: Sequence[Model], selection: Selection, options: Options) -> Run:
-    existing = next(folder for folder in (options.output, *options.output.absolute().parents) if folder.exists())
+def gather_data(selection: Selection, options: Options) -> tuple[list[tuple[Task, Dataset]], dict[str, str]]:
+    existing = next(
+        folder for folder in (options.output, *options.output.absolute().parents) if folder.exists()
+    )
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"--output {options.output} is not a folder that can be written to.")
     ready, skipped = prepare_all(selection, options.strict)
     if not ready:
-        raise BenchError("Nothing was scored, because no task has its data; the lines above say how to get it.")
-    jobs = _with_baselines(make_jobs(models, ready, options))
+        raise BenchError(
+            "Nothing was scored, because no task has its data; the lines above say how to get it."
+        )
+    return ready, skipped
+
+
+def run(models: Sequence[Model], selection: Selection, options: Options) -> Run:
+    ready, skipped = gather_data(selection, options)
+    return Run(list(complete(_with_baselines(make_jobs(models, ready, options)))), skipped)
+
+
+def complete(jobs: Sequence[Job]) -> Iterator[Stored]:
+    """Each job's result, stored already or made now."""
     stored = [job.stored() for job in jobs]
     pending = [job for job, result in zip(jobs, stored, strict=True) if result is None]
     if len(pending) < len(jobs):
-        notice(f"{len(jobs) - len(pending)} of {len(jobs)} results are already in {options.output}.")
+        notice(f"{len(jobs) - len(pending)} of {len(jobs)} results are already in {jobs[0].options.output}.")
     if pending:
         notice(_plan(pending))
     fresh = execute(pending)
-    return Run([result or next(fresh) for result in stored], skipped)
+    return (result or next(fresh) for result in stored)
 
 
 def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> str:
@@ -102,7 +115,9 @@ def execute(jobs: Sequence[Job]) -> Iterator[Stored]:
 
                 stored = finetune_model(job, device)
             else:
-                stored = probe_baseline(job, device) if model.origin == "baseline" else probe_model(job, frozen)
+                stored = (
+                    probe_baseline(job, device) if model.origin == "baseline" else probe_model(job, frozen)
+                )
             took = readable_time(sum(stored.result.seconds.values()))
             notice(f"Saved {job.protocol} on {job.task.id} for {model.id} ({took})")
             yield stored
