@@ -74,10 +74,18 @@ def run(
 ) -> Results:
     """Score models as `bench run` does; each argument is the option of the same name."""
     options = parse_options(
-        _listed(protocols), layers, seeds, train_sizes, output,
-        max_tokens=max_tokens, shuffle_labels=shuffle_labels, device=device and str(device),
-        precision=precision, batch_tokens=batch_tokens, strict=strict,
-    )  # fmt: skip
+        _listed(protocols),
+        layers,
+        seeds,
+        train_sizes,
+        output,
+        max_tokens=max_tokens,
+        shuffle_labels=shuffle_labels,
+        device=device and str(device),
+        precision=precision,
+        batch_tokens=batch_tokens,
+        strict=strict,
+    )
     own = task_from_file(data, _listed(text_column), label_column, group_column, test_data, encoding)
     selection = select_tasks(suite, _listed(tasks), own)
     remember_terms(_listed(accept_terms), selection.tasks)
@@ -110,9 +118,7 @@ def embed(
     listed = [] if isinstance(texts, str) else list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
         raise InputError("`texts` must be a list of strings.")
-    resolved = resolve_model(
-        str(model), revision, None if tokenizer is None else str(tokenizer), trust_remote_code
-    )
+    resolved = resolve_model(str(model), revision, None if tokenizer is None else str(tokenizer), trust_remote_code)
     if resolved.origin == "baseline":
         raise InputError(f"{resolved.id} is fitted to a task, so it has no vectors of its own.")
     frozen = FrozenModel(resolved, choose_device(device and str(device)), precision)

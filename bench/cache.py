@@ -34,9 +34,7 @@ class Entry:
 def entries() -> list[Entry]:
     """Only folders that sociobench makes, so clearing never touches anything else in BENCH_CACHE_DIR."""
     root = cache_dir()
-    features = [
-        Entry("features", _model_of(path), path) for path in sorted(root.glob("features/" + "[0-9a-f]" * 32))
-    ]
+    features = [Entry("features", _model_of(path), path) for path in sorted(root.glob("features/" + "[0-9a-f]" * 32))]
     return features + [
         Entry(kind, about, root / kind) for kind, about in (REMADE | KEPT).items() if (root / kind).is_dir()
     ]

@@ -25,9 +25,7 @@ class Rule:
 
     def sizes(self, result: Result) -> list[int]:
         sizes = result.settings.train_sizes
-        return (
-            [size for size in sizes[:-1] if size < SMALL_SAMPLE_BELOW] if self.small_samples else sizes[-1:]
-        )
+        return [size for size in sizes[:-1] if size < SMALL_SAMPLE_BELOW] if self.small_samples else sizes[-1:]
 
 
 def _with_role(suite: str, role: str) -> tuple[str, ...]:
@@ -35,9 +33,7 @@ def _with_role(suite: str, role: str) -> tuple[str, ...]:
 
 
 def suite_rule(suite: str, metric: str = "mdl_gain") -> Rule:
-    return Rule(
-        _with_role(suite, "sociodemographic"), metric, protocol_of(metric), _with_role(suite, "control")
-    )
+    return Rule(_with_role(suite, "sociodemographic"), metric, protocol_of(metric), _with_role(suite, "control"))
 
 
 def tess_rule(suite: str, protocol: str = "classic") -> Rule:

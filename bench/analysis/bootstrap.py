@@ -79,9 +79,7 @@ def metric_by_seed(
         true, scores = _resampled_sums(truth, fingerprint, groups), []
         for predictions in evidence:
             given = predictions[:, None] == np.arange(classes)
-            right, times_given = np.hsplit(
-                _resampled_sums(np.hstack([given & truth, given]), fingerprint, groups), 2
-            )
+            right, times_given = np.hsplit(_resampled_sums(np.hstack([given & truth, given]), fingerprint, groups), 2)
             scores.append(SCORES[metric](right, true, times_given))
         return np.stack(scores, axis=1)
     columns = np.column_stack([prior_bits(labels), np.full(len(labels), np.log2(classes)), *evidence])
@@ -114,7 +112,6 @@ def estimate(stored: Stored, metric: str, sizes: Sequence[int] = ()) -> Estimate
     result, evidence = stored.result, stored.evidence
     data = evidence["labels"], len(result.task.classes), result.task.fingerprint, evidence.get("groups")
     by_size = [
-        metric_by_seed(metric, evidence[f"n{size}"], *data)
-        for size in sizes or result.settings.train_sizes[-1:]
+        metric_by_seed(metric, evidence[f"n{size}"], *data) for size in sizes or result.settings.train_sizes[-1:]
     ]
     return over_seeds(np.mean(by_size, axis=0), result.evidence_sha256)

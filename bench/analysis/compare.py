@@ -49,21 +49,15 @@ def _is_comparable(first: Stored, second: Stored, rule: Rule) -> bool:
 
 
 def _candidates(results: Sequence[Stored], task: str, protocol: str) -> list[Stored]:
-    found = [
-        each for each in results if (each.result.task.id, each.result.settings.protocol) == (task, protocol)
-    ]
-    return sorted(
-        (each for each in found if not each.result.settings.shuffle_labels), key=preference, reverse=True
-    )
+    found = [each for each in results if (each.result.task.id, each.result.settings.protocol) == (task, protocol)]
+    return sorted((each for each in found if not each.result.settings.shuffle_labels), key=preference, reverse=True)
 
 
 def _pair(first: Sequence[Stored], second: Sequence[Stored], task: str, rule: Rule) -> tuple[Stored, Stored]:
     sides = [_candidates(results, task, rule.protocol) for results in (first, second)]
     for results, side in zip((first, second), sides, strict=True):
         if not side:
-            raise InputError(
-                f"{results[0].result.model.id} has no {rule.protocol} result on {task}; run it first."
-            )
+            raise InputError(f"{results[0].result.model.id} has no {rule.protocol} result on {task}; run it first.")
     pair = next(((a, b) for a in sides[0] for b in sides[1] if _is_comparable(a, b, rule)), None)
     if pair is None:
         raise InputError(
@@ -93,17 +87,11 @@ def _rule(
         return Rule((task,), metric, protocol)
     roles = {each.result.task.id: each.result.task.role for each in first}
     shared = [
-        name
-        for name in sorted(roles)
-        if _candidates(first, name, protocol) and _candidates(second, name, protocol)
+        name for name in sorted(roles) if _candidates(first, name, protocol) and _candidates(second, name, protocol)
     ]
     if not shared:
-        raise InputError(
-            f"The two models have no task with {protocol} results in common; try another --metric."
-        )
-    return Rule(
-        tuple([name for name in shared if roles[name] == "sociodemographic"] or shared), metric, protocol
-    )
+        raise InputError(f"The two models have no task with {protocol} results in common; try another --metric.")
+    return Rule(tuple([name for name in shared if roles[name] == "sociodemographic"] or shared), metric, protocol)
 
 
 def compare_models(
@@ -122,20 +110,14 @@ def compare_models(
         if each.top_layer != each.model.last_layer
     }
     notes |= {
-        f"{each.model.id} has one seed, so seed noise is left out"
-        for each in used
-        if len(each.settings.seeds) == 1
+        f"{each.model.id} has one seed, so seed noise is left out" for each in used if len(each.settings.seeds) == 1
     }
     notes |= {
         "the texts were cut at different lengths"
         for x, y in pairs
         if x.result.settings.max_tokens != y.result.settings.max_tokens
     }
-    notes |= (
-        {f"the score is the mean over sample sizes below {SMALL_SAMPLE_BELOW:,}"}
-        if rule.small_samples
-        else set()
-    )
+    notes |= {f"the score is the mean over sample sizes below {SMALL_SAMPLE_BELOW:,}"} if rule.small_samples else set()
     difference = a - b
     return {
         "difference": difference.value,
@@ -157,7 +139,7 @@ def describe(found: dict[str, Any]) -> str:
         [
             f"{found['metric']} on {', '.join(found['tasks'])}",
             *(f"{name.upper()}  {found[name]['score']:.4f}  {found[name]['model']}" for name in "ab"),
-            f"A − B = {found['difference']:+.4f}, 95% interval {found['low']:+.4f} to {found['high']:+.4f}: {verdict}.",
+            "A − B = {difference:+.4f}, 95% interval {low:+.4f} to {high:+.4f}: {0}.".format(verdict, **found),
             *(f"Note: {note}." for note in found["notes"]),
         ]
     )

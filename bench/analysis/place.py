@@ -46,9 +46,7 @@ def provisional_places(entries: Sequence[Entry]) -> list[str]:
                 for other in published["boards"][suite]
                 if other["fingerprints"] == row["fingerprints"] and other["revision"] != row["revision"]
             ]
-            above = sorted(
-                (other for other in others if other["score"] > row["score"]), key=lambda each: each["score"]
-            )
+            above = sorted((other for other in others if other["score"] > row["score"]), key=lambda each: each["score"])
             behind = f", behind {above[0]['model']} ({above[0]['score']:.3f})" if above else ""
             lines.append(
                 f"{row['model']} scores {row['score']:.3f} on {suite}: provisional place "

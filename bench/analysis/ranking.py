@@ -85,9 +85,7 @@ def relative_gain(entry: Entry, others: Sequence[Entry], rule: Rule) -> float | 
         for other in others:
             theirs = other.results.get((task, rule.protocol))
             for size in rule.sizes(own.result) if own and theirs and other is not entry else ():
-                mine, rival = (
-                    each.result.score(rule.metric, size) if each else None for each in (own, theirs)
-                )
+                mine, rival = (each.result.score(rule.metric, size) if each else None for each in (own, theirs))
                 if mine and rival and rival.mean > 0:
                     gains.append(mine.mean / rival.mean - 1)
     return float(np.mean(gains)) if gains else None

@@ -28,9 +28,11 @@ def report(results: Sequence[Stored]) -> str:
             own.setdefault((result.task.id, result.settings.protocol), []).append(stored)
     # On own data the baselines have their rows in the task's own tables.
     shown = [
-        its for its in by_model.values()
-        if its[0].model.origin != "baseline" or any(each.task.builtin or each.settings.protocol == "mdl" for each in its)
-    ]  # fmt: skip
+        its
+        for its in by_model.values()
+        if its[0].model.origin != "baseline"
+        or any(each.task.builtin or each.settings.protocol == "mdl" for each in its)
+    ]
     sections = [*map(_model_section, shown), *map(_own_data_section, own.values())]
     return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(gather(results)))]))
 
@@ -47,12 +49,10 @@ def _model_section(results: Sequence[Result]) -> str:
     curves = {
         result.task.id: result.task.splits["validation"]
         for result in results
-        if result.settings.train_sizes[0] < result.task.splits["train"]
-        and not result.settings.cross_validation
+        if result.settings.train_sizes[0] < result.task.splits["train"] and not result.settings.cross_validation
     }
     lines += [
-        f"{task}: {count:,} validation labels come on top of each training size."
-        for task, count in curves.items()
+        f"{task}: {count:,} validation labels come on top of each training size." for task, count in curves.items()
     ]
     if departures := list(dict.fromkeys(each for result in results for each in result.departures)):
         lines.append(f"Not for the leaderboard: {', '.join(departures)}.")
@@ -68,9 +68,7 @@ def _own_data_section(results: Sequence[Stored]) -> str:
     ]
     labels, classes = results[0].evidence["labels"], first.task.classes
     by_group = " by group" if first.task.groups_fingerprint else ""
-    method = (
-        f"{FOLDS}-fold cross-validation{by_group}" if first.settings.cross_validation else "the test split"
-    )
+    method = f"{FOLDS}-fold cross-validation{by_group}" if first.settings.cross_validation else "the test split"
     scores = [estimate(each, "macro_f1") for each in results]
 
     overall = [
@@ -84,8 +82,7 @@ def _own_data_section(results: Sequence[Stored]) -> str:
     ]
     per_class = [_class_f1(each) for each in results]
     by_class = [
-        [label, str(np.sum(labels == at)), *(f"{f1[at]:.3f}" for f1 in per_class)]
-        for at, label in enumerate(classes)
+        [label, str(np.sum(labels == at)), *(f"{f1[at]:.3f}" for f1 in per_class)] for at, label in enumerate(classes)
     ]
     parts = [
         f"{first.task.id}, {first.settings.protocol}: {len(labels):,} rows scored by {method}\n"
@@ -103,10 +100,16 @@ def _own_data_section(results: Sequence[Stored]) -> str:
         counted = "validation included" if first.settings.cross_validation else "plus validation"
         parts.append(render([f"macro-F1 by labels ({counted})", *names], curve))
     differences = [
-        [names[a], names[b], f"{gap.value:+.3f}", "{:+.3f} to {:+.3f}".format(*gap.interval), "yes" if gap.excludes_zero else "not shown"]
+        [
+            names[a],
+            names[b],
+            f"{gap.value:+.3f}",
+            "{:+.3f} to {:+.3f}".format(*gap.interval),
+            "yes" if gap.excludes_zero else "not shown",
+        ]
         for a, b in combinations(range(len(results)), 2)
         if results[a].result.model.origin != "baseline" and (gap := scores[a] - scores[b])
-    ]  # fmt: skip
+    ]
     if differences:
         parts.append(render(["A", "B", "A − B", "95% interval", "real difference"], differences, names=2))
     return "\n\n".join(parts)
@@ -123,11 +126,7 @@ def warnings(results: Sequence[Stored]) -> list[str]:
     for result in (stored.result for stored in results):
         texts, where = result.texts, f"{result.model.id} on {result.task.id}"
         if texts.cut / texts.total > (MUCH_CUT if result.task.builtin else 0):
-            fix = (
-                "--max-tokens raises the cut"
-                if texts.cut_at == result.settings.max_tokens
-                else "the model's limit"
-            )
+            fix = "--max-tokens raises the cut" if texts.cut_at == result.settings.max_tokens else "the model's limit"
             lines.append(
                 f"{where}: {texts.cut / texts.total:.1%} of the texts were cut at {texts.cut_at} tokens ({fix})."
             )

@@ -64,9 +64,7 @@ def task_from_file(
     """The task that the --data options describe, or None if none of them is given."""
     if data is None:
         if text_columns or label_column or group_column or test_data or encoding:
-            raise InputError(
-                "The column options, --test-data and --encoding describe a file; name it with --data."
-            )
+            raise InputError("The column options, --test-data and --encoding describe a file; name it with --data.")
         return None
     if not 1 <= len(text_columns) <= 2 or not label_column:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")
@@ -77,8 +75,7 @@ def task_from_file(
     fields = {
         "id": files["train"].stem,
         "sources": [
-            {"file": str(file.absolute()), "split": split, "encoding": encoding}
-            for split, file in files.items()
+            {"file": str(file.absolute()), "split": split, "encoding": encoding} for split, file in files.items()
         ],
         "text": list(text_columns),
         "label": label_column,

@@ -22,7 +22,9 @@ def list_entries() -> None:
 
     found = [(entry, entry.size) for entry in entries()]
     if found:
-        click.echo(tabulate([[each.kind, each.about, readable_size(size)] for each, size in found], ["kind", "of", "size"]))
+        click.echo(
+            tabulate([[each.kind, each.about, readable_size(size)] for each, size in found], ["kind", "of", "size"])
+        )
     click.echo(f"{readable_size(sum(size for _, size in found))} in {cache_dir()}")
 
 

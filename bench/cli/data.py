@@ -92,7 +92,7 @@ def check(name: str | None, accept_terms: tuple[str, ...], as_json: bool, **give
     dataset = prepare(task)
     for note in dataset.notes:
         notice(f"{task.id}: {note}")
-    summary = {"task": task.id} | dataset.summary()
+    summary: dict[str, Any] = {"task": task.id} | dataset.summary()
     if as_json:
         click.echo(json.dumps(summary))
         return

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from bench import __version__
-from bench.cli import cache, data, results, run, tasks
+from bench.cli import cache, data, results, run, site, studies, submissions, tasks
 from bench.errors import BenchError
 
 
@@ -35,5 +35,8 @@ def main() -> None:
     """Measure what a language model encodes about who wrote a text, and how few labels it needs."""
 
 
-for command in (run.run, tasks.tasks, data.data, cache.cache, results.export, results.compare):
+for command in (
+    *(run.run, tasks.tasks, data.data, cache.cache, results.export, results.compare),
+    *(site.site, submissions.submit, submissions.submission, studies.study, studies.sweep),
+):
     main.add_command(command)

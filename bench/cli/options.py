@@ -38,17 +38,23 @@ own_data = _together(
     click.option("--encoding", help="The files' encoding, if it is not UTF-8."),
 )
 
-how_to_run = _together(
-    click.option(
-        "--protocol",
-        "protocols",
-        multiple=True,
-        type=click.Choice(["classic", "mdl", "finetune"], case_sensitive=False),
-        help="Can be repeated.  [default: classic, mdl]",
-    ),
-    click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
+protocols = click.option(
+    "--protocol",
+    "protocols",
+    multiple=True,
+    type=click.Choice(["classic", "mdl", "finetune"], case_sensitive=False),
+    help="Can be repeated.  [default: classic, mdl]",
+)
+
+seeds_and_sizes = _together(
     click.option("--seeds", metavar="0-4", help="[default: 0-4; for finetune 0-2]"),
     click.option("--train-sizes", metavar="50,200", help="Sample sizes of a learning curve.  [default: the card's]"),
+)
+
+how_to_run = _together(
+    protocols,
+    click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
+    seeds_and_sizes,
     click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's]"),
     click.option("--shuffle-labels", is_flag=True, help="Score shuffled labels, and the probe's selectivity."),
     click.option("--strict", is_flag=True, help="Fail instead of skipping a task whose data cannot be had."),
@@ -57,7 +63,10 @@ how_to_run = _together(
 where_to_run = _together(
     click.option("--device", help="cpu, cuda, cuda:1 or mps.  [default: the best present]"),
     click.option(
-        "--precision", type=click.Choice(["auto", "fp32", "bf16"], case_sensitive=False), default="auto", show_default=True
+        "--precision",
+        type=click.Choice(["auto", "fp32", "bf16"], case_sensitive=False),
+        default="auto",
+        show_default=True,
     ),
     click.option("--batch-tokens", type=int, help="Tokens in a forward pass.  [default: by device]"),
 )

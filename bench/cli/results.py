@@ -36,7 +36,13 @@ def export(results: Path, form: str) -> None:
 )
 @options.as_json
 def compare(
-    first: str, second: str, results: Path, suite: str | None, task: str | None, metric: str | None, as_json: bool
+    first: str,
+    second: str,
+    results: Path,
+    suite: str | None,
+    task: str | None,
+    metric: str | None,
+    as_json: bool,
 ) -> None:
     """Say whether model A's score differs from model B's.
 

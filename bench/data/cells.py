@@ -21,9 +21,7 @@ def cell_text(value: object) -> str:
 
 
 def cell_too_long(name: str, line: int) -> InputError:
-    return InputError(
-        f"{name}, line {line}, has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters."
-    )
+    return InputError(f"{name}, line {line}, has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters.")
 
 
 def text_lines(path: Path, name: str, encoding: str | None) -> Iterator[str]:

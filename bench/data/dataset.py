@@ -107,17 +107,13 @@ def _check_labels(card: Card, counts: dict[str, int]) -> None:
         raise InputError(f"{column} has {len(counts):,} classes, over the limit of {MAX_CLASSES}.")
 
 
-def _check_splits(
-    card: Card, splits: dict[str, list[Row]], classes: list[str], removals: list[str]
-) -> list[str]:
+def _check_splits(card: Card, splits: dict[str, list[Row]], classes: list[str], removals: list[str]) -> list[str]:
     counts = {name: Counter(row.label for row in rows) for name, rows in splits.items()}
     after = f" ({'; '.join(removals)})" if removals else ""
     for name in SPLITS:
         if not splits[name]:
             need = "rows, or three groups of a class" if card.group else "distinct texts"
-            raise InputError(
-                f"{card.id} has too few rows to fill its {name} split{after}; it needs more {need}."
-            )
+            raise InputError(f"{card.id} has too few rows to fill its {name} split{after}; it needs more {need}.")
     for label in classes:
         if not counts["train"][label]:
             raise InputError(

@@ -62,8 +62,7 @@ def column_positions(names: Sequence[str], wanted: Sequence[str], table: str) ->
             raise InputError(f"{table} is empty.")
         if not matches:
             raise InputError(
-                f"{table} has no column '{name}'. Its columns are: {', '.join(shown)}."
-                + suggestion(name, shown)
+                f"{table} has no column '{name}'. Its columns are: {', '.join(shown)}." + suggestion(name, shown)
             )
         if len(matches) > 1:
             raise InputError(f"{table} has {len(matches)} columns named '{name}'; rename all but one.")

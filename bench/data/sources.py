@@ -61,8 +61,7 @@ def obtain(task: Task, source: Source) -> Path:
         download(source.url, _own_copy(source), partial(_verify, task, source))
     except DataUnavailable as error:
         raise DataUnavailable(
-            f"{error} Try again with `bench data fetch {task.argument}`, or get the files elsewhere "
-            f"and run {by_hand}."
+            f"{error} Try again with `bench data fetch {task.argument}`, or get the files elsewhere and run {by_hand}."
         ) from error
     return _own_copy(source)
 
@@ -74,9 +73,7 @@ def add_files(task: Task, files: Sequence[Path]) -> None:
     files = [
         each
         for file in files
-        for each in (
-            [found for found in file.iterdir() if found.name.lower() in by_name] if file.is_dir() else [file]
-        )
+        for each in ([found for found in file.iterdir() if found.name.lower() in by_name] if file.is_dir() else [file])
     ]
     if files and all(file.name.lower() in by_name for file in files):
         sources = [by_name[file.name.lower()] for file in files]

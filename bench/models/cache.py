@@ -53,9 +53,7 @@ class FeatureCache:
                 positions = np.array([position_of.get(key, -1) for key in arrays[0].tolist()])
                 rows = np.flatnonzero(positions >= 0)
                 if len(rows):
-                    self._shards.append(
-                        Shard(path, set(arrays[1].tolist()), rows, positions[rows], arrays[2][rows])
-                    )
+                    self._shards.append(Shard(path, set(arrays[1].tolist()), rows, positions[rows], arrays[2][rows]))
 
     def missing(self, layers: Sequence[int]) -> np.ndarray:
         """The positions of the texts that lack one of these layers."""
@@ -98,11 +96,7 @@ class FeatureCache:
         # Where shards overlap the oldest wins, so a later run never changes a text's vector.
         for shard in self._shards:
             new = ~filled[shard.positions]
-            if (
-                layer in shard.layers
-                and new.any()
-                and (arrays := _read(shard.path, f"layer{layer}")) is not None
-            ):
+            if layer in shard.layers and new.any() and (arrays := _read(shard.path, f"layer{layer}")) is not None:
                 into[shard.positions[new]] = arrays[0][shard.rows[new]]
                 filled[shard.positions] = True
         return bool(filled.all())

@@ -64,9 +64,7 @@ class Encoder:
         """With `seconds`, each text and its second make one sequence, cut longest-first."""
         limit = self.cut_at(max_tokens)
         if limit <= self.tokenizer.num_special_tokens_to_add(pair=bool(seconds)):
-            raise InputError(
-                f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds."
-            )
+            raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
         # One token of slack tells a text that was cut from one that just fits.
         rows = self._split(texts, seconds, limit + 1)
         long = [at for at, row in enumerate(rows) if len(row) > limit]
@@ -119,9 +117,7 @@ class Encoder:
         counts = own.sum(1).clamp(min=1)
         chosen = states if layers is None else [states[layer] for layer in layers]
         if any(state.shape[:2] != own.shape[:2] for state in chosen):
-            raise InputError(
-                "The model merges or pads tokens inside, so a text has no mean vector of its own."
-            )
+            raise InputError("The model merges or pads tokens inside, so a text has no mean vector of its own.")
         return [state.where(own, 0).sum(1, dtype=torch.float32) / counts for state in chosen]
 
     @torch.inference_mode()

@@ -75,9 +75,7 @@ class FrozenModel:
     @cached_property
     def _loaded(self) -> tuple[Encoder, Profile]:
         if self._bf16_weights and self._requested == "fp32":
-            raise BenchError(
-                f"{self.model.id} does not fit in this device's memory in fp32; use --precision bf16."
-            )
+            raise BenchError(f"{self.model.id} does not fit in this device's memory in fp32; use --precision bf16.")
         notice(f"Loading {self.model.id}")
         start = time.perf_counter()
         from bench.models.loading import load_encoder
@@ -110,9 +108,7 @@ class FrozenModel:
         encoder = self._loaded[0]
         if not self._bf16_weights:
             if self.precision == "bf16" and not self._bf16_is_safe:
-                raise InputError(
-                    f"{self.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32."
-                )
+                raise InputError(f"{self.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32.")
             self._speed_up(self.precision)
         return encoder
 
@@ -126,7 +122,5 @@ class FrozenModel:
 
     def _speed_up(self, precision: str) -> None:
         # oneDNN keeps a second copy of the weights.
-        kernel = (
-            choose_kernel(kernel_rates(self.device, precision)) if self._copies_that_fit >= 2 else "plain"
-        )
+        kernel = choose_kernel(kernel_rates(self.device, precision)) if self._copies_that_fit >= 2 else "plain"
         use_kernel(self._loaded[0].network, kernel, precision)

@@ -112,9 +112,7 @@ def hub_info(name: str, revision: str | None) -> Any:
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if isinstance(error, errors.RevisionNotFoundError):
-            raise InputError(
-                f"{name} has no revision '{revision}'; check the commit on its Hub page."
-            ) from error
+            raise InputError(f"{name} has no revision '{revision}'; check the commit on its Hub page.") from error
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
             raise _refused(name, error) from error
         raise BenchError(
@@ -156,9 +154,7 @@ def _in_hub_cache(name: str, revision: str | None) -> Any:
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, "config.json", revision=revision)
-    return (
-        [name, Path(config).parent.name, _files_in(Path(config).parent)] if isinstance(config, str) else None
-    )
+    return [name, Path(config).parent.name, _files_in(Path(config).parent)] if isinstance(config, str) else None
 
 
 def files_to_download(model: Model) -> dict[str, int]:

@@ -75,9 +75,7 @@ def use_kernel(network: Any, kernel: str, precision: str) -> None:
         if type(module) in (torch.nn.Linear, Conv1D):
             vars(module).pop("forward", None)
             if kernel != "plain" or dtype != module.weight.dtype:
-                weight = (
-                    module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().T
-                )
+                weight = module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().T
                 bias = None if module.bias is None else module.bias.detach().to(dtype)
                 module.forward = partial(_cast_around, KERNELS[kernel](weight.to(dtype), bias), dtype)
 

@@ -53,9 +53,7 @@ def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tupl
 
 def _load_tokenizer(model: Model, folder: Path) -> Any:
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            folder, trust_remote_code=model.trust_remote_code
-        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise
@@ -89,7 +87,7 @@ def _load_network(model: Model, folder: Path, config: Any, dtype: torch.dtype) -
 
 def _has_two_halves(network: Any) -> bool:
     # Not `get_encoder`, which RoBERTa has too, nor the config, which an encoder-only T5 rewrites.
-    return hasattr(network, "encoder") and hasattr(network, "decoder")
+    return isinstance(getattr(network, "encoder", None), transformers.PreTrainedModel) and hasattr(network, "decoder")
 
 
 @torch.inference_mode()
@@ -117,9 +115,7 @@ def _explained(model: Model, error: Exception) -> BenchError:
     if "trust_remote_code" in str(error):
         return InputError(_OWN_CODE.format(model.id))
     if "weights_only" in str(error):
-        return InputError(
-            f"The .bin file of {model.id} is damaged or holds more than weights, so it is not opened."
-        )
+        return InputError(f"The .bin file of {model.id} is damaged or holds more than weights, so it is not opened.")
     return InputError(
         f"Cannot use {model.id} as a text encoder ({first_line(error)[:200]}); "
         "check that its files are whole and that this version of transformers knows its architecture."

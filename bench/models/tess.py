@@ -29,7 +29,7 @@ def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
     for number, layer in enumerate(layers):
         layer.attention = layers[number - number % layers_per_group].attention
 
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for file in weight_files([path.name for path in folder.iterdir()]):
         path = folder / file
         stored = torch.load(path, "cpu", weights_only=True) if path.suffix == ".bin" else load_file(path)

@@ -12,9 +12,7 @@ def classic(learn: Learner, examples: Examples, seeds: Sequence[int], sizes: Seq
     outcomes = []
     for size in sizes:
         samples = [examples.sample(size, seed) for seed in seeds]
-        log_p = learn(
-            examples, Fit(seeds, samples, examples.validation, examples.test, corpus=examples.train)
-        )
+        log_p = learn(examples, Fit(seeds, samples, examples.validation, examples.test, corpus=examples.train))
         outcomes.append(scored(examples, size, examples.test, log_p.argmax(axis=3)))
     return outcomes
 

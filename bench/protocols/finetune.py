@@ -73,7 +73,8 @@ class Classifier(torch.nn.Module):
     def __init__(self, encoder: Encoder, classes: int, mixed: bool, batch_tokens: int | None) -> None:
         super().__init__()
         self.encoder, self.network, self.mixed = encoder, encoder.network, mixed
-        self.budget = batch_tokens or default_batch_tokens(encoder.device)
+        # Half of what encoding takes, since training keeps every layer's activations.
+        self.budget = batch_tokens or default_batch_tokens(encoder.device) // 2
         width = encoder.pool(sample_tokens(encoder)[:1], [-1])[0].shape[1]
         self.head = torch.nn.Linear(width, classes).to(encoder.device)
 
@@ -97,22 +98,18 @@ class Classifier(torch.nn.Module):
                 if not is_out_of_memory(error):
                     raise
                 if self.budget == 1:
-                    raise BenchError(
-                        "Out of memory on one text; lower --max-tokens or use a larger device."
-                    ) from error
+                    raise BenchError("Out of memory on one text; lower --max-tokens or use a larger device.") from error
                 self.budget //= 2
                 notice(f"Out of memory; accumulating gradients over parts of {self.budget:,} tokens.")
 
     def find_gradients(self, rows: Sequence[Tokens], labels: torch.Tensor) -> None:
-        """The gradient of the batch's mean loss, summed over parts that fit and are padded only to their own length."""
+        """The gradient of the batch's mean loss, summed over parts that fit and need little padding."""
 
         def accumulate() -> None:
             self.zero_grad()
             for part in self._parts(rows):
                 logits = self([rows[at] for at in part])
-                loss = torch.nn.functional.cross_entropy(
-                    logits, labels[part].to(logits.device), reduction="sum"
-                )
+                loss = torch.nn.functional.cross_entropy(logits, labels[part].to(logits.device), reduction="sum")
                 (loss / len(rows)).backward()
 
         self._within_memory(accumulate)
@@ -159,9 +156,7 @@ def run_trial(
             counts = confusion(model.predict(validation.tokens), validation.labels, model.head.out_features)
             f1 = float(macro_f1(*tallies(counts)))
             if f1 > max(best_f1, to_beat):
-                best_weights = {
-                    name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()
-                }
+                best_weights = {name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()}
             best_f1 = max(best_f1, f1)
     if best_weights is None:
         return Trial(best_f1, None)

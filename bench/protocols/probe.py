@@ -78,9 +78,7 @@ def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
         orders = torch.stack([torch.randperm(train.shape[1], generator=each) for each in generators])
         order = train.gather(1, orders)[[probe.seed_position for probe in active]].to(device)
         vector_order = order + rows * torch.tensor([[probe.layer] for probe in active], device=device)
-        for vectors, classes in zip(
-            vector_order.split(BATCH_SIZE, 1), labels[order].split(BATCH_SIZE, 1), strict=True
-        ):
+        for vectors, classes in zip(vector_order.split(BATCH_SIZE, 1), labels[order].split(BATCH_SIZE, 1), strict=True):
             stack.step(torch.embedding(every_vector, vectors), torch.embedding(one_hot, classes))
 
         predicted = _predict(stack.weights, active, features, validation)
@@ -107,9 +105,7 @@ def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
 def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, rows: Tensor) -> Tensor:
     predicted = features.new_empty(len(probes), len(rows), weights[-1].shape[2])
     for layer in {probe.layer for probe in probes}:
-        members = torch.tensor([at for at, probe in enumerate(probes) if probe.layer == layer]).to(
-            rows.device
-        )
+        members = torch.tensor([at for at, probe in enumerate(probes) if probe.layer == layer]).to(rows.device)
         theirs = [weight.index_select(0, members) for weight in weights]
         for start in range(0, len(rows), ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
@@ -119,8 +115,6 @@ def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, row
 
 def class_frequencies(examples: Examples, fit: Fit) -> np.ndarray:
     """A `Learner` that sees no text: the training labels' frequencies, with one added to each count."""
-    counts = np.stack(
-        [np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train]
-    )
+    counts = np.stack([np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train])
     shares = np.log(counts / counts.sum(1, keepdims=True))
     return np.broadcast_to(shares[None, :, None], (1, len(fit.seeds), len(fit.test), examples.classes))

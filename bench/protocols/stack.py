@@ -66,9 +66,7 @@ class Stack:
             torch.bmm(below.mT, error, out=self._gradients[2 * layer])
             torch.sum(error, 1, keepdim=True, out=self._gradients[2 * layer + 1])
             if layer:
-                error = torch.ops.aten.threshold_backward(
-                    torch.bmm(error, self.weights[2 * layer].mT), below, 0
-                )
+                error = torch.ops.aten.threshold_backward(torch.bmm(error, self.weights[2 * layer].mT), below, 0)
         self._adam()
 
     def _adam(self) -> None:

@@ -25,23 +25,19 @@ def commands(results: Sequence[Stored]) -> list[str]:
             ("--layers", layers): layers != "last",
             ("--precision", settings.precision): model.origin != "baseline",
             ("--seeds", ",".join(map(str, settings.seeds))): settings.seeds != SEEDS[settings.protocol],
-            ("--train-sizes", ",".join(map(str, settings.train_sizes))): "other training sizes"
-            in result.departures,
-            ("--max-tokens", str(settings.max_tokens)): f"max-tokens {settings.max_tokens}"
-            in result.departures,
+            ("--train-sizes", ",".join(map(str, settings.train_sizes))): "other training sizes" in result.departures,
+            ("--max-tokens", str(settings.max_tokens)): f"max-tokens {settings.max_tokens}" in result.departures,
             ("--tokenizer", str(settings.tokenizer).rsplit("@", 1)[0]): settings.tokenizer,
             ("--trust-remote-code",): settings.trust_remote_code,
             ("--shuffle-labels",): settings.shuffle_labels,
         }
         words += [word for option, needed in optional.items() if needed for word in option]
-        protocols.setdefault(
-            (tuple(words), result.task.id if result.task.builtin else "CARD.yaml"), []
-        ).append(settings.protocol)
+        protocols.setdefault((tuple(words), result.task.id if result.task.builtin else "CARD.yaml"), []).append(
+            settings.protocol
+        )
     tasks: dict[tuple[str, ...], list[str]] = {}
     for (start, task), names in protocols.items():
-        named = (
-            [] if set(names) == {"classic", "mdl"} else [f"--protocol={name}" for name in sorted(set(names))]
-        )
+        named = [] if set(names) == {"classic", "mdl"} else [f"--protocol={name}" for name in sorted(set(names))]
         tasks.setdefault((*start, *named), []).append(task)
     return [join([*start, *_task_options(ids)]) for start, ids in tasks.items()]
 

@@ -26,9 +26,7 @@ HEADINGS = {
 _ESCAPES = {"simple": lambda text: " ".join(text.split()), "pipe": escape.markdown, "latex": escape.latex}
 
 
-def render(
-    header: Sequence[str], rows: Sequence[Sequence[str]], style: str = "simple", names: int = 1
-) -> str:
+def render(header: Sequence[str], rows: Sequence[Sequence[str]], style: str = "simple", names: int = 1) -> str:
     """A table whose first `names` columns are text, and the rest figures."""
     header, *rows = [list(map(_ESCAPES[style], row)) for row in (header, *rows)]
     align = ["left"] * names + ["right"] * (len(header) - names)
@@ -75,26 +73,18 @@ def score_table(flat: Sequence[Record], style: str = "simple", with_model: bool 
 
 def _csv(flat: Sequence[Record]) -> str:
     fields = [*FIELDS, "variant"] if any("variant" in record for record in flat) else FIELDS
-    rows = (
-        [json.dumps(each[name]) if name == "values" else each.get(name) for name in fields] for each in flat
-    )
+    rows = ([json.dumps(each[name]) if name == "values" else each.get(name) for name in fields] for each in flat)
     return escape.csv_text(fields, rows).rstrip("\n")
 
 
 def _model_card(results: Sequence[Result]) -> str:
     """The `model-index` block that the Hub shows on a model's page, from runs that keep to the protocol."""
-    kept = [
-        each for each in results if not each.departures and each.top_layer in (None, each.model.last_layer)
-    ]
+    kept = [each for each in results if not each.departures and each.top_layer in (None, each.model.last_layer)]
     if not kept:
-        raise InputError(
-            "A model card shows last-layer runs that keep to the protocol, and there are none here."
-        )
+        raise InputError("A model card shows last-layer runs that keep to the protocol, and there are none here.")
     models: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
     for result in kept:
-        metrics = models.setdefault((result.model.id, result.model.revision), {}).setdefault(
-            result.task.id, {}
-        )
+        metrics = models.setdefault((result.model.id, result.model.revision), {}).setdefault(result.task.id, {})
         for metric in ("macro_f1", "mdl_gain", "codelength_bits"):
             if score := result.score(metric):
                 name = f"{HEADINGS[metric]} ({result.settings.protocol}, {score.train_size} training rows)"

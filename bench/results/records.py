@@ -39,11 +39,7 @@ def variants(results: list[Result]) -> list[str]:
     return [
         "; ".join(
             _changed_meaning(result)
-            + [
-                f"{name} {value}"
-                for name, value in _conditions(result).items()
-                if len(seen[place(result, name)]) > 1
-            ]
+            + [f"{name} {value}" for name, value in _conditions(result).items() if len(seen[place(result, name)]) > 1]
         )
         for result in results
     ]

@@ -106,9 +106,7 @@ class Result(Schema):
     def score(self, metric: str, train_size: int | None = None) -> Score | None:
         """A metric at the top layer, by default at the largest training size."""
         wanted = metric, self.top_layer, train_size or self.settings.train_sizes[-1]
-        return next(
-            (each for each in self.scores if (each.metric, each.layer, each.train_size) == wanted), None
-        )
+        return next((each for each in self.scores if (each.metric, each.layer, each.train_size) == wanted), None)
 
 
 def result_key(model_id: str, revision: str, task: TaskInfo, settings: Settings) -> str:

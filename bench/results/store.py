@@ -60,9 +60,7 @@ def save(folder: Path, fields: Mapping[str, Any], evidence: Mapping[str, Any]) -
 
 
 def put(folder: Path, result: Result, evidence: bytes) -> Stored:
-    stored = Stored(
-        result, result_path(folder, result.model.id, result.model.revision, result.task, result.settings)
-    )
+    stored = Stored(result, result_path(folder, result.model.id, result.model.revision, result.task, result.settings))
     # The JSON file goes last: its presence is what marks the work as done.
     with writing(stored.evidence_path) as file:
         file.write(evidence)

@@ -95,9 +95,7 @@ class Job:
         return Settings(
             protocol=self.protocol,
             protocol_version=PROTOCOL_VERSION,
-            layers="last"
-            if self.protocol == "finetune" or self.model.origin == "baseline"
-            else self.options.layers,
+            layers="last" if self.protocol == "finetune" or self.model.origin == "baseline" else self.options.layers,
             seeds=self.seeds,
             train_sizes=self.train_sizes,
             max_tokens=self.max_tokens,
@@ -125,9 +123,7 @@ class Job:
         rows, sizes = self.dataset.rows, self.dataset.sizes
         number = {name: at for at, name in enumerate(self.dataset.classes)}
         labels = np.array([number[row.label] for row in rows])
-        train, validation, test = np.split(
-            np.arange(len(rows)), np.cumsum([sizes["train"], sizes["validation"]])
-        )
+        train, validation, test = np.split(np.arange(len(rows)), np.cumsum([sizes["train"], sizes["validation"]]))
         groups = np.unique([row.group for row in rows], return_inverse=True)[1] if self._card.group else None
         return Examples([row.key for row in rows], labels, len(number), train, validation, test, groups)
 
@@ -137,11 +133,7 @@ class Job:
             raise InputError(f"{self.model.id} has no weights to fine-tune; use --protocol classic or mdl.")
         if self.protocol == "finetune" and self.options.shuffle_labels:
             raise InputError("--shuffle-labels is a control for probes; use --protocol classic or mdl.")
-        if (
-            self.cross_validation
-            and self._card.group
-            and len({row.group for row in self.dataset.rows}) < FOLDS
-        ):
+        if self.cross_validation and self._card.group and len({row.group for row in self.dataset.rows}) < FOLDS:
             raise InputError(f"{self.task.id}: cross-validation by group needs at least {FOLDS} groups.")
 
     def _path(self, precision: str) -> Path:

@@ -72,9 +72,7 @@ def _tokens(text_length: int, job: Job) -> float:
     return min(job.max_tokens, 2 + text_length / CHARACTERS_PER_TOKEN)
 
 
-def _probing(
-    job: Job, size: Size, device: torch.device, rate: float, probe_rate: float, encoded: set[str]
-) -> Cost:
+def _probing(job: Job, size: Size, device: torch.device, rate: float, probe_rate: float, encoded: set[str]) -> Cost:
     asked, dataset = job.options.layers, job.dataset
     layers = 1 if asked == "last" else size.layers + 1 if asked == "all" else len(asked)
     texts = [] if job.model.origin == "baseline" else _not_cached(job, device)
@@ -84,9 +82,7 @@ def _probing(
 
     rounds = 10 if job.protocol == "mdl" else len(job.train_sizes)
     rows = (sum(job.train_sizes) + rounds * dataset.sizes["validation"] / 3) * PROBE_EPOCHS
-    rows *= (
-        (FOLDS if job.cross_validation else 1) * (1 + job.options.shuffle_labels) * (job.model.id != MAJORITY)
-    )
+    rows *= (FOLDS if job.cross_validation else 1) * (1 + job.options.shuffle_labels) * (job.model.id != MAJORITY)
     flops = rows * layers * len(job.seeds) * 4 * HIDDEN * (size.width * len(job.task.card.text) + HIDDEN)
     probing = max(flops / (probe_rate * PROBE_SHARE_OF_PEAK), rows * LAUNCH_SECONDS_PER_ROW)
     return Cost(len(texts), encoding + probing, len(texts) * layers * size.width * 4)

@@ -46,9 +46,7 @@ def probe_model(job: Job, frozen: FrozenModel) -> Stored:
         layers,
         model_info(job.model, profile.architecture, profile.parameters, last),
         frozen.precision,
-        TextCounts(
-            total=len(dataset.texts), cut=cut, without_tokens=empty, cut_at=frozen.cut_at(job.max_tokens)
-        ),
+        TextCounts(total=len(dataset.texts), cut=cut, without_tokens=empty, cut_at=frozen.cut_at(job.max_tokens)),
         describe_device(device),
         {"encode": encoded - start - (frozen.load_seconds - loading), "train": time.perf_counter() - encoded},
     )
@@ -78,9 +76,7 @@ def _evaluate(job: Job, learn: Learner) -> list[Outcome]:
     def run(examples: Examples) -> list[Outcome]:
         if job.protocol == "mdl":
             return mdl(learn, examples, job.seeds)
-        return (cross_validate if job.cross_validation else classic)(
-            learn, examples, job.seeds, job.train_sizes
-        )
+        return (cross_validate if job.cross_validation else classic)(learn, examples, job.seeds, job.train_sizes)
 
     real = run(job.examples())
     if not job.options.shuffle_labels:
@@ -89,8 +85,7 @@ def _evaluate(job: Job, learn: Learner) -> list[Outcome]:
     return [
         replace(
             control,
-            metrics=control.metrics
-            | {f"{metric}_selectivity": true.metrics[metric] - control.metrics[metric]},
+            metrics=control.metrics | {f"{metric}_selectivity": true.metrics[metric] - control.metrics[metric]},
         )
         for true, control in zip(real, run(job.examples().shuffled()), strict=True)
     ]
@@ -101,9 +96,7 @@ def _join_layers(blocks: Iterable[Sequence[Outcome]]) -> list[Outcome]:
     joined: list[Outcome] = []
     for block in blocks:
         joined = [
-            replace(
-                new, metrics={name: np.vstack([old.metrics[name], new.metrics[name]]) for name in new.metrics}
-            )
+            replace(new, metrics={name: np.vstack([old.metrics[name], new.metrics[name]]) for name in new.metrics})
             for old, new in zip(joined, block, strict=False)
         ] or list(block)
     return joined

@@ -47,16 +47,12 @@ def _with_baselines(jobs: list[Job]) -> list[Job]:
 
 
 def gather_data(selection: Selection, options: Options) -> tuple[list[tuple[Task, Dataset]], dict[str, str]]:
-    existing = next(
-        folder for folder in (options.output, *options.output.absolute().parents) if folder.exists()
-    )
+    existing = next(folder for folder in (options.output, *options.output.absolute().parents) if folder.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"--output {options.output} is not a folder that can be written to.")
     ready, skipped = prepare_all(selection, options.strict)
     if not ready:
-        raise BenchError(
-            "Nothing was scored, because no task has its data; the lines above say how to get it."
-        )
+        raise BenchError("Nothing was scored, because no task has its data; the lines above say how to get it.")
     return ready, skipped
 
 
@@ -115,9 +111,7 @@ def execute(jobs: Sequence[Job]) -> Iterator[Stored]:
 
                 stored = finetune_model(job, device)
             else:
-                stored = (
-                    probe_baseline(job, device) if model.origin == "baseline" else probe_model(job, frozen)
-                )
+                stored = probe_baseline(job, device) if model.origin == "baseline" else probe_model(job, frozen)
             took = readable_time(sum(stored.result.seconds.values()))
             notice(f"Saved {job.protocol} on {job.task.id} for {model.id} ({took})")
             yield stored

@@ -23,9 +23,7 @@ class Selection:
     """The ids of tasks named one by one, which may not be skipped."""
 
 
-def select_tasks(
-    suite: str | None, names: Sequence[str | os.PathLike[str]], own: Task | None = None
-) -> Selection:
+def select_tasks(suite: str | None, names: Sequence[str | os.PathLike[str]], own: Task | None = None) -> Selection:
     named = [*map(load_task, names), *([own] if own else [])]
     suites = [suite] if suite else [] if named else DEFAULT_SUITES
     tasks: dict[str, Task] = {}

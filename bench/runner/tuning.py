@@ -60,9 +60,7 @@ def finetune_model(job: Job, device: torch.device) -> Stored:
     outcomes = []
     for size in job.train_sizes:
         best = [finetune.best_trial(partial(resume, size, seed)) for seed in job.seeds]
-        outcome = scored(
-            examples, size, examples.test, np.array([[trial.test_predictions for trial in best]])
-        )
+        outcome = scored(examples, size, examples.test, np.array([[trial.test_predictions for trial in best]]))
         validation = {"best_validation_macro_f1": np.array([[trial.validation_f1 for trial in best]])}
         outcomes.append(replace(outcome, metrics=outcome.metrics | validation))
     cut, empty = sum(row.cut for row in tokens), sum(not row.own.any() for row in tokens)
@@ -84,7 +82,5 @@ def _precision(job: Job, encoder: Encoder) -> str:
     if finetune.mixed_precision_is_safe(encoder):
         return "bf16"
     if asked == "bf16":
-        raise InputError(
-            f"{job.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32."
-        )
+        raise InputError(f"{job.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32.")
     return "fp32"

@@ -1,0 +1,44 @@
+from functools import partial
+from pathlib import Path
+
+import click
+
+from bench.cli import options
+from bench.errors import InputError
+
+
+@click.group()
+def site() -> None:
+    """Build and preview a leaderboard site."""
+
+
+@site.command()
+@options.results_folder
+@click.option("--output", type=options.folder, default="site", show_default=True)
+@click.option(
+    "--submissions",
+    type=options.folder,
+    help="Show only these models.  [default: for leaderboard/, submissions/]",
+)
+def build(results: Path, output: Path, submissions: Path | None) -> None:
+    """Write a static site from a folder of results."""
+    from bench.site.build import build_site, submissions_beside
+
+    models = build_site(results, output, submissions or submissions_beside(results))
+    click.echo(f"Wrote {output / 'index.html'} with {models} models.")
+
+
+@site.command()
+@click.argument("folder", type=options.folder, default="site")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve(folder: Path, port: int) -> None:
+    """Preview a built site on this computer only."""
+    from contextlib import suppress
+    from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+    if not (folder / "index.html").is_file():
+        raise InputError(f"There is no site in {folder}; run `bench site build` first.")
+    with ThreadingHTTPServer(("127.0.0.1", port), partial(SimpleHTTPRequestHandler, directory=str(folder))) as server:
+        click.echo(f"Serving {folder} at http://127.0.0.1:{server.server_port}/ until Ctrl-C.")
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()

@@ -1,0 +1,116 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bench.cli import options
+from bench.console import notice
+from bench.errors import BenchError
+
+
+class _TakesManyModels(click.Command):
+    """Reads `--models A B,C` as three models; click alone would want the option before each."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread, listing = [], False
+        for word in args:
+            if word.startswith("-"):
+                listing = word == "--models"
+                spread += [] if listing else [word]
+            else:
+                spread += [f"--models={word}" if listing else word]
+        return super().parse_args(ctx, spread)
+
+
+def _split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for name in ",".join(given).split(",") if name.strip()]
+
+
+_MODELS: dict[str, Any] = {"multiple": True, "callback": _split, "metavar": "MODEL[@REVISION]..."}
+_ray = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
+
+
+@click.command(cls=_TakesManyModels)
+@click.option("--models", required=True, help="Separated by spaces or commas.", **_MODELS)
+@_ray
+@options.which_tasks
+@options.how_to_run
+@options.where_to_run
+@options.output_folder
+@options.as_json
+def sweep(
+    models: list[str],
+    ray: str | None,
+    suite: str | None,
+    tasks: tuple[str, ...],
+    accept_terms: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Score many models, in turn or on a Ray cluster. One model's failure does not stop the rest."""
+    from bench.analysis.report import report
+    from bench.data import terms
+    from bench.results.export import export
+    from bench.runner.options import parse_options
+    from bench.runner.run import gather_data
+    from bench.runner.selection import select_tasks
+    from bench.studies.sweep import sweep as run_sweep
+
+    selection, settings = select_tasks(suite, tasks), parse_options(**given)
+    terms.accept_terms(accept_terms, selection.tasks)
+    ready, skipped = gather_data(selection, settings)
+    done = run_sweep(models, ready, settings, ray)
+    results = [stored for its in done.results.values() for stored in its]
+    click.echo(export([stored.result for stored in results], "json") if as_json else report(results))
+    for task, reason in skipped.items():
+        notice(f"Skipped {task}. {reason}")
+    if done.failures:
+        raise BenchError("\n".join(f"{name} failed. {failure}" for name, failure in done.failures.items()))
+
+
+@click.command(cls=_TakesManyModels)
+@click.argument("name")
+@click.option("--models", help="In place of the paper's.", **_MODELS)
+@_ray
+@options.which_tasks
+@options.protocols
+@options.seeds_and_sizes
+@options.where_to_run
+@click.option(
+    "--baselines/--no-baselines", default=True, help="Reference lines: TF-IDF, and the first model untrained."
+)
+@click.option("--results", type=options.folder, default="results", show_default=True, help="Where runs are kept.")
+@click.option("--output", type=options.folder, help="Where figures and tables go.  [default: studies/NAME]")
+def study(
+    name: str,
+    models: list[str],
+    ray: str | None,
+    suite: str | None,
+    tasks: tuple[str, ...],
+    accept_terms: tuple[str, ...],
+    protocols: tuple[str, ...],
+    baselines: bool,
+    results: Path,
+    output: Path | None,
+    **given: Any,
+) -> None:
+    """Answer one of the papers' research questions, with figures and tables.
+
+    NAME is families, pretraining-data, layers, multilingual, stilts, small-sample or a YAML file.
+    """
+    from bench.data import terms
+    from bench.results.export import render
+    from bench.runner.options import parse_options
+    from bench.runner.selection import select_tasks
+    from bench.studies.definition import load_study
+    from bench.studies.study import run_study
+
+    definition, folder = load_study(name), output or Path("studies") / Path(name).stem
+    selection = select_tasks(suite or (None if tasks else definition.suite), tasks)
+    terms.accept_terms(accept_terms, selection.tasks)
+    settings = parse_options(protocols or definition.protocols, output=results, **given)
+    findings = run_study(definition, models, selection, settings, baselines, ray, folder)
+    click.echo(definition.question)
+    for title, table in findings.tables.items():
+        click.echo(f"\n{title}\n{render(table.header, table.rows, names=table.names)}")
+    notice(f"Figures, their data and tables are in {folder}.")

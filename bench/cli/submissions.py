@@ -1,0 +1,148 @@
+import json
+from pathlib import Path
+
+import click
+
+from bench.cli import options
+from bench.console import notice
+from bench.errors import BenchError, InputError
+
+submissions_folder = click.option("--submissions", type=options.folder, default="submissions", show_default=True)
+leaderboard_folder = click.option("--leaderboard", type=options.folder, default="leaderboard", show_default=True)
+artifacts_folder = click.option("--artifacts", type=options.folder, required=True, help="What the jobs uploaded.")
+
+
+@click.command()
+@click.argument("model")
+@click.option("--revision", help="A branch, tag or commit.  [default: main]")
+@click.option("--description", default="", help="A sentence or two for the model's page.")
+@click.option("--link", help="A paper or home page.")
+@submissions_folder
+def submit(model: str, revision: str | None, description: str, link: str | None, submissions: Path) -> None:
+    """Write the file that puts a Hub model on the leaderboard."""
+    from bench.storage import write_text
+    from bench.submissions.files import read_submissions
+    from bench.submissions.hub import check_on_hub, draft
+
+    drafted = draft(model, revision, description, link)
+    for path, other in read_submissions(submissions).items() if submissions.is_dir() else ():
+        if other.model.lower() == drafted.model.lower() or path.name.lower() == drafted.filename.lower():
+            raise InputError(
+                f"{path} exists already; to score another commit, set `revision: {drafted.revision}` there."
+            )
+    check_on_hub(drafted)
+    write_text(submissions / drafted.filename, drafted.as_yaml())
+    click.echo(
+        f"Wrote {submissions / drafted.filename}. Check `trained_on`, then open a pull request with this file alone."
+    )
+
+
+@click.group()
+def submission() -> None:
+    """Validate submissions; the other commands are the workflows' steps."""
+
+
+@submission.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@click.option("--offline", is_flag=True, help="Check the schema and duplicates, and do not ask the Hub.")
+def validate(files: tuple[Path, ...], offline: bool) -> None:
+    """Check the schema, duplicates, the commit, the size and that no remote code is needed."""
+    from bench.submissions.validation import validate_files
+
+    for path, valid in zip(files, validate_files(files, offline), strict=True):
+        click.echo(
+            f"{path}: valid ({valid.model} at {valid.revision}; trained on {', '.join(valid.trained_on) or 'no task'})"
+        )
+
+
+@submission.command()
+@click.option("--changed-since", metavar="COMMIT", help="The files that a pull request changes, validated first.")
+@click.option("--suite", "suites", multiple=True, default=["lite"], show_default=True)
+@submissions_folder
+@leaderboard_folder
+@options.output_folder
+def matrix(
+    changed_since: str | None, suites: tuple[str, ...], submissions: Path, leaderboard: Path, output: Path
+) -> None:
+    """Print evaluation jobs as JSON: by default, for all that the board lacks."""
+    from bench.submissions import official
+    from bench.submissions.artifacts import recording_failure
+    from bench.submissions.files import read_submissions
+    from bench.submissions.matrix import changed_files, jobs
+    from bench.submissions.validation import validate_files
+
+    with recording_failure(output):
+        everyone = list(read_submissions(submissions).values()) if submissions.is_dir() else []
+        if changed_since:
+            changed = validate_files(changed_files(submissions, changed_since)) if everyone else []
+            listed = jobs({each.model: each.revision for each in changed}, suites, [])
+        else:
+            listed = jobs(
+                official.revisions(everyone),
+                suites,
+                official.entries_of(official.published(leaderboard), everyone),
+            )
+    click.echo(json.dumps(listed))
+
+
+@submission.command()
+@click.option("--model", required=True)
+@click.option("--revision", required=True)
+@click.option("--tasks", required=True, help="Task ids, separated by spaces.")
+@options.output_folder
+def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
+    """Run one job of the matrix: every layer, strictly, leaving the cause of a failure in the output."""
+    from bench.api import run
+    from bench.submissions.artifacts import recording_failure
+
+    with recording_failure(output):
+        click.echo(run(model, tasks.split(), revision=revision, layers="all", strict=True, output=output))
+
+
+@submission.command()
+@artifacts_folder
+@click.option("--commit", required=True, help="The head commit that was evaluated.")
+@click.option("--conclusion", required=True, help="How the evaluation ended.")
+@click.option("--repository", envvar="GITHUB_REPOSITORY", show_envvar=True, required=True)
+@click.option("--api", envvar="GITHUB_API_URL", show_envvar=True, required=True)
+@click.option("--token", envvar="GITHUB_TOKEN", show_envvar=True, required=True)
+@submissions_folder
+@leaderboard_folder
+def comment(
+    artifacts: Path,
+    commit: str,
+    conclusion: str,
+    repository: str,
+    api: str,
+    token: str,
+    submissions: Path,
+    leaderboard: Path,
+) -> None:
+    """Check a pull request and its artifact, then post its scores or why it has none."""
+    from bench.submissions.artifacts import read_upload
+    from bench.submissions.comment import comment_on_pulls
+    from bench.submissions.github import Repository
+
+    upload = read_upload(artifacts)
+    pulls = comment_on_pulls(Repository(api, repository, token), commit, conclusion, upload, leaderboard, submissions)
+    click.echo(f"Commented on {', '.join(map(str, pulls))}." if pulls else "No open pull request is at that commit.")
+
+
+@submission.command()
+@artifacts_folder
+@click.option("--run-by", type=click.Choice(["ci", "maintainers"]), default="ci", show_default=True)
+@submissions_folder
+@leaderboard_folder
+def collect(artifacts: Path, run_by: str, submissions: Path, leaderboard: Path) -> None:
+    """Verify new results, add them to the board and remove those of withdrawn models."""
+    from bench.submissions.artifacts import read_upload
+    from bench.submissions.files import read_submissions
+    from bench.submissions.official import publish
+
+    upload = read_upload(artifacts)
+    for failure in upload.failures:
+        notice(f"A job failed: {' '.join(failure.split())}")
+    if upload.rejected:
+        raise BenchError(f"Nothing was published. {' '.join(upload.rejected[:5])}")
+    added = publish(leaderboard, list(read_submissions(submissions).values()), upload.results, run_by)
+    click.echo(f"Added {added} results.")

@@ -1,0 +1,127 @@
+"""Results in, a static site out. Every link is relative and nothing is fetched from elsewhere."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from bench import __version__
+from bench.analysis.boards import gather, why_unofficial
+from bench.cards.catalog import card_files, suites
+from bench.cards.task import builtin_task
+from bench.console import short_count
+from bench.errors import InputError
+from bench.results.commands import commands
+from bench.results.export import HEADINGS, export
+from bench.results.schema import PROTOCOL_VERSION
+from bench.results.store import load_all
+from bench.site.views import METRICS, Site, task_title
+from bench.storage import shipped
+from bench.submissions import official
+from bench.submissions.files import Submission, read_submissions
+
+MANIFEST = ".sociobench-site"
+
+
+def submissions_beside(results: Path) -> Path | None:
+    """The repository's own results are shown only for the models in its `submissions` folder."""
+    folder = results.resolve()
+    root = next((each.parent for each in (folder, folder.parent) if each.name == "leaderboard"), None)
+    return root / "submissions" if root and (root / "submissions").is_dir() else None
+
+
+def build_site(results_folder: Path, output: Path, submissions_folder: Path | None) -> int:
+    """Returns the number of models on the site."""
+    if output.is_dir() and any(output.iterdir()) and not (output / MANIFEST).exists():
+        raise InputError(f"{output} holds files that are not a sociobench site; name a new or empty folder.")
+    results = load_all(results_folder, may_be_empty=results_folder.is_dir())
+    submissions = None if submissions_folder is None else list(read_submissions(submissions_folder).values())
+    if submissions is None:
+        site = Site(results, gather(results))
+    else:
+        site = Site(official.on_board(results, submissions), official.entries_of(results, submissions))
+    # Everything is made before anything is replaced, so a failed build leaves the last site whole.
+    files = dict(_files(site, submissions, sorted(results_folder.glob("studies/*/*.svg"))))
+    before = (output / MANIFEST).read_text(encoding="utf-8").splitlines() if (output / MANIFEST).exists() else []
+    for name, text in {MANIFEST: "\n".join(sorted({*before, *files})), **files}.items():
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        (output / name).write_text(text, encoding="utf-8")
+    for stale in set(before) - set(files):
+        if (output / stale).resolve().is_relative_to(output.resolve()):
+            (output / stale).unlink(missing_ok=True)
+    shutil.copytree(
+        shipped("leaderboard") / "static",
+        output / "static",
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+    )
+    return len(site.entries)
+
+
+def _files(site: Site, submissions: Sequence[Submission] | None, figures: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("leaderboard") / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "score": lambda value: f"{value:.3f}".replace("-", "−"),
+        "count_of": short_count,
+        "task_title": task_title,
+    }
+    studies = {f"studies/{path.parent.name}/{path.name}": path for path in figures}
+    templates.globals |= {
+        "site": site,
+        "official": submissions is not None,
+        "headings": HEADINGS,
+        "metrics": METRICS,
+        "version": __version__,
+        "protocol_version": PROTOCOL_VERSION,
+        "cards": {name: builtin_task(name).card for name in sorted(card_files())},
+        "suites": suites(),
+        "studies": studies,
+        "why_unofficial": why_unofficial,
+    }
+
+    def page(name: str, template: str, **values: Any) -> tuple[str, str]:
+        return name, templates.get_template(template).render(root="../" * name.count("/"), here=name, **values)
+
+    for name in (
+        "index",
+        "compare",
+        "tasks",
+        "method",
+        "ethics",
+        "submit",
+        *(["studies"] if studies else []),
+    ):
+        yield page(f"{name}.html", f"{name}.html")
+    by_model = {each.model: each for each in submissions or ()}
+    for entry in site.entries:
+        results = site.results_of(entry)
+        run_by = (
+            {official.RUN_BY.get(each.path.parents[2].name) for each in results} if submissions is not None else set()
+        )
+        yield page(
+            site.page(entry.model),
+            "model.html",
+            entry=entry,
+            results=results,
+            commands=commands(results),
+            submission=by_model.get(entry.model.id),
+            run_by=sorted(filter(None, run_by)),
+        )
+    for task in card_files():
+        yield page(f"tasks/{task}.html", "task.html", task=task)
+    yield from ((name, path.read_text(encoding="utf-8")) for name, path in studies.items())
+    yield (
+        "compare-data.js",
+        f"window.comparison = {json.dumps(site.comparison_data(), separators=(',', ':'))};\n",
+    )
+    for form in ("csv", "json"):
+        yield f"results.{form}", export([each.result for each in site.results], form) + "\n"

@@ -1,0 +1,121 @@
+"""Chart geometry. The templates draw it as inline SVG, which follows the page's colours."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from bench.console import short_count
+
+MARGIN = {"left": 50, "right": 14, "top": 12, "bottom": 42}
+LABELLED_POINTS = 12
+CHARACTER_WIDTH = 6.6
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: Sequence[Point]
+    href: str = ""
+
+
+def _even_ticks(low: float, high: float, whole: bool = False) -> list[float]:
+    rough = max((high - low) / 5, 1 if whole else 0.002)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    first = math.floor(low / step)
+    return [round(step * n, 10) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _scale(low: float, high: float, start: float, end: float, log: bool = False) -> Callable[[float], float]:
+    warp: Callable[[float], float] = math.log if log else float
+    span = (warp(high) - warp(low)) or 1
+    return lambda value: round(start + (warp(value) - warp(low)) / span * (end - start), 1)
+
+
+def _x_axis(xs: Sequence[float], kind: str) -> tuple[float, float, list[float]]:
+    if kind == "whole":
+        return xs[0], xs[-1], _even_ticks(xs[0], xs[-1], whole=True)
+    if kind == "given":
+        # A mark too close to the next would overprint it.
+        apart = (xs[-1] / xs[0]) ** 0.08
+        return xs[0] / 1.1, xs[-1] * 1.1, [x for x, after in pairwise([*xs, math.inf]) if after / x > apart]
+    factors = (1, 2, 5) if xs[-1] < 100 * xs[0] else (1,)
+    return xs[0] / 1.6, xs[-1] * 1.6, [factor * 10**power for power in range(13) for factor in factors]
+
+
+def chart(
+    title: str,
+    series: Sequence[Series],
+    x_label: str,
+    y_label: str,
+    *,
+    size: tuple[int, int],
+    x_axis: str,
+    references: Sequence[tuple[str, float]] = (),
+    y_span: Sequence[float] = (),
+) -> dict[str, Any]:
+    """`x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly."""
+    points = [point for each in series for point in each.points]
+    xs = sorted({point.x for point in points})
+    ys = [*(y for point in points for y in (point.low, point.high)), *(y for _, y in references), *y_span]
+    y_ticks = _even_ticks(min(ys), max(ys))
+    low, high, x_ticks = _x_axis(xs, x_axis)
+    width, height = size
+    box = {
+        "left": MARGIN["left"],
+        "right": width - MARGIN["right"],
+        "top": MARGIN["top"],
+        "bottom": height - MARGIN["bottom"],
+    }
+    to_x = _scale(low, high, box["left"], box["right"], log=x_axis != "whole")
+    to_y = _scale(y_ticks[0], y_ticks[-1], box["bottom"], box["top"])
+    drawn = [
+        {
+            "name": each.name,
+            "href": each.href,
+            "points": [Point(to_x(p.x), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points],
+        }
+        for each in series
+    ]
+    return box | {
+        "title": title,
+        "width": width,
+        "height": height,
+        "x_label": x_label,
+        "y_label": y_label,
+        "x_ticks": [(to_x(x), short_count(x) if x_axis == "log" else f"{x:g}") for x in x_ticks if low <= x <= high],
+        "y_ticks": [(to_y(y), f"{y:g}") for y in y_ticks],
+        "references": [(name, to_y(y)) for name, y in references],
+        "series": drawn,
+    }
+
+
+def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
+    """Name the first points of a scatter plot, wherever a name has room beside its point."""
+    taken = [(point.x - 5, point.x + 5, point.y) for each in drawn["series"] for point in each["points"]]
+    for each in drawn["series"][:LABELLED_POINTS]:
+        point, text = each["points"][0], each["name"].split("/")[-1][:28]
+        length = CHARACTER_WIDTH * len(text)
+        for left in (point.x + 9, point.x - 9 - length):
+            inside = drawn["left"] <= left and left + length <= drawn["width"]
+            if inside and not any(
+                left < end and start < left + length and abs(y - point.y) < 12 for start, end, y in taken
+            ):
+                each["label"] = {
+                    "text": text,
+                    "x": point.x + (9 if left > point.x else -9),
+                    "before": left < point.x,
+                }
+                taken.append((left, left + length, point.y))
+                break
+    return drawn

@@ -1,0 +1,167 @@
+import csv
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from bench.site.build import build_site
+from tests import made, simulated
+
+HOSTILE = '=<img src=x onerror="alert(1)">|</script>'
+PAGES = [
+    "index",
+    "compare",
+    "tasks",
+    "method",
+    "ethics",
+    "submit",
+    "models/org__large",
+    "models/baseline-tfidf",
+    "tasks/cola",
+    "tasks/reddit-gender",
+]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    root = tmp_path_factory.mktemp("site")
+    for model, skill, size in (
+        ("org/large", 1.3, 350),
+        ("org/base", 1.0, 120),
+        ("org/gpt", 0.6, 80),
+        (HOSTILE, 0.4, 20),
+        ("baseline:tfidf", 0.5, 0),
+    ):
+        simulated.suite(root / "results", model, skill, parameters=size * 10**6)
+    simulated.suite(root / "results", "org/partial", 1, ["trustpilot-age", "agreement"])
+    build_site(root / "results", root / "www/sub/path", None)
+    return root / "www/sub/path"
+
+
+def test_every_link_is_relative_and_leads_somewhere(built):
+    for page in built.rglob("*.html"):
+        for kind, address in re.findall(r'<(\w+)[^<>]* (?:href|src)="([^"#]+)"', page.read_text()):
+            assert (
+                kind == "a"
+                if urlsplit(address).scheme
+                else (page.parent / unquote(address)).is_file() and address[0] != "/"
+            ), address
+
+
+def test_downloads_hold_every_score_with_names_as_text(built):
+    flat, rows = (
+        json.loads((built / "results.json").read_text()),
+        list(csv.DictReader((built / "results.csv").read_text().splitlines())),
+    )
+    assert [float(row["mean"]) for row in rows] == [record["mean"] for record in flat]
+    assert f"'{HOSTILE}" in {row["model"] for row in rows}
+    assert not any("<img src=x" in page.read_text() for page in built.rglob("*.html"))
+
+
+def test_a_users_own_runs_make_a_site_and_a_rebuild_removes_only_its_own_pages(cli, tiny, survey):
+    cli("run", "--model", tiny, *survey, "--seeds", "0", "--layers", "all", "--train-sizes", "40")
+    cli("site", "build")
+    front = Path("site/index.html").read_text()
+    assert "No model is ranked here yet" in front and "other seeds, other training sizes, own data" in front
+    assert "--model FOLDER --layers all --precision fp32 --seeds 0" in Path("site/models/tiny-bert.html").read_text()
+    Path("site/CNAME").touch()
+    shutil.rmtree("results/tiny-bert")
+    cli("site", "build")
+    assert Path("site/CNAME").exists() and not Path("site/models/tiny-bert.html").exists()
+    assert "not a sociobench site" in cli.refuses("site", "build", "--output", ".")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        made.unavailable("install Chromium to test the site in a browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program,
+            args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+        )
+
+
+@pytest.fixture
+def page(browser):
+    page, problems = browser.new_page(), []
+    page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("dialog", lambda dialog: problems.append(dialog))
+    page.on(
+        "request",
+        lambda request: None if request.url.startswith(("file:", "http://127.0.0.1")) else problems.append(request.url),
+    )
+    yield page
+    page.close()
+    assert not problems
+
+
+def listed(page):
+    rows = page.locator("section[data-metric]:visible .models tr:visible")
+    return rows.evaluate_all("rows => rows.map(row => row.dataset.name)")
+
+
+def test_the_view_sorts_filters_and_lives_in_the_address(built, page):
+    page.goto((built / "index.html").as_uri())
+    assert listed(page) == ["org/large", "org/base", "org/gpt", HOSTILE, "org/partial"]
+    page.get_by_role("radio", name="MDL gain").focus()
+    page.keyboard.press("ArrowRight")
+    size = page.locator("section[data-metric=macro_f1]:visible").get_by_role("button", name="Size")
+    size.press("Enter")
+    size.press("Enter")
+    page.get_by_label("Search").fill("ORG/")
+    page.get_by_label("Architecture").select_option("encoder")
+    assert page.url.endswith("?metric=macro_f1&q=ORG%2F&architecture=encoder&sort=size&order=asc")
+    page.goto(page.url)
+    assert listed(page) == ["org/partial", "org/base", "org/large"]
+    page.locator("select[name=size]").select_option("300-Infinity")
+    assert listed(page) == ["org/large"] and page.locator(".point:visible").count() == 1
+    page.get_by_role("radio", name="full").check(force=True)
+    assert "none has been measured on fb-congress-gender" in page.locator(".notice:visible").first.inner_text()
+
+
+def test_the_comparison_under_a_sub_path_says_what_compare_says(built, page, cli):
+    found = cli.json("compare", "org/gpt", "org/base", "--suite", "lite", "--results", built.parents[2] / "results")
+    kinds = {".css": "text/css", ".svg": "image/svg+xml"}
+    page.route(
+        "http://127.0.0.1/**",
+        lambda route: route.fulfill(
+            path=(file := built.parents[1] / urlsplit(route.request.url).path[1:]),
+            content_type=kinds.get(file.suffix),
+        ),
+    )
+    page.goto("http://127.0.0.1/sub/path/compare.html?a=org/gpt&b=org/base")
+    verdict = page.locator("#verdict").inner_text().replace("−", "-")
+    assert "org/base is above org/gpt" in verdict and f"{found['low']:.3f} to {found['high']:.3f}" in verdict
+    page.get_by_label("Model B").select_option(HOSTILE)
+    assert HOSTILE in page.locator("#verdict").inner_text()
+
+
+def test_tables_are_readable_without_javascript(built, browser):
+    page = browser.new_page(java_script_enabled=False)
+    page.goto((built / "index.html").as_uri())
+    assert page.locator("table.board:visible").count() == 5 and not page.locator("form").is_visible()
+    page.close()
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+def test_every_kind_of_page_passes_axe_and_fits_the_screen(built, page, scheme, width):
+    if not os.environ.get("BENCH_TEST_AXE"):
+        made.unavailable("set BENCH_TEST_AXE to axe.min.js (npm package axe-core) to check accessibility")
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for name in PAGES:
+        page.goto((built / f"{name}.html").as_uri())
+        page.add_script_tag(path=os.environ["BENCH_TEST_AXE"])
+        violations = page.evaluate(
+            "axe.run({preload: false}).then(found => found.violations.map(each => [each.id, each.nodes[0].html]))"
+        )
+        assert (name, violations, page.evaluate("document.documentElement.scrollWidth")) == (name, [], width)
