@@ -1,0 +1,102 @@
+"""Decides whether a pull request's scores can be believed, and writes its comment."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.analysis.boards import suite_rule, tess_rule
+from bench.analysis.ranking import Board, rank
+from bench.errors import InputError
+from bench.results.escape import markdown
+from bench.results.export import render
+from bench.results.store import Stored
+from bench.submissions import official
+from bench.submissions.artifacts import Upload
+from bench.submissions.files import Submission, read_submissions
+from bench.submissions.github import Repository
+from bench.submissions.matrix import MAX_MODELS_IN_A_PULL_REQUEST, downloadable_tasks, lacking
+from bench.yamlfile import parse_yaml
+
+SUITE = "lite"
+SUBMISSION_PATH = re.compile(r"submissions/[^/]+\.ya?ml")
+
+
+def comment_on_pulls(
+    repository: Repository, commit: str, conclusion: str, upload: Upload, leaderboard: Path, submissions: Path
+) -> list[int]:
+    commented = []
+    for number in repository.pulls_at(commit):
+        files = repository.changed_files(number)
+        # Asked after the files, so that they are known to be this commit's and not a later push's.
+        pull = repository.pull(number)
+        if pull["head"]["sha"] != commit:
+            continue
+        try:
+            submitted = _submitted(repository, pull, files)
+            text = _scores(submitted, conclusion, upload, leaderboard, submissions)
+        except InputError as error:
+            text = "**No scores.**\n\n" + "\n".join(f"- {markdown(line)}" for line in str(error).splitlines()[:10])
+        repository.set_comment(number, f"### sociobench, at {commit[:12]}\n\n{text}\n")
+        commented.append(number)
+    return commented
+
+
+def _submitted(repository: Repository, pull: Any, files: Sequence[Any]) -> list[Submission]:
+    paths = [path for file in files for path in (file["filename"], file.get("previous_filename")) if path]
+    others = [path[:100] for path in paths if not SUBMISSION_PATH.fullmatch(path)]
+    if others or len(files) != pull["changed_files"]:
+        raise InputError(
+            f"This pull request changes more than submission files ({', '.join(others[:3])}), so it could have "
+            "changed its own evaluation. Send the submission in a pull request by itself."
+        )
+    if pull["base"]["ref"] != pull["base"]["repo"]["default_branch"]:
+        raise InputError("A submission must be a pull request against the default branch.")
+    names = [file["filename"] for file in files if file["status"] != "removed"]
+    if len(names) > MAX_MODELS_IN_A_PULL_REQUEST:
+        raise InputError(f"A pull request may submit at most {MAX_MODELS_IN_A_PULL_REQUEST} models.")
+    return [Submission.parse(parse_yaml(repository.file_at(name, pull["head"]["sha"]), name), name) for name in names]
+
+
+def _scores(submitted: Sequence[Submission], conclusion: str, upload: Upload, leaderboard: Path, folder: Path) -> str:
+    if not submitted:
+        return "This pull request only withdraws models; their rows go when it is merged."
+    if problems := upload.rejected or upload.failures:
+        raise InputError("\n".join(dict.fromkeys(" ".join(problem.split()) for problem in problems)))
+    if conclusion != "success":
+        raise InputError(f"The evaluation ended with '{conclusion[:30]}'; its log in the Checks tab says why.")
+    commits = {(each.model, each.revision) for each in submitted}
+    if any((each.result.model.id, each.result.model.revision) not in commits for each in upload.results):
+        raise InputError("The artifact holds results of a model or commit that this pull request does not submit.")
+
+    names = {each.model for each in submitted}
+    everyone = [*submitted, *(each for each in read_submissions(folder).values() if each.model not in names)]
+    rivals: list[Stored] = [each for each in official.published(leaderboard) if each.result.model.id not in names]
+    entries = official.entries_of([*upload.results, *rivals], everyone)
+    for name in sorted(names):
+        if missing := lacking(entries, name, downloadable_tasks([SUITE])):
+            raise InputError(f"{name} has no results for {', '.join(task.id for task in missing)}.")
+    boards = [rank(entries, rule) for rule in (suite_rule(SUITE), suite_rule(SUITE, "macro_f1"), tess_rule(SUITE))]
+    closing = "After a merge the model is evaluated again on main, and those scores are published."
+    return "\n\n".join([*(_describe(submission, boards) for submission in submitted), closing])
+
+
+def _describe(submission: Submission, boards: Sequence[Board]) -> str:
+    gain, f1, tess = (
+        next(each for each in board.standings if each.entry.model.id == submission.model) for board in boards
+    )
+    assert gain.score
+    place = f"listed without a rank ({markdown(str(gain.why_unranked))})"
+    if gain.rank_range:
+        best, worst = gain.rank_range
+        place = f"provisional rank **{gain.rank} of {len(boards[0].ranked)}** (range {best} to {worst})"
+    low, high = gain.score.interval
+    rows = [[task, f"{score.value:.3f}", f"{f1.by_task[task].value:.3f}"] for task, score in gain.by_task.items()]
+    rows += [[f"{task} (small samples)", "", f"{score.value:.3f}"] for task, score in tess.by_task.items()]
+    parts = [
+        f"**{markdown(submission.model)}** at {submission.revision[:12]}",
+        submission.description and f"Description: {markdown(submission.description)}",
+        f"MDL gain on {SUITE}: **{gain.score.value:.3f}** (95% interval {low:.3f} to {high:.3f}), {place}.",
+        render(["task", "MDL gain", "macro-F1"], rows, "pipe"),
+    ]
+    return "\n\n".join(filter(None, parts))

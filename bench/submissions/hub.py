@@ -1,0 +1,51 @@
+"""Writes a submission from a model's Hub record, and checks that the project's runners can evaluate it."""
+
+from bench.cards.catalog import card_files
+from bench.cards.task import builtin_task
+from bench.errors import InputError
+from bench.models.identity import hub_info, read_config, resolve_model, weight_files
+from bench.models.size import estimate_size
+from bench.submissions.files import Submission
+
+MAX_PARAMETERS = 1_000_000_000
+MAX_WEIGHT_BYTES = 5_000_000_000
+
+
+def draft(model: str, revision: str | None, description: str, link: str | None) -> Submission:
+    # Parsed first, so that a pasted address or a folder is dealt with before the Hub is asked.
+    info = hub_info(Submission.parse({"model": model, "revision": "0" * 40}, "bench submit").model, revision)
+    listed = (info.card_data.get("datasets") if info.card_data else None) or []
+    names = {str(name).lower().split("/")[-1] for name in ([listed] if isinstance(listed, str) else listed)}
+    trained_on = [task for task in card_files() if names & set(builtin_task(task).card.hub_names)]
+    fields = {
+        "model": info.id,
+        "revision": info.sha,
+        "trained_on": trained_on,
+        "description": description,
+        "link": link,
+    }
+    return Submission.parse(fields, "bench submit")
+
+
+def check_on_hub(submission: Submission) -> None:
+    name = submission.model
+    info = hub_info(name, submission.revision)
+    if info.sha != submission.revision:
+        raise InputError(f"{name} has no commit {submission.revision}.")
+    if info.id != name:
+        raise InputError(f"{name} is another name for {info.id}; write that as `model:`.")
+    if info.gated or info.private:
+        raise InputError(f"{name} is gated or private, and the runners have no token.")
+    model = resolve_model(name, submission.revision)
+    sizes = dict(model.files)
+    # A .bin file has no listed count, and its size alone does not tell fp16 from fp32.
+    parameters = info.safetensors.total if info.safetensors else estimate_size(model).parameters
+    if parameters > MAX_PARAMETERS or sum(sizes[file] for file in weight_files(list(sizes))) > MAX_WEIGHT_BYTES:
+        raise InputError(
+            f"{name} ({parameters / 1e9:.1f}B parameters) is over the runners' limit of "
+            f"{MAX_PARAMETERS / 1e9:.0f}B parameters and {MAX_WEIGHT_BYTES / 1e9:.0f} GB of weights."
+        )
+    if any(
+        read_config(model, file).get("auto_map") for file in ("config.json", "tokenizer_config.json") if file in sizes
+    ):
+        raise InputError(f"{name} needs remote code (`auto_map`), which the runners never run.")
