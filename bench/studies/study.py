@@ -1,0 +1,80 @@
+"""Runs what a study lacks, then writes its figures, their data and its tables."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, fields, replace
+from pathlib import Path
+
+from bench.console import notice
+from bench.errors import BenchError, InputError
+from bench.models.identity import TFIDF, UNTRAINED
+from bench.results.escape import csv_text
+from bench.results.export import render
+from bench.runner.options import Options
+from bench.runner.run import gather_data
+from bench.runner.selection import Selection
+from bench.storage import write_text
+from bench.studies import analyses
+from bench.studies.analyses import Findings, Point
+from bench.studies.definition import Study
+from bench.studies.figures import draw
+from bench.studies.sweep import sweep
+
+
+def run_study(
+    study: Study,
+    models: Sequence[str],
+    selection: Selection,
+    options: Options,
+    baselines: bool,
+    ray: str | None,
+    folder: Path,
+) -> Findings:
+    names = list(models) or [model.id for model in study.models]
+    words = {model.id: model.words for model in study.models if model.words}
+    if study.analysis == "pretraining-data" and (unknown := [name for name in names if name not in words]):
+        raise InputError(
+            f"The study does not say how many words {unknown[0]} saw; copy tasks/studies/pretraining-data.yaml, "
+            "list your models there with `words:`, and give that file as the study."
+        )
+    wants_tess = study.analysis == "small-sample"
+    tasks = [
+        task for task in selection.tasks if task.id in selection.required or (task.card.role == "tess") == wants_tess
+    ]
+    if not tasks:
+        raise InputError(f"That suite has no task for this study; its own suite is {study.suite}.")
+    # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
+    options = replace(options, layers="last" if wants_tess else "all")
+    ready, _ = gather_data(replace(selection, tasks=tasks), options)
+    runs = sweep(names, ready, options, ray)
+    if not runs.results or (study.analysis == "stilts" and names[0] in runs.failures):
+        raise BenchError(f"The study cannot be made without {names[0]}; the lines above say why it failed.")
+
+    references = []
+    if baselines and study.analysis not in ("stilts", "small-sample"):
+        controls = sweep([TFIDF, UNTRAINED + next(iter(runs.results))], ready, options, ray)
+        runs.failures |= controls.failures
+        references = [
+            replace(point, series=results[0].result.model.id)
+            for name, results in controls.results.items()
+            for point in analyses.last_layer({name: results})
+        ]
+    if study.analysis == "pretraining-data":
+        findings = analyses.pretraining_data(runs.results, words)
+    else:
+        by_name = {"families": analyses.families, "layers": analyses.layers, "stilts": analyses.stilts}
+        findings = by_name.get(study.analysis, analyses.small_sample)(runs.results)
+    _write(findings, references, folder)
+    for name, failure in runs.failures.items():
+        notice(f"Left out {name}. {failure}")
+    return findings
+
+
+def _write(findings: Findings, references: Sequence[Point], folder: Path) -> None:
+    header = [(findings.x_label or "layer") if each.name == "x" else each.name for each in fields(Point)]
+    for metric in dict.fromkeys(point.metric for point in findings.points):
+        rows = [astuple(point) for point in (*findings.points, *references) if point.metric == metric]
+        write_text(folder / f"{metric}.csv", csv_text(header, rows))
+        draw(findings, metric, references, folder / metric)
+    for name, table in findings.tables.items():
+        for suffix, style in (("md", "pipe"), ("tex", "latex")):
+            write_text(folder / f"{name}.{suffix}", render(table.header, table.rows, style, table.names) + "\n")

@@ -1,0 +1,120 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+from bench.storage import shipped
+from bench.studies.analyses import concentration, pretraining_cost
+from bench.studies.definition import load_study
+from tests import made
+from tests.made import one
+
+
+@pytest.fixture
+def study(cli, survey):
+    cli("tasks", "new", *survey)
+    for seed, name in enumerate(("parent", "child")):
+        made.model_folder(Path(name), seed=seed)
+
+    def run(name, *more):
+        done = cli("study", name, "--task", "survey.yaml", "--seeds", "0-1", "--train-sizes", "40", *more)
+        folder = Path("studies", Path(name).stem)
+        assert (folder / "macro_f1.pdf").read_bytes().startswith(b"%PDF") and "<svg" in (
+            folder / "macro_f1.svg"
+        ).read_text()
+        return (
+            done,
+            list(csv.DictReader((folder / "macro_f1.csv").read_text().splitlines())),
+            json.loads(cli("export", "--format", "json").stdout),
+        )
+
+    return run
+
+
+def test_the_built_in_studies_have_the_papers_models():
+    counts = {path.stem: len(load_study(path.stem).models) for path in shipped("tasks").glob("studies/*.yaml")}
+    assert counts == {
+        "families": 8,
+        "pretraining-data": 13,
+        "layers": 6,
+        "multilingual": 3,
+        "stilts": 7,
+        "small-sample": 3,
+    }
+
+
+@pytest.mark.parametrize(
+    ("words", "dollars", "pounds"),
+    [(1e6, 50, 5.825), (1e7, 500, 58.25), (1e8, 5075, 582.5), (1e9, 20_320, 2330), (3e10, 609_600, 69_900)],
+)
+def test_costs_match_the_papers_second_table(words, dollars, pounds):
+    assert pretraining_cost(words) == pytest.approx((dollars, pounds), rel=0.02)
+
+
+def test_concentration():
+    assert [concentration(gains) for gains in ([0.2] * 4, [0, -0.1, 0, 0.4], [0, -0.1])] == [0, 0.75, None]
+
+
+def test_probing_studies_share_their_runs_and_go_on_without_a_missing_model(study):
+    done, rows, records = study("layers", "--models", "parent", "./missing,child")
+    assert "Left out ./missing" in done.stderr
+    assert {row["series"] for row in rows} == {"parent", "child", "baseline:tfidf", "random:parent"}
+    best = max(
+        (each for each in records if (each["model"], each["metric"]) == ("child", "mdl_gain")),
+        key=lambda each: each["mean"],
+    )
+    assert (
+        f"child & survey & {best['layer']} of 2 & {best['mean']:.3f}"
+        in Path("studies/layers/best-layer.tex").read_text()
+    )
+
+    def f1(model, layer):
+        return one(records, model=model, layer=layer, metric="macro_f1", train_size=120)["mean"]
+
+    done, rows, _ = study("stilts", "--models", "parent", "child")
+    assert "Saved" not in done.stderr
+    assert [float(row["mean"]) for row in rows] == pytest.approx(
+        [f1("child", layer) - f1("parent", layer) for layer in range(3)]
+    )
+    study("families", "--models", "parent", "child")
+    assert f"{f1('child', 2):.3f} ±" in Path("studies/families/macro_f1.md").read_text()
+
+    Path("mine.yaml").write_text(
+        "question: q\nanalysis: pretraining-data\nsuite: lite\n"
+        "models: [{id: parent, words: 1_000_000}, {id: child, words: 10000000}]"
+    )
+    study("mine.yaml")
+    assert (
+        f"10,000,000 & 507.90 & 58.25 & {100 * (f1('child', 2) - f1('parent', 2)):+.2f}"
+        in Path("studies/mine/cost-benefit.tex").read_text()
+    )
+
+
+def test_the_small_sample_study_gives_the_relative_gain(study):
+    done, _, records = study("small-sample", "--models", "parent", "child", "--protocol", "classic")
+    parent, child = (
+        one(records, model=model, metric="macro_f1", train_size=40)["mean"] for model in ("parent", "child")
+    )
+    assert f"{parent / child - 1:+.1%}" in done.stdout
+
+
+def test_a_sweep_outlives_a_failure_and_repeats_nothing(cli, tiny):
+    (made.model_folder(Path("broken")) / "model.safetensors").write_bytes(b"half")
+    words = (
+        "sweep",
+        "--models",
+        "broken",
+        tiny,
+        "--task",
+        "agreement",
+        "--seeds",
+        "0",
+        "--protocol",
+        "mdl",
+        "--json",
+    )
+    first = cli(*words, code=1)
+    assert {each["model"] for each in json.loads(first.stdout)} == {"tiny-bert"} and "broken failed" in first.stderr
+    made.model_folder(Path("broken"))
+    assert cli(*words).stderr.count("Saved") == 1
