@@ -68,8 +68,5 @@ def one_at_a_time(features: Tensor, examples: Examples, fit: Fit, loader: bool =
     """A `Learner` that trains each layer's and seed's probe by itself."""
     labels, positions = torch.as_tensor(examples.labels), range(len(fit.seeds))
     return np.array(
-        [
-            [train_one_probe(x, labels, examples.classes, fit, at, loader).numpy() for at in positions]
-            for x in features
-        ]
+        [[train_one_probe(x, labels, examples.classes, fit, at, loader).numpy() for at in positions] for x in features]
     )

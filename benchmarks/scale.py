@@ -25,11 +25,9 @@ def grow_rows(folder: Path) -> None:
         table = made.write_csv(folder / f"{rows}.csv", made.survey_rows(rows))
         columns = ("--text-column", "text", "--label-column", "label")
         options = ("--layers", "all", "--protocol", "mdl", "--seeds", "0", "--output", folder / "results")
-        usage = run_bench(
-            "run", "--model", model, "--data", table, *columns, *options, cache=folder / f"cache{rows}"
-        )
+        usage = run_bench("run", "--model", model, "--data", table, *columns, *options, cache=folder / f"cache{rows}")
         print(
-            f"{rows:,} rows: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; one layer is {rows * WIDTH * 4e-9:.3f} GB",
+            f"{rows:,} rows: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; a layer is {rows * WIDTH * 4e-9:.3f} GB",
             flush=True,
         )
 
@@ -46,9 +44,8 @@ def grow_site(folder: Path) -> None:
     usage = run_bench(
         "site", "build", "--results", folder / "board", "--output", folder / "site", cache=folder / "cache"
     )
-    print(
-        f"a site of 200 models: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; front page {(folder / 'site/index.html').stat().st_size / 1e6:.1f} MB"
-    )
+    front = (folder / "site/index.html").stat().st_size
+    print(f"a site of 200 models: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; front page {front / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -51,9 +51,7 @@ def layer_features(job: Job, frozen: FrozenModel, layers: Sequence[int]) -> torc
 
 def time_probes(learn: Learner, job: Job, seeds: Sequence[int]) -> float:
     examples = job.examples()
-    return seconds(classic, learn, examples, seeds, [len(examples.train)]) + seconds(
-        mdl, learn, examples, seeds
-    )
+    return seconds(classic, learn, examples, seeds, [len(examples.train)]) + seconds(mdl, learn, examples, seeds)
 
 
 def time_papers_method(jobs: Sequence[Job], frozen: FrozenModel) -> float:
@@ -61,9 +59,7 @@ def time_papers_method(jobs: Sequence[Job], frozen: FrozenModel) -> float:
     network = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     # Padded to one length, every batch costs the same, so one batch of each task is sample enough.
-    per_text = statistics.fmean(
-        seconds(encode_padded, network, tokenizer, job.dataset.texts[:32]) / 32 for job in jobs
-    )
+    per_text = statistics.fmean(seconds(encode_padded, network, tokenizer, job.dataset.texts[:32]) / 32 for job in jobs)
     encoding = per_text * sum(len(job.dataset.rows) for job in jobs)
     count, probing = len(frozen.profile.widths), 0.0
     sampled = [count // 6, count // 2, count - 2]
@@ -79,8 +75,7 @@ def compare_probes(job: Job, frozen: FrozenModel) -> None:
     middle = len(frozen.profile.widths) // 2
     features = layer_features(job, frozen, [middle, middle + 1])
     before, plain, after = (
-        time_probes(partial(learn, features), job, job.seeds)
-        for learn in (train_probes, one_at_a_time, train_probes)
+        time_probes(partial(learn, features), job, job.seeds) for learn in (train_probes, one_at_a_time, train_probes)
     )
     stacked = (before + after) / 2
     show(
@@ -111,9 +106,7 @@ def compare_encoders(texts: Sequence[str], frozen: FrozenModel) -> None:
 @click.command()
 @click.option("--model", "name", default="FacebookAI/roberta-base", show_default=True)
 @click.option("--precision", default="auto", show_default=True)
-@click.option(
-    "--work", type=click.Path(path_type=Path), help="A new folder in which to keep the cache and results."
-)
+@click.option("--work", type=click.Path(path_type=Path), help="A new folder in which to keep the cache and results.")
 def main(name: str, precision: str, work: Path | None) -> None:
     model = resolve_model(name)
     local_folder(model)

@@ -1,0 +1,195 @@
+"""Real models, and real scores against those of a separate plain implementation of the protocol."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import bench
+from bench.models.checks import SAMPLE_TEXTS
+from bench.models.identity import local_folder, resolve_model
+from benchmarks.baselines import encode_padded
+from tests import made
+from tests.made import one
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+COMMIT = "a" * 40
+
+
+def bench_process(*words, **environment):
+    command = [sys.executable, "-m", "bench", *map(str, words)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [(401, 2, "check the spelling"), (404, 2, "hf auth login"), (500, 1, "Cannot reach")],
+)
+def test_a_model_that_the_hub_will_not_give_costs_one_line(status, code, message):
+    with made.serving(lambda *_: (status, b"{}")) as address:
+        done = bench_process("run", "--model", "someone/model", "--task", "agreement", HF_ENDPOINT=address)
+    assert (done.returncode, done.stderr.count("\n")) == (code, 1) and message in done.stderr
+
+
+def test_an_alias_is_recorded_by_its_canonical_id_and_commit_even_offline(monkeypatch):
+    from huggingface_hub import constants
+
+    files = [
+        {"rfilename": name} for name in ("config.json", "model.safetensors", "pytorch_model.bin", "onnx/config.json")
+    ]
+    with made.serving(
+        lambda *_: (200, json.dumps({"id": "org/alias", "sha": COMMIT, "siblings": files}).encode())
+    ) as address:
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        online = resolve_model("alias")
+    assert (online.id, online.revision, list(dict(online.files))) == (
+        "org/alias",
+        COMMIT,
+        ["config.json", "model.safetensors"],
+    )
+    assert resolve_model("alias") == resolve_model("org/alias", COMMIT) == online
+
+
+def test_minilm_agrees_with_the_reference_scores(cli, hub, real_data):
+    reference_file = real_data.parent / "reference-scores.json"
+    if not reference_file.exists():
+        made.unavailable("there is no reference-scores.json beside BENCH_DATA_DIR")
+    reference = one(json.loads(reference_file.read_text())["scores"], model=MINILM, task="fb-wiki-gender-lite")
+    found = cli.json("run", "--model", MINILM, "--task", "fb-wiki-gender-lite")
+    assert one(found, metric="codelength_bits")["mean"] == pytest.approx(reference["codelength_bits"], rel=0.015)
+    assert one(found, metric="macro_f1")["mean"] == pytest.approx(reference["macro_f1"], abs=0.03)
+
+
+def test_a_cached_model_runs_with_no_hub(hub):
+    local_folder(resolve_model(MINILM))
+    with made.serving(None) as closed:
+        pass
+    done = bench_process(
+        "run",
+        "--model",
+        MINILM,
+        "--task",
+        "agreement",
+        "--protocol",
+        "mdl",
+        "--seeds",
+        "0",
+        HF_ENDPOINT=closed,
+        BENCH_CACHE_DIR="new",
+    )
+    assert done.returncode == 0 and "MDL gain" in done.stdout, done.stderr
+
+
+REAL = {
+    "FacebookAI/roberta-base": 13,
+    "FacebookAI/xlm-roberta-base": 13,
+    "google-bert/bert-base-uncased": 13,
+    "distilbert/distilbert-base-uncased": 7,
+    "albert/albert-base-v2": 13,
+    "answerdotai/ModernBERT-base": 23,
+    "distilbert/distilgpt2": 7,
+    "google-t5/t5-small": 7,
+    "facebook/bart-large-mnli": 13,
+    "dslim/bert-base-NER": 13,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": 31,
+}
+
+
+@pytest.mark.parametrize("name", [MINILM, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL)])
+def test_real_models_give_the_plain_methods_vectors(hub, name):
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = [*SAMPLE_TEXTS, "A literal </s> or [SEP], and a snowman ☃."]
+    vectors = bench.embed(name, texts, "fp32")
+    folder = local_folder(resolve_model(name))
+    network, tokenizer = (
+        AutoModel.from_pretrained(folder, dtype=torch.float32),
+        AutoTokenizer.from_pretrained(folder, padding_side="right"),
+    )
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    expected = encode_padded(
+        network.get_encoder() if network.config.is_encoder_decoder else network, tokenizer, texts, 64
+    ).numpy()
+    assert len(vectors) == REAL.get(name, 7)
+    assert (np.linalg.norm(vectors - expected, axis=2) / np.linalg.norm(expected, axis=2)).max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("layers", "width", "words"), [(2, 64, 200), pytest.param(24, 1024, 128_100, marks=pytest.mark.slow)]
+)
+def test_the_flagships_packaging(cli, layers, width, words):
+    """microsoft/deberta-v3-large's config, with fp16 weights in a .bin file and only an spm.model for a tokenizer."""
+    import sentencepiece
+
+    folder, rows, pieces = Path("deberta"), made.survey_rows(60), io.BytesIO()
+    network = made.network(
+        "deberta-v2",
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=width // 64,
+        intermediate_size=4 * width,
+        vocab_size=words,
+        max_position_embeddings=512,
+        position_buckets=256,
+        norm_rel_ebd="layer_norm",
+        share_att_key=True,
+        position_biased_input=False,
+        type_vocab_size=0,
+        pad_token_id=0,
+        layer_norm_eps=1e-7,
+        dtype="float16",
+    ).half()
+    network.config.save_pretrained(folder)
+    torch.save(
+        {f"deberta.{name}": weight for name, weight in network.state_dict().items()},
+        folder / "pytorch_model.bin",
+    )
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*SAMPLE_TEXTS, *(row[1] for row in rows)]),
+        model_writer=pieces,
+        vocab_size=120,
+        hard_vocab_limit=False,
+        pad_id=0,
+        bos_id=1,
+        eos_id=2,
+        unk_id=3,
+        pad_piece="[PAD]",
+        bos_piece="[CLS]",
+        eos_piece="[SEP]",
+        unk_piece="[UNK]",
+        user_defined_symbols=["[MASK]"],
+        minloglevel=2,
+    )
+    (folder / "spm.model").write_bytes(pieces.getvalue())
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false, "vocab_type": "spm"}')
+
+    ids = sentencepiece.SentencePieceProcessor(model_proto=pieces.getvalue()).encode(rows[1][1])
+    with torch.no_grad():
+        expected = network.float()(torch.tensor([[1, *ids, 2]])).last_hidden_state[0, 1:-1].mean(0)
+    np.testing.assert_allclose(
+        bench.embed(folder, [rows[1][1], SAMPLE_TEXTS[-1]], "fp32")[layers, 0], expected, atol=1e-4
+    )
+    made.write_csv(Path("survey.csv"), rows)
+    found = cli.json(
+        "run",
+        "--model",
+        folder,
+        "--data",
+        "survey.csv",
+        "--text-column",
+        "text",
+        "--label-column",
+        "label",
+        "--layers",
+        "all",
+        "--seeds",
+        "0",
+    )
+    assert {record["layer"] for record in found} == set(range(layers + 1))
+    assert one(found, model="deberta", layer=0, metric="macro_f1")["mean"] > 0.7

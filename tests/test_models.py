@@ -1,0 +1,250 @@
+"""Every architecture gives the protocol's vectors, and every broken checkpoint is refused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+
+import bench
+from bench.models import frozen, linear
+from bench.models.encoder import Encoder
+from bench.models.identity import resolve_model
+from bench.models.loading import load_encoder
+from tests import made
+
+TEXTS = ["w1 w2 w3", "w4", "strange w5 </s> w6 w7 w8 w9 the a", "w9 " * 30]
+CPU = torch.device("cpu")
+
+
+def load(folder, **options):
+    return load_encoder(resolve_model(str(folder), **options), CPU, torch.float32)
+
+
+def by_hand(network, texts, adds_tokens=True):
+    """Each text alone, with no padding, mask or tokenizer."""
+    encoder = network.get_encoder() if hasattr(network, "decoder") else network.base_model
+    vectors = []
+    for text in texts:
+        ids = [made.VOCABULARY.index(word) if word in made.VOCABULARY else 3 for word in text.split()]
+        with torch.no_grad():
+            states = encoder(
+                torch.tensor([[0, *ids, 2] if adds_tokens else ids]), output_hidden_states=True
+            ).hidden_states
+        vectors.append([(state[0, 1:-1] if adds_tokens else state[0]).mean(0).numpy() for state in states])
+    return list(zip(*vectors, strict=True))
+
+
+def assert_same(found, expected, tolerance=2e-5):
+    assert len(found) == len(expected)
+    for layer, truth in zip(found, expected, strict=True):
+        np.testing.assert_allclose(layer, truth, atol=tolerance)
+
+
+@pytest.mark.parametrize("auto", ["AutoModel", "AutoModelForSequenceClassification"])
+@pytest.mark.parametrize("kind", made.ARCHITECTURES)
+def test_vectors_are_the_mean_of_a_texts_own_tokens(kind, auto):
+    folder, is_decoder = made.model_folder(Path("model"), kind, auto=auto), kind in ("gpt2", "llama")
+    network = made.network(kind, auto).base_model
+    assert_same(bench.embed(folder, TEXTS, "fp32"), by_hand(network, TEXTS, not is_decoder))
+    encoder, profile = load(folder)
+    assert profile.architecture == (
+        "decoder" if is_decoder else "encoder-decoder" if kind in ("t5", "bart") else "encoder"
+    )
+    assert profile.limit == (None if kind == "t5" else 62 if "roberta" in kind else 64)
+    (batch,) = encoder.encode(["w1 " * 400], None, 300)
+    assert batch.tokens[0].cut and len(batch.tokens[0]) == (profile.limit or 300)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "layers"),
+    [
+        ("t5", {"auto": "T5EncoderModel"}, 3),
+        ("roberta", {"auto": "AutoModelForMaskedLM"}, 3),
+        ("albert", {"inner_group_num": 2}, 5),
+        (
+            "opt",
+            {
+                **made.ARCHITECTURES["bert"],
+                "ffn_dim": 48,
+                "word_embed_proj_dim": 16,
+                "do_layer_norm_before": False,
+            },
+            3,
+        ),
+    ],
+)
+def test_unusual_checkpoints_and_hidden_states(kind, options, layers):
+    network = made.network(kind, **options)
+    vectors = bench.embed(made.model_folder(Path("model"), kind, **options), TEXTS)
+    assert len(vectors) == layers
+    assert_same(vectors, by_hand(network if kind != "opt" else network.decoder, TEXTS))
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(made.WORDS), max_size=70).map(" ".join), min_size=1, max_size=9),
+    st.integers(1, 300),
+)
+def test_the_token_budget_is_kept_and_changes_vectors_only_by_rounding(tiny, texts, budget):
+    encoder = Encoder(made.network(), made.tokenizer(), 64)
+    alone = [encoder.pool([row], [2])[0][0] for row in encoder.tokenize(texts, 300)]
+    batches = list(encoder.encode(texts, [2], 300, budget))
+    assert sorted(at for batch in batches for at in batch.positions) == list(range(len(texts)))
+    for batch in batches:
+        assert len(batch.tokens) == 1 or len(batch.tokens) * max(map(len, batch.tokens)) <= budget
+        assert [row.cut for row in batch.tokens] == [len(texts[at].split()) > 62 for at in batch.positions]
+        np.testing.assert_allclose(batch.vectors[0], [alone[at] for at in batch.positions], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2"])
+def test_a_text_without_tokens_gets_the_zero_vector(kind):
+    folder = made.model_folder(Path("model"), kind)
+    assert not bench.embed(folder, [""]).any()
+    assert bench.embed(folder, ["", "w1"]).any(axis=2).tolist() == [[False, True]] * 3
+
+
+@pytest.fixture
+def copy(tiny):
+    return Path(shutil.copytree(tiny, "copy"))
+
+
+def change_weights(folder, change):
+    save_file(change(load_file(folder / "model.safetensors")), folder / "model.safetensors", {"format": "pt"})
+
+
+def change_config(folder, **changes):
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+
+
+class RunsCode:
+    def __reduce__(self):
+        return Path.touch, (Path("ran").resolve(),)
+
+
+def as_bin(folder, weights):
+    (folder / "model.safetensors").unlink()
+    torch.save(weights, folder / "pytorch_model.bin")
+
+
+def with_code(folder):
+    (folder / "custom.py").write_text(
+        "open('ran', 'w')\nfrom transformers import BertConfig, BertModel\n"
+        "class Config(BertConfig):\n    model_type = 'custom'\nclass Model(BertModel):\n    config_class = Config\n"
+    )
+    change_config(folder, model_type="custom", auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
+
+
+BROKEN = {
+    "encoder.layer.1.output.dense.bias": lambda at: change_weights(
+        at, lambda all: {k: v for k, v in all.items() if "1.output.dense.b" not in k}
+    ),
+    "lacks weights": lambda at: change_config(at, intermediate_size=50),
+    "not finite": lambda at: change_weights(at, lambda all: {k: v * np.inf for k, v in all.items()}),
+    "--tokenizer": lambda at: [file.unlink() for file in at.glob("tokenizer*")],
+    "but the model has": lambda at: made.network(vocab_size=20).save_pretrained(at),
+    "no PyTorch weights": lambda at: (at / "model.safetensors").unlink(),
+    "no config.json": lambda at: (at / "config.json").unlink(),
+    "files are whole": lambda at: (at / "model.safetensors").write_bytes(b"half"),
+    "more than weights": lambda at: as_bin(at, {"weight": RunsCode()}),
+    "--trust-remote-code": with_code,
+    "padded|pads tokens": lambda at: made.network(
+        "funnel", "FunnelModel", d_model=32, n_head=2, d_head=16, d_inner=48, block_sizes=[1, 1]
+    ).save_pretrained(at),
+    "when it is padded": lambda at: made.network(
+        "fnet", hidden_size=32, num_hidden_layers=1, intermediate_size=48
+    ).save_pretrained(at),
+}
+
+
+@pytest.mark.parametrize("message", BROKEN)
+def test_a_broken_model_is_refused(copy, message):
+    BROKEN[message](copy)
+    with pytest.raises(bench.InputError, match=message):
+        bench.embed(copy, TEXTS)
+    assert not Path("ran").exists()
+
+
+def test_what_a_refusal_offers_works(copy, tiny):
+    with_code(copy)
+    BROKEN["--tokenizer"](copy)
+    assert_same(bench.embed(copy, TEXTS, tokenizer=tiny, trust_remote_code=True), bench.embed(tiny, TEXTS))
+
+
+def test_half_precision_bin_weights_run_in_fp32(copy):
+    network = made.network().half()
+    as_bin(copy, network.state_dict())
+    change_config(copy, dtype="float16")
+    assert_same(bench.embed(copy, TEXTS, "fp32"), by_hand(network.float(), TEXTS))
+
+
+def test_untrained_weights_are_seeded_and_not_the_checkpoints():
+    folder = made.model_folder(Path("model"), seed=5)
+    first = bench.embed(f"random:{folder}", TEXTS)
+    torch.manual_seed(1)
+    np.testing.assert_array_equal(bench.embed(f"random:{folder}", TEXTS), first)
+    assert np.abs(first - bench.embed(folder, TEXTS)).max() > 0.1
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "t5"])
+@pytest.mark.parametrize(("kernel", "precision"), [("onednn", "fp32"), ("plain", "bf16"), ("onednn", "bf16")])
+def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
+    if kernel != "plain" and kernel not in linear.measure_kernels(CPU, precision, rows=2):
+        pytest.skip(f"this processor has no oneDNN product in {precision}")
+    encoder, _ = load(made.model_folder(Path("model"), kind))
+    tokens = encoder.tokenize(TEXTS, 300)
+    exact = encoder.pool(tokens)
+    linear.use_kernel(encoder.network, kernel, precision)
+    assert_same(encoder.pool(tokens), exact, 2e-5 if precision == "fp32" else 0.1)
+    assert precision == "fp32" or not np.array_equal(encoder.pool(tokens)[-1], exact[-1])
+    linear.use_kernel(encoder.network, "plain", "fp32")
+    assert_same(encoder.pool(tokens), exact, 0)
+
+
+def test_auto_takes_bf16_only_where_it_is_faster_and_close_and_remembers(tiny, copy, monkeypatch):
+    def precision(folder):
+        return frozen.FrozenModel(resolve_model(str(folder)), CPU, "auto").precision
+
+    assert precision(tiny) == "fp32"
+    monkeypatch.setattr(frozen, "bf16_is_faster", lambda _: True)
+    assert precision(tiny) == "fp32"
+    assert precision(copy) == "bf16"
+    # An offset that bf16 cannot hold beside the signal, and that the next layer norm removes.
+    change_weights(
+        copy,
+        lambda all: {
+            k: v + 1000 * k.endswith("output.dense.bias") if "output.dense" not in k or "bias" in k else v * 30
+            for k, v in all.items()
+        },
+    )
+    assert precision(copy) == "fp32"
+    np.testing.assert_array_equal(bench.embed(copy, TEXTS), bench.embed(copy, TEXTS, "fp32"))
+    with pytest.raises(bench.InputError, match="use --precision fp32"):
+        bench.embed(copy, TEXTS, "bf16")
+
+
+def test_weights_too_large_for_fp32_load_in_bf16(tiny, monkeypatch):
+    exact = bench.embed(tiny, TEXTS)
+    monkeypatch.setattr(frozen, "total_memory", lambda _: 50_000)
+    assert frozen.FrozenModel(resolve_model(str(tiny)), CPU, "auto").encoder.network.dtype == torch.bfloat16
+    assert_same(bench.embed(tiny, TEXTS), exact, 0.1)
+    with pytest.raises(bench.BenchError, match="use --precision bf16"):
+        bench.embed(tiny, TEXTS, "fp32")
+
+
+def test_out_of_memory_shrinks_the_batch(tiny, capsys):
+    encoder, _ = load(tiny)
+
+    def scarce(_, __, inputs):
+        if inputs["input_ids"].numel() > 20:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    encoder.network.register_forward_pre_hook(scarce, with_kwargs=True)
+    assert sum(len(batch.positions) for batch in encoder.encode(TEXTS[:3] * 5, None, 300)) == 15
+    assert "Out of memory" in capsys.readouterr().err
+    with pytest.raises(bench.BenchError, match="one text of 32 tokens"):
+        list(encoder.encode(TEXTS, None, 300))

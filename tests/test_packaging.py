@@ -1,0 +1,63 @@
+"""Installed outside the checkout, the package runs as it does inside."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.results.store import load_all
+from tests import made
+from tests.stand_ins import git
+
+RUN = ("run", "--model", "baseline:majority", "--task", "agreement", "--seeds", "0")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_and_builds_a_site(cli, tmp_path, source):
+    project = tmp_path / "project"
+    shutil.copytree(made.ROOT, project, ignore=shutil.ignore_patterns(".*", "__pycache__", "site-packages", "dist"))
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    options = ["--no-deps", "--no-index", "--no-build-isolation"]
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", *options, project], check=True)
+        wanted = next(tmp_path.glob("*.whl"))
+    else:
+        for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            git(project, *words)
+        wanted = f"git+{project.as_uri()}"
+    subprocess.run([*pip, "install", *options, "--target", "installed", wanted], check=True)
+    shutil.rmtree(project)
+
+    def installed(*words):
+        script = "import bench.cli.main as it; assert 'installed' in it.__file__; it.main()"
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
+        return subprocess.check_output([sys.executable, "-c", script, *words], env=environment, text=True)
+
+    # The wheel does the whole run; the git copy, which has the same files, finds it done.
+    expected = cli.json(*RUN, "--output", "results" if source == "git" else "inside")
+    assert json.loads(installed(*RUN, "--json")) == expected
+    installed("site", "build")
+    assert Path("site/static/site.css").is_file()
+    assert not list(Path("installed").rglob("*.npz"))
+
+
+def test_reading_results_never_imports_torch():
+    script = "import sys, bench.site.build, bench.analysis.compare; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_files_stored_in_format_1_still_open_whole(cli):
+    folder = made.ROOT / "tests/formats/1"
+    assert json.loads(cli("export", "--results", folder, "--format", "json").stdout) == json.loads(
+        (folder / "records.json").read_text()
+    )
+    for stored in load_all(folder):
+        assert stored.result.key in stored.path.name and "labels" in stored.evidence
+    assert (
+        cli.json("data", "check", folder / "survey.yaml")["fingerprint"] == load_all(folder)[0].result.task.fingerprint
+    )
+    assert "valid" in cli("submission", "validate", "--offline", folder / "submission.yaml").stdout

@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.analysis import bootstrap, place
+from bench.analysis.boards import gather, suite_rule, tess_rule
+from bench.analysis.ranking import rank, relative_gain
+from bench.results.store import load_all
+from bench.storage import text_digest
+from tests import simulated
+
+RESULTS = Path("results")
+
+
+def simulated_estimate(rng, metric, labels, margin, seed_noise, row_noise):
+    margins = margin + seed_noise * rng.normal(size=(5, 1)) + row_noise * rng.normal(size=(5, len(labels)))
+    evidence = np.log2(1 + np.exp(-margins)) if metric == "mdl_gain" else np.where(margins > 0, labels, 1 - labels)
+    return bootstrap.over_seeds(
+        bootstrap.metric_by_seed(metric, evidence, labels, 2, "0" * 64, None), text_digest(str(rng.random()))
+    )
+
+
+@pytest.mark.parametrize(
+    ("metric", "seed_noise", "row_noise"),
+    [("mdl_gain", 0.1, 0), ("mdl_gain", 0.05, 0.3), ("macro_f1", 0.2, 0.2)],
+)
+def test_one_model_differs_from_itself_at_most_seven_times_in_a_hundred(metric, seed_noise, row_noise):
+    rng = np.random.default_rng(0)
+    labels, margin = rng.integers(2, size=200), rng.normal(0.8, 1, 200)
+    runs = [simulated_estimate(rng, metric, labels, margin, seed_noise, row_noise) for _ in range(300)]
+    alarms = np.mean([(runs[at] - runs[at - step]).excludes_zero for at in range(300) for step in range(1, 5)])
+    assert alarms <= 0.07
+    assert row_noise or alarms > 0.02
+
+
+def test_intervals_cover_the_truth_and_widen_for_groups():
+    rng, labels, groups = np.random.default_rng(0), np.arange(300) % 2, np.arange(300) // 10
+
+    def accuracy(right, groups=None):
+        by_seed = bootstrap.metric_by_seed(
+            "accuracy", np.where(right, labels, 1 - labels)[None], labels, 2, "0" * 64, groups
+        )
+        return bootstrap.over_seeds(by_seed, "0").interval
+
+    assert (
+        0.9
+        <= np.mean([low <= 0.7 <= high for low, high in (accuracy(rng.random(300) < 0.7) for _ in range(200))])
+        < 0.99
+    )
+    by_author = (rng.random(30) < 0.7)[groups]
+    assert np.ptp(accuracy(by_author, groups)) > 2.5 * np.ptp(accuracy(by_author))
+
+
+@pytest.fixture
+def entries():
+    for model, skill in {
+        "org/best": 1.2,
+        "org/twin-a": 0.8,
+        "org/twin-b": 0.8,
+        "org/seen": 2,
+        "baseline:tfidf": 1,
+    }.items():
+        simulated.suite(RESULTS, model, skill)
+    simulated.suite(RESULTS, "org/partial", 3, ["trustpilot-age"])
+    simulated.suite(RESULTS, "org/seeds", 3, departures=["other seeds"])
+    simulated.suite(RESULTS, "org/other-data", 3, task_info={"fingerprint": "f" * 64})
+    simulated.suite(RESULTS, "org/old-card", 3, task_info={"card_version": 9})
+    found = gather(load_all(RESULTS))
+    next(each for each in found if each.model.id == "org/seen").trained_on = ("trustpilot-age",)
+    return {each.model.id: each for each in found}
+
+
+def test_the_board_ranks_only_complete_untainted_runs_and_agrees_with_compare(cli, entries):
+    board = rank(list(entries.values()), suite_rule("lite"))
+    rows = {each.entry.model.id: each for each in board.standings}
+    assert {name: each.rank_range for name, each in rows.items()} == {
+        "org/best": (1, 1),
+        "org/twin-a": (2, 3),
+        "org/twin-b": (2, 3),
+        "org/seen": None,
+        "org/partial": None,
+        "baseline:tfidf": None,
+    }
+    assert rows["org/seen"].why_unranked == "trained on trustpilot-age" and rows["org/partial"].score is None
+    best = rows["org/best"]
+    assert best.score.value == pytest.approx(
+        np.mean([score.value for task, score in best.by_task.items() if task != "cola"])
+    )
+    found = cli.json("compare", "best", f"org/twin-a@{simulated.revision_of('org/twin-a')[:7]}", "--suite", "lite")
+    assert found["significant"] and (found["low"], found["high"]) == board.intervals[0, list(rows).index("org/twin-a")]
+    by_folder = cli.json("compare", "results/org__best", "results/org__twin-a")
+    assert (by_folder["low"], by_folder["high"]) == pytest.approx((found["low"], found["high"]))
+    assert not cli.json("compare", "org/twin-a", "org/twin-b")["significant"]
+    assert "differ in data fingerprint" in cli.refuses("compare", "org/best", "org/other-data")
+    assert "no mdl result on" in cli.refuses("compare", "org/best", "org/partial", "--suite", "lite")
+    assert "Did you mean 'org/best'?" in cli.refuses("compare", "org/bets", "org/partial")
+
+
+def test_the_tess_score_and_the_papers_statistic(entries):
+    def f1(model):
+        return np.array(
+            [
+                entries[model].results["bill-similarity-lite", "classic"].result.score("macro_f1", size).mean
+                for size in (50, 200)
+            ]
+        )
+
+    three = [entries[name] for name in ("org/best", "org/twin-a", "org/twin-b")]
+    assert rank(three, tess_rule("lite")).standings[0].score.value == pytest.approx(f1("org/best").mean())
+    expected = np.mean([f1("org/best") / f1(other) - 1 for other in ("org/twin-a", "org/twin-b")])
+    assert relative_gain(three[0], three, tess_rule("lite")) == pytest.approx(expected)
+
+
+def test_a_run_that_covers_a_suite_gets_its_provisional_place(entries, monkeypatch):
+    import json
+
+    Path("summary.json").write_text(json.dumps(place.summary(list(entries.values()))))
+    monkeypatch.setattr(place, "shipped", lambda _: Path())
+    (line,) = place.provisional_places(gather(simulated.suite(Path("mine"), "me/new", 1)))
+    assert "on lite: provisional place 2 of 4, behind org/best" in line
+    assert place.provisional_places([entries["org/partial"]]) == []

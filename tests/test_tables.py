@@ -1,0 +1,171 @@
+"""A file as people save it gives the clean file's fingerprint, or a message that names the cause."""
+
+import json
+from pathlib import Path
+
+import openpyxl
+import pandas
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.cards.schema import Source
+from bench.data import tables
+from tests.made import survey_rows, write_csv
+
+AWKWARD = [
+    "NA",
+    "null",
+    "007",
+    'She said "no"; twice, even',
+    "two\nlines",
+    "café ☕",
+    "=1+1",
+    "long " * 6000 + "end",
+]
+ROWS = survey_rows(60, ("0", "1")) + [[100 + at, text, str(at % 2), "x"] for at, text in enumerate(AWKWARD)]
+
+
+def check(name, *more):
+    return "data", "check", "--data", name, "--text-column", "text", "--label-column", "label", *more
+
+
+def workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    book.save(path)
+
+
+def relabelled(change):
+    return [ROWS[0], *([a, b, change(label), c] for a, b, label, c in ROWS[1:])]
+
+
+def frame():
+    return pandas.DataFrame(relabelled(float)[1:], columns=ROWS[0])
+
+
+SAVED = {
+    "semicolons.csv": lambda path: write_csv(path, ROWS, delimiter=";"),
+    "tabs.tsv": lambda path: write_csv(path, ROWS, delimiter="\t"),
+    "tabs.CSV": lambda path: write_csv(path, ROWS, delimiter="\t"),
+    "bom.csv": lambda path: write_csv(path, [row[1:] for row in ROWS], "utf-8-sig"),
+    "crlf.csv": lambda path: path.write_bytes(write_csv(path, ROWS).read_bytes().replace(b"\n", b"\r\n")),
+    "title.csv": lambda path: write_csv(path, [["Survey, wave 2: text"], [], *ROWS], delimiter=";"),
+    "blank-rows.csv": lambda path: write_csv(path, [*ROWS[:9], [], ["", "", "", ""], *ROWS[9:], []]),
+    "header-case.csv": lambda path: write_csv(path, [["ID", " Text", "LABEL ", ""], *ROWS[1:]]),
+    "header-twice.csv": lambda path: write_csv(path, [*ROWS[:9], ROWS[0], *ROWS[9:]]),
+    "reversed.csv": lambda path: write_csv(path, [ROWS[0], *ROWS[:0:-1]]),
+    "floats.csv": lambda path: write_csv(path, relabelled(lambda label: f" {label}.0 ")),
+    "book.xlsx": lambda path: workbook(path, [["Notes"]], [["Survey"], [], *relabelled(int)]),
+    "lines.jsonl": lambda path: frame().to_json(path, orient="records", lines=True),
+    "table.parquet": lambda path: frame().to_parquet(path),
+}
+
+
+@pytest.fixture
+def clean(cli):
+    return cli.json(*check(write_csv(Path("clean.csv"), ROWS))) | {"task": None}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_rows(cli, clean, name):
+    SAVED[name](Path(name))
+    assert cli.json(*check(name)) | {"task": None} == clean
+    assert clean["rows"] == 68
+
+
+@given(
+    st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r")), max_size=8),
+    st.sampled_from(",;\t|"),
+)
+def test_any_text_survives_a_round_trip(texts, separator):
+    path = write_csv(Path("any.csv"), [["text", "label"], *([text, "x"] for text in texts)], delimiter=separator)
+    read = [cells[0].strip() for _, cells in tables.read_table(path, ["text", "label"], Source(file="any.csv"))]
+    assert read == [text.strip() for text in texts]
+
+
+def test_stray_quotes_in_a_tsv_merge_no_rows():
+    path = Path("raw.tsv")
+    path.write_text('text\tlabel\n"Well\ta\nso\tb\nthen"\ta\n')
+    rows = tables.read_table(path, ["text"], Source(file="raw.tsv"))
+    assert [cells[0] for _, cells in rows] == ['"Well', "so", 'then"']
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gb18030"])
+def test_another_encoding_needs_the_option(cli, clean, encoding):
+    write_csv(Path("other.csv"), ROWS, encoding)
+    assert "--encoding" in cli.refuses(*check("other.csv"))
+    assert cli.json(*check("other.csv", "--encoding", encoding))["fingerprint"] == clean["fingerprint"]
+
+
+def test_dropped_rows_are_counted_aloud(cli, clean):
+    write_csv(Path("gaps.csv"), [*ROWS[:3], [1, "  ", "1", "x"], [2, "words", "", "x"], *ROWS[3:]])
+    done = cli(*check("gaps.csv"), "--json")
+    assert json.loads(done.stdout)["dropped"] == 2
+    assert "an empty text (the first: gaps.csv, line 4)" in done.stderr and "no label" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["id", "answer", "party"], [1, "a", "b"]], "no column 'text'. Its columns are: id, answer, party"),
+        ([["text", "text", "label"], ["a", "b", "c"]], "2 columns named 'text'"),
+        ([*ROWS[:5], [1, "yes", " and no", "1", "x"], *ROWS[5:]], "line 6, has 5 cells"),
+        (relabelled(lambda _: "same"), "only one class"),
+        (ROWS[:8], "too few rows"),
+        ([ROWS[0], *([0, row[1], row[0], 0] for row in ROWS[1:])], "looks like an id"),
+        ([ROWS[0], *([0, f"text {at}", at % 201, 0] for at in range(900))], "limit of 200"),
+        ([*ROWS, [0, "x" * 5_000_001, "1", 0]], "limit of 5,000,000 characters"),
+        ([], "is empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_tables_are_refused(cli, rows, message):
+    assert message in cli.refuses(*check(write_csv(Path("bad.csv"), rows)))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("open.csv", 'text,label\nfine,a\n"never closed,b\nmore,a\n', "line 3, has a quote"),
+        ("broken.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2, is not a JSON object"),
+        ("nested.jsonl", '{"text": ["a"], "label": 1}\n', "line 1, has a list"),
+        ("half.jsonl", '{"text": "\\ud800", "label": 1}\n', "line 1"),
+        ("keys.jsonl", '{"answer": "a", "label": 1}\n', "Its columns are: answer, label"),
+        ("fake.xlsx", "text,label\n", "as a workbook"),
+        ("fake.parquet", "text,label\n", "as Parquet"),
+        ("survey.sav", "", "must end in"),
+    ],
+)
+def test_bad_files_are_refused(cli, name, content, message):
+    Path(name).write_text(content)
+    assert message in cli.refuses(*check(name))
+
+
+def test_two_matching_sheets_are_not_guessed_between(cli):
+    workbook("two.xlsx", ROWS, ROWS)
+    assert "several sheets" in cli.refuses(*check("two.xlsx"))
+
+
+def test_a_huge_file_is_refused_unread(cli):
+    with Path("huge.csv").open("wb") as file:
+        file.truncate(tables.MAX_FILE_BYTES + 1)
+    assert "limit of 2 GB" in cli.refuses(*check("huge.csv"))
+
+
+@pytest.mark.parametrize("name", ["train.csv", "train.parquet"])
+def test_a_card_can_name_a_data_set_folder(cli, clean, name):
+    Path("set").mkdir()
+    write_csv(Path("set", name), ROWS) if name.endswith("csv") else frame().to_parquet(Path("set", name))
+    Path("card.yaml").write_text("sources: [{dataset: set}]\ntext: text\nlabel: label\n")
+    assert cli.json("data", "check", "card.yaml")["fingerprint"] == clean["fingerprint"]
+
+
+def test_a_hub_data_set_must_be_pinned(cli):
+    Path("card.yaml").write_text("sources: [{dataset: someone/set, revision: main}]\ntext: text\nlabel: label\n")
+    assert "give its commit" in cli.refuses("data", "check", "card.yaml")
