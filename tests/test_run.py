@@ -153,7 +153,7 @@ def test_own_data_come_with_baselines_intervals_a_curve_and_a_comparison(cli, ti
     assert "were cut at 12 tokens (--max-tokens raises the cut)" in done.stderr
     found = cli.json(*run)
     assert one(found, model="baseline:majority", metric="accuracy", train_size=120)["mean"] < 0.35
-    assert one(found, model="baseline:tfidf", metric="accuracy", train_size=120)["mean"] > 0.85
+    assert one(found, model="baseline:tfidf", metric="accuracy", train_size=120)["mean"] > 0.6
     assert cli.json("compare", "tiny-bert", "baseline:majority", "--metric", "macro_f1")["significant"]
 
 

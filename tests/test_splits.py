@@ -84,6 +84,7 @@ def test_label_rules():
         rows(ages, [("t", "forty")])
     with pytest.raises(InputError, match="not one of the classes M, F"):
         rows(card(label={"column": "gender", "classes": ["M", "F"]}), [("t", " m "), ("u", "x")])
+    assert {row.label for row in rows(card(), [("t", "Caf\u00e9"), ("u", "cafe\u0301")])} == {"caf\u00e9"}
     assert rows(card(text=["a", "b"]), [(" one ", "two", "1.0")])[0][:2] == (sha("one\x1ftwo"), "1")
 
 

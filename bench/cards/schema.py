@@ -10,14 +10,15 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from bench.schema import OneOrMore, Schema
 
 SPLITS = ("train", "validation", "test")
-Sha256 = Annotated[str, BeforeValidator(lambda text: str(text).lower()), Field(pattern=r"^[0-9a-f]{64}$")]
+_ANY_CASE = BeforeValidator(lambda text: str(text).lower())
+Sha256 = Annotated[str, _ANY_CASE, Field(pattern=r"^[0-9a-f]{64}$")]
 Role = Literal["sociodemographic", "control", "tess", "synthetic", "other"]
 
 
 class Source(Schema):
     """One table: a file, or one split of a Hub data set."""
 
-    split: Literal["train", "validation", "test"] = "train"
+    split: Annotated[Literal["train", "validation", "test"], _ANY_CASE] = "train"
     file: str | None = None
     url: str | None = Field(None, pattern=r"^https?://")
     sha256: Sha256 | None = None
@@ -102,7 +103,7 @@ class Card(Schema):
     version: PositiveInt = 1
     title: str = ""
     description: str = ""
-    role: Role = "other"
+    role: Annotated[Role, _ANY_CASE] = "other"
     citation: str = ""
     terms: str = ""
     consent: Consent | None = None

@@ -88,6 +88,10 @@ def _build(task: Task, paths: list[Path | None]) -> Dataset:
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"
         for reason, count in dropped.counts.items()
     ]
+    notes += [
+        f"the label '{label}' counts as a class; empty those cells if it means that a row has no label"
+        for label in counts.keys() & {"na", "n/a", "nan", "null", "#n/a"}
+    ]
     notes += removals + _check_splits(card, splits, list(counts), removals)
     return Dataset(splits, counts, dropped.counts.total(), notes, fingerprint(splits))
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ class Header:
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.strip().strip('"')).casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).strip().strip('"')).casefold()
 
 
 def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], Header]:

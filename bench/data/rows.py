@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ def columns_of(card: Card) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def class_name(cell: str) -> str:
-    return without_zero_fraction(cell.strip().lower())
+    return without_zero_fraction(unicodedata.normalize("NFC", cell.strip().lower()))
 
 
 def without_zero_fraction(cell: str) -> str:

@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from bench.console import notice
-from bench.errors import BenchError, InputError
+from bench.errors import BenchError, InputError, first_line
 from bench.models.devices import is_out_of_memory
 
 TEXTS_AT_ONCE = 8192
@@ -140,9 +140,12 @@ class Encoder:
                 rows = [tokens[at] for at in taken]
                 try:
                     vectors = self.pool(rows, layers)
-                except (RuntimeError, MemoryError) as error:
+                except (RuntimeError, IndexError, MemoryError) as error:
                     if not is_out_of_memory(error):
-                        raise
+                        raise BenchError(
+                            f"The model failed on texts of {longest} tokens ({first_line(error)[:200]}); "
+                            "if its config overstates its length limit, lower --max-tokens."
+                        ) from error
                     if len(rows) == 1:
                         raise BenchError(
                             f"Out of memory on one text of {longest} tokens; "

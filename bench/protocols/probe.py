@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.errors import BenchError
+from bench.models.devices import total_memory
 from bench.protocols.examples import Examples, Fit
 from bench.protocols.stack import HIDDEN, Stack, Weights, initial_weights, log_probabilities
 
@@ -19,7 +20,8 @@ PATIENCE = 5
 ROWS_AT_ONCE = 2048
 # A CPU wants the probes' weights and Adam state in its cache; a GPU wants as few launches as it can get.
 CPU_STATE_BYTES = 16_000_000
-FEATURE_BYTES = {"cpu": 256_000_000, "other": 2_500_000_000}
+CPU_FEATURE_BYTES = 256_000_000
+GPU_FEATURE_BYTES = 2_500_000_000
 
 
 @dataclass
@@ -47,8 +49,9 @@ def layer_blocks(
     layers: Sequence[int], widths: Sequence[int], rows: int, seeds: int, device: torch.device
 ) -> Iterator[list[int]]:
     """The layers in groups to train together, so that memory does not grow with layers x rows."""
+    budget = CPU_FEATURE_BYTES if device.type == "cpu" else min(GPU_FEATURE_BYTES, total_memory(device) // 8)
     for width, same_width in groupby(layers, widths.__getitem__):
-        size = FEATURE_BYTES.get(device.type, FEATURE_BYTES["other"]) // (4 * rows * width)
+        size = budget // (4 * rows * width)
         if device.type == "cpu":
             for_cache = CPU_STATE_BYTES // (16 * HIDDEN * (width + HIDDEN) * seeds)
             size = min(size, max(for_cache, -(-2 * torch.get_num_threads() // seeds)))
