@@ -58,7 +58,8 @@ def test_a_card_can_extend_a_built_in_one_without_inheriting_its_counts():
 
 
 def test_values_stay_as_typed_whatever_the_letter_case_of_keys_or_line_ends():
-    typed = "\ufeffSources:\n- File: a.csv\n  Split: Train\nText: [text]\nGroup:\nlabel: {column: no, classes: [yes, no, 007]}\n"
+    typed = "\ufeffSources:\n- File: a.csv\n  Split: Train\nText: [text]\n"
+    typed += "Group:\nlabel: {column: no, classes: [yes, no, 007]}\n"
     Path("card.yaml").write_bytes(typed.replace("\n", "\r\n").encode())
     card = load_task("card.yaml").card
     assert (card.label.column, card.label.classes, card.group) == ("no", ["yes", "no", "007"], None)

@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 import bench
+from bench.analysis.boards import tess_rule
 from bench.cards import task as cards
 from bench.models.identity import local_folder, resolve_model
 from bench.protocols import finetune
@@ -68,6 +69,7 @@ def test_every_kind_of_model_learns_three_classes(cli, brisk, kind, auto):
     made.write_csv(Path("survey.csv"), rows)
     found = tune(cli, made.model_folder(Path("model"), kind, auto=auto), "--train-sizes", "96")
     assert {record["train_size"] for record in found} == {96}
+    assert tess_rule("lite", "finetune").sizes(load_all(Path("results"))[0].result) == [96]
     assert one(found, metric="best_validation_macro_f1")["mean"] > 0.7
 
 
@@ -208,6 +210,7 @@ def test_tess_loads_every_weight_and_keeps_attention_shared(prefix):
     first, _, last = (group.albert_layers[0] for group in encoder.network.encoder.albert_layer_groups)
     before = first.attention.query.weight.clone()
     list(finetune.train(model, finetune.Labelled(encoder.tokenize(TEXTS, 64), np.arange(4) % 2), 1e-3, 0, int))
+    assert load("random:tess")[1] == profile
     assert profile.limit == 768 and first.ffn.weight is not last.ffn.weight
     assert first.attention.query.weight is last.attention.query.weight and not first.attention.query.weight.equal(
         before

@@ -8,7 +8,7 @@ from bench.analysis.boards import gather, suite_rule, tess_rule
 from bench.analysis.ranking import rank, relative_gain
 from bench.results.store import load_all
 from bench.storage import text_digest
-from tests import simulated
+from tests import made, simulated
 
 RESULTS = Path("results")
 
@@ -120,3 +120,12 @@ def test_a_run_that_covers_a_suite_gets_its_provisional_place(entries, monkeypat
     (line,) = place.provisional_places(gather(simulated.suite(Path("mine"), "me/new", 1)))
     assert "on lite: provisional place 2 of 4, behind org/best" in line
     assert place.provisional_places([entries["org/partial"]]) == []
+
+
+def test_compare_tells_two_folders_of_one_name_apart(cli, survey):
+    first, second = (made.model_folder(Path(run, "final"), seed=seed) for seed, run in enumerate("ab"))
+    cli("run", "--model", first, *survey, "--protocol", "mdl", "--seeds", "0-1")
+    assert "no results of" in cli.refuses("compare", first, second)
+    cli("run", "--model", second, *survey, "--protocol", "mdl", "--seeds", "0-1")
+    found = cli.json("compare", first, second)
+    assert found["a"]["revision"] != found["b"]["revision"] and found["difference"]

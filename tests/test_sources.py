@@ -132,3 +132,10 @@ def test_full_rtgender_at_its_true_size(site, tmp_path, monkeypatch):
     assert (plain.summary()["rows"], plain.dropped, len(by_author.rows)) == (rows - empty, empty, 20000)
     authors = [{row.group for row in split} for split in by_author.splits.values()]
     assert sum(map(len, authors)) == len(set.union(*authors))
+
+
+def test_added_files_belong_to_one_card(cli):
+    for name, count in (("a", 60), ("b", 90)):
+        Path(f"{name}.yaml").write_text("sources: [{file: train.csv}]\ntext: text\nlabel: label\n")
+        cli("data", "add", f"{name}.yaml", write_csv(Path(name, "train.csv"), survey_rows(count)))
+    assert [cli.json("data", "check", f"{name}.yaml")["rows"] for name in "ab"] == [60, 90]

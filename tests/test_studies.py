@@ -53,7 +53,7 @@ def test_costs_match_the_papers_second_table(words, dollars, pounds):
 
 
 def test_concentration():
-    assert [concentration(gains) for gains in ([0.2] * 4, [0, -0.1, 0, 0.4], [0, -0.1])] == [0, 0.75, None]
+    assert [concentration(gains) for gains in ([0.2] * 4, [0, -0.1, 0, 0.4], [0, -0.1], [])] == [0, 0.75, None, None]
 
 
 def test_probing_studies_share_their_runs_and_go_on_without_a_missing_model(study):

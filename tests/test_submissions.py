@@ -135,7 +135,7 @@ def test_a_tampered_result_is_rejected_and_not_published(cli, message):
     assert read_upload(Path("upload")).rejected == []
     TAMPERING[message](stored)
     assert message in cli("submission", "collect", "--artifacts", "upload", code=1).stderr
-    assert not Path("leaderboard").exists()
+    assert not list(Path("leaderboard").rglob("*.npz"))
 
 
 @pytest.fixture
@@ -184,6 +184,7 @@ def test_one_comment_is_kept_up_to_date_with_text_as_text(pull):
     assert "ended with 'cancelled'" in pull.comment("cancelled")
     write("me/model: <b>out of memory", Path("upload/failure.txt"))
     assert "&lt;b&gt;out of memory" in pull.comment("failure")
+    assert "provisional rank" in pull.comment("success")
     assert len(pull.comments) == 2 and pull.comments[0]["body"].endswith("mine")
 
 
@@ -221,6 +222,8 @@ def test_main_evaluates_only_what_the_board_lacks(cli):
         lambda fields: fields["task"].update(card_version=9),
     )
     assert pending() == ["cola"]
+    cli("submission", "collect", "--artifacts", "nothing-new")
+    assert len(store.load_all(Path("leaderboard"))) == 15
     write(PLAIN.replace(COMMIT, "1" * 40))
     assert len(pending()) == 7
 

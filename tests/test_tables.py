@@ -58,7 +58,9 @@ SAVED = {
     "title.csv": lambda path: write_csv(path, [["Survey, wave 2: text"], [], *ROWS], delimiter=";"),
     "blank-rows.csv": lambda path: write_csv(path, [*ROWS[:9], [], ["", "", "", ""], *ROWS[9:], []]),
     "header-case.csv": lambda path: write_csv(path, [["ID", " Text", "LABEL ", ""], *ROWS[1:]]),
-    "header-twice.csv": lambda path: write_csv(path, [*ROWS[:9], ROWS[0], *ROWS[9:]]),
+    "header-twice.csv": lambda path: write_csv(path, [*ROWS[:9], ["\ufeffid", "Text", "label", "author"], *ROWS[9:]]),
+    "tall-header.csv": lambda path: write_csv(path, [["id\n(ours)", *ROWS[0][1:]], *ROWS[1:]]),
+    "trailing-commas.csv": lambda path: write_csv(path, [ROWS[0], *([*row, ""] for row in ROWS[1:])]),
     "reversed.csv": lambda path: write_csv(path, [ROWS[0], *ROWS[:0:-1]]),
     "floats.csv": lambda path: write_csv(path, relabelled(lambda label: f" {label}.0 ")),
     "book.xlsx": lambda path: workbook(path, [["Notes"]], [["Survey"], [], *relabelled(int)]),
@@ -91,7 +93,7 @@ def test_any_text_survives_a_round_trip(texts, separator):
 
 def test_stray_quotes_in_a_tsv_merge_no_rows():
     path = Path("raw.tsv")
-    path.write_text('text\tlabel\n"Well\ta\nso\tb\nthen"\ta\n')
+    path.write_text('text\tlabel\tnote\n"Well\ta\t\nso\tb\nthen"\ta\t\n')
     rows = tables.read_table(path, ["text"], Source(file="raw.tsv"))
     assert [cells[0] for _, cells in rows] == ['"Well', "so", 'then"']
 
@@ -115,7 +117,8 @@ def test_dropped_rows_are_counted_aloud(cli, clean):
     [
         ([["id", "answer", "party"], [1, "a", "b"]], "no column 'text'. Its columns are: id, answer, party"),
         ([["text", "text", "label"], ["a", "b", "c"]], "2 columns named 'text'"),
-        ([*ROWS[:5], [1, "yes", " and no", "1", "x"], *ROWS[5:]], "line 6, has 5 cells"),
+        ([*ROWS[:5], [1, "yes", " and no", "1", "x"], *ROWS[5:]], "line 6, has more cells"),
+        ([*ROWS[:5], [1, "yes", " and no", "1", ""], *ROWS[5:]], "line 6, has more cells"),
         (relabelled(lambda _: "same"), "only one class"),
         (ROWS[:8], "too few rows"),
         ([ROWS[0], *([0, row[1], row[0], 0] for row in ROWS[1:])], "looks like an id"),
@@ -137,6 +140,7 @@ def test_bad_tables_are_refused(cli, rows, message):
         ("nested.jsonl", '{"text": ["a"], "label": 1}\n', "line 1, has a list"),
         ("half.jsonl", '{"text": "\\ud800", "label": 1}\n', "line 1"),
         ("keys.jsonl", '{"answer": "a", "label": 1}\n', "Its columns are: answer, label"),
+        ("merged.tsv", 'text\tlabel\n"Well\ta\nso\tb\nthen"\ta\nfooter\n', "line 2, opens a quote"),
         ("fake.xlsx", "text,label\n", "as a workbook"),
         ("fake.parquet", "text,label\n", "as Parquet"),
         ("survey.sav", "", "must end in"),

@@ -52,6 +52,7 @@ jobs:
       - run: |
           BENCH_ACCEPT_TERMS=$(sed 's/#.*//' .github/accepted-terms.txt) \
             bench submission evaluate --model "$MODEL" --revision "$REVISION" --tasks "$TASKS" --output "$RUNNER_TEMP/out"
+        timeout-minutes: 340 # before the job's own limit, so that what is finished is still uploaded
         env:
           MODEL: ${{ matrix.model }}
           REVISION: ${{ matrix.revision }}

@@ -57,6 +57,7 @@ jobs:
       - run: |
           BENCH_ACCEPT_TERMS=$(sed 's/#.*//' .github/accepted-terms.txt) \
             bench submission evaluate --model "$MODEL" --revision "$REVISION" --tasks "$TASKS" --output "$RUNNER_TEMP/out"
+        timeout-minutes: 340 # before the job's own limit, so that what is finished is still uploaded
         env:
           MODEL: ${{ matrix.model }}
           REVISION: ${{ matrix.revision }}
@@ -89,7 +90,8 @@ jobs:
           pattern: results-*
           path: ${{ runner.temp }}/artifacts
       - run: |
-          bench submission collect --artifacts "$RUNNER_TEMP/artifacts"
+          bench submission collect --artifacts "$RUNNER_TEMP/artifacts" ||
+            echo "::error::Some results were not collected; the rest are published."
           git add --all leaderboard
           if ! git diff --cached --quiet; then
             git config user.name "github-actions[bot]"

@@ -25,7 +25,11 @@ class Rule:
 
     def sizes(self, result: Result) -> list[int]:
         sizes = result.settings.train_sizes
-        return [size for size in sizes[:-1] if size < SMALL_SAMPLE_BELOW] if self.small_samples else sizes[-1:]
+        if not self.small_samples:
+            return sizes[-1:]
+        # Training on every row is no sample. Only fine-tuning can leave that size out.
+        whole = result.task.splits["train"] if result.settings.protocol == "finetune" else sizes[-1]
+        return [size for size in sizes if size < min(whole, SMALL_SAMPLE_BELOW)]
 
 
 def _with_role(suite: str, role: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 from bench.analysis.boards import SMALL_SAMPLE_BELOW, Rule, preference, suite_rule, tess_rule
 from bench.analysis.bootstrap import estimate, mean_of, protocol_of
 from bench.errors import InputError, suggestion
+from bench.models.identity import resolve_model
 from bench.results.store import Stored, load_all
 
 
@@ -17,7 +18,11 @@ def find_results(name: str, folder: Path) -> list[Stored]:
     if not found:
         everything = load_all(folder)
         model, _, revision = name.partition("@")
-        model = (Path(model).resolve().name if Path(model).is_dir() else model).lower()
+        if (Path(name).expanduser() / "config.json").is_file():
+            # Two checkpoints can have one folder name, so a folder is matched by its content.
+            resolved = resolve_model(name)
+            model, revision = resolved.id, resolved.revision
+        model = model.lower()
         ids = {each.result.model.id for each in everything}
         # `roberta-base` is how people name FacebookAI/roberta-base.
         matching = {each for each in ids if each.lower() == model} or {

@@ -48,8 +48,7 @@ def provisional_places(entries: Sequence[Entry]) -> list[str]:
             ]
             above = sorted((other for other in others if other["score"] > row["score"]), key=lambda each: each["score"])
             behind = f", behind {above[0]['model']} ({above[0]['score']:.3f})" if above else ""
-            lines.append(
-                f"{row['model']} scores {row['score']:.3f} on {suite}: provisional place "
-                f"{len(above) + 1} of {len(others) + 1}{behind}."
-            )
+            place = f"provisional place {len(above) + 1} of {len(others) + 1}{behind}"
+            alone = "no other model has a published score on these data"
+            lines.append(f"{row['model']} scores {row['score']:.3f} on {suite}: {place if others else alone}.")
     return lines

@@ -66,6 +66,8 @@ def task_from_file(
         if text_columns or label_column or group_column or test_data or encoding:
             raise InputError("The column options, --test-data and --encoding describe a file; name it with --data.")
         return None
+    if not isinstance(data, str | os.PathLike) or not isinstance(test_data, str | os.PathLike | None):
+        raise InputError("`data` and `test_data` are paths; save a data frame with `to_parquet` first.")
     if not 1 <= len(text_columns) <= 2 or not label_column:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")
     files = {split: Path(file).expanduser() for split, file in (("train", data), ("test", test_data)) if file}

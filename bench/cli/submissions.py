@@ -142,7 +142,7 @@ def collect(artifacts: Path, run_by: str, submissions: Path, leaderboard: Path) 
     upload = read_upload(artifacts)
     for failure in upload.failures:
         notice(f"A job failed: {' '.join(failure.split())}")
-    if upload.rejected:
-        raise BenchError(f"Nothing was published. {' '.join(upload.rejected[:5])}")
     added = publish(leaderboard, list(read_submissions(submissions).values()), upload.results, run_by)
     click.echo(f"Added {added} results.")
+    if upload.rejected:
+        raise BenchError(f"{len(upload.rejected)} more were not published. {' '.join(upload.rejected[:5])}")

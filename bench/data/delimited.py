@@ -7,13 +7,16 @@ from pathlib import Path
 
 from bench.cards.schema import Source
 from bench.data.cells import MAX_CELL_CHARACTERS, Record, cell_too_long, text_lines
-from bench.data.layout import HEADER_WITHIN, Header, column_positions, find_separator
+from bench.data.layout import HEADER_WITHIN, Header, column_positions, find_separator, repeats_header
 from bench.errors import InputError
 
 
 def read_delimited(path: Path, name: str, wanted: Sequence[str], source: Source) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    top = [line[:100_000] for line in islice(text_lines(path, name, source.encoding), HEADER_WITHIN)]
+    top = [
+        line[: MAX_CELL_CHARACTERS // HEADER_WITHIN]
+        for line in islice(text_lines(path, name, source.encoding), HEADER_WITHIN)
+    ]
     if any("\0" in line for line in top[:1]):
         raise InputError(f"{name} is not UTF-8 text. If it is UTF-16, pass --encoding utf-16.")
     if source.header:
@@ -31,7 +34,7 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], source: Source)
 
     quoting = source.quoting
     if quoting is None:
-        quoting = separator != "\t" or not _quotes_are_text(body(), width)
+        quoting = separator != "\t" or not _quotes_are_text(body(), range(max(positions) + 1, width + 1))
     reader = csv.reader(
         body(),
         delimiter=separator,
@@ -39,16 +42,27 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], source: Source)
         skipinitialspace=separator != "\t",
         strict=True,
     )
-    line = header.row + 2
+    line, first_wide, has_exact = header.row + 2, None, False
     try:
         for cells in reader:
-            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                raise InputError(
-                    f"{name}, line {line}, has {len(cells)} cells under a header of {width}; "
-                    f"put quotes around a text that holds {separator!r}."
-                )
-            if any(map(str.strip, cells)) and cells != header.names:
-                yield line, [cells[at] if at < len(cells) else "" for at in positions]
+            if any(map(str.strip, cells)):
+                has_exact = has_exact or len(cells) == width
+                first_wide = first_wide or (line if len(cells) > width else None)
+                overflows = len(cells) > width and any(map(str.strip, cells[width:]))
+                # A blank surplus cell on some rows only can be an empty last column, pushed along by a separator.
+                if overflows or (first_wide and has_exact and max(positions) < width - 1):
+                    raise InputError(
+                        f"{name}, line {line if overflows else first_wide}, has more cells than the header's "
+                        f"{width}; put quotes around a text that holds {separator!r}."
+                    )
+                if separator == "\t" and source.quoting is None and _holds_rows(cells, width):
+                    raise InputError(
+                        f"{name}, line {line}, opens a quote that runs over what look like other rows; save the "
+                        "file as CSV, or say `quoting: true` or `false` in a card."
+                    )
+                chosen = [cells[at] if at < len(cells) else "" for at in positions]
+                if not repeats_header(chosen, wanted):
+                    yield line, chosen
             line = header.row + 2 + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
@@ -59,12 +73,16 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], source: Source)
         ) from error
 
 
-def _quotes_are_text(lines: Iterator[str], width: int) -> bool:
+def _holds_rows(cells: Sequence[str], width: int) -> bool:
+    return any(cell.count("\n") >= 2 and cell.count("\t") >= 2 * (width - 1) for cell in cells)
+
+
+def _quotes_are_text(lines: Iterator[str], widths: range) -> bool:
     """Whether a TSV file has one row on each line, and quotes that no spreadsheet would have written."""
     stray = False
     for line in filter(str.strip, lines):
         cells = line.rstrip("\r\n").split("\t")
-        if len(cells) != width:
+        if len(cells) not in widths:
             return False
         stray = stray or any(
             cell.startswith('"') and (len(cell) < 2 or cell[-1] != '"' or '"' in cell[1:-1].replace('""', ""))

@@ -39,13 +39,24 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
 
 
 def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, Header]:
-    # Lines are split one by one, so that a stray quote in a title cannot swallow the header.
-    tries = {
-        separator: _likeliest([next(csv.reader([line], delimiter=separator), []) for line in lines], wanted)
-        for separator in SEPARATORS
-    }
+    """The header's `row` is its last line, since a quoted name can hold a line break."""
+    tries = {}
+    for separator in SEPARATORS:
+        # A record is read from each line in turn, so that a stray quote in a title cannot swallow the header.
+        readers = [csv.reader(lines[start:], delimiter=separator) for start in range(len(lines))]
+        merit, header = _likeliest([next(reader, []) for reader in readers], wanted)
+        extra_lines = readers[header.row].line_num - 1 if readers else 0
+        tries[separator] = merit, Header(header.row + extra_lines, header.names)
     separator = max(tries, key=lambda separator: tries[separator][0])
     return separator, tries[separator][1]
+
+
+def repeats_header(cells: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Joined files repeat their header, perhaps with its byte-order mark or in another letter case."""
+    return all(
+        len(cell) < len(name) + 10 and column_key(cell.removeprefix("\ufeff")) == column_key(name)
+        for cell, name in zip(cells, wanted, strict=True)
+    )
 
 
 def has_columns(names: Sequence[str], wanted: Sequence[str]) -> bool:

@@ -16,19 +16,20 @@ from bench.errors import DataUnavailable, InputError
 from bench.storage import cache_dir, digest, file_digest, writing
 
 
-def _own_copy(source: Source) -> Path:
+def _own_copy(task: Task, source: Source) -> Path:
     """Where a fetched or added file is kept. Added files are apart, since clearing cannot undo their loss."""
     if source.url:
         # Two cards may use one name for different files.
-        return cache_dir() / "downloads" / digest(source.url)[:12] / Path(str(source.file)).name
-    return cache_dir() / "added" / str(source.file)
+        return cache_dir() / "downloads" / digest(source.url)[:12] / _name(source)
+    owner = task.id if task.builtin else digest([str(task.folder.resolve()), task.id, source.file])[:12]
+    return cache_dir() / "added" / owner / _name(source)
 
 
 def locate(task: Task, source: Source) -> Path | None:
     places = [task.folder / str(source.file)]
     if data_dir := os.environ.get("BENCH_DATA_DIR"):
         places.append(Path(data_dir).expanduser() / str(source.file))
-    return next((place for place in (*places, _own_copy(source)) if place.is_file()), None)
+    return next((place for place in (*places, _own_copy(task, source)) if place.is_file()), None)
 
 
 def missing_sources(task: Task) -> list[Source]:
@@ -43,7 +44,7 @@ def obtain(task: Task, source: Source) -> Path:
             _check_checksum(source, path)
             return path
         except InputError as error:
-            if path != _own_copy(source) or not source.url:
+            if path != _own_copy(task, source) or not source.url:
                 raise InputError(f"{error} Replace or remove {path}.") from error
             notice(f"The saved copy of {path.name} is damaged; downloading it again.")
             path.unlink(missing_ok=True)
@@ -58,12 +59,12 @@ def obtain(task: Task, source: Source) -> Path:
 
     require_consent(task)
     try:
-        download(source.url, _own_copy(source), partial(_verify, task, source))
+        download(source.url, _own_copy(task, source), partial(_verify, task, source))
     except DataUnavailable as error:
         raise DataUnavailable(
             f"{error} Try again with `bench data fetch {task.argument}`, or get the files elsewhere and run {by_hand}."
         ) from error
-    return _own_copy(source)
+    return _own_copy(task, source)
 
 
 def add_files(task: Task, files: Sequence[Path]) -> None:
@@ -84,7 +85,7 @@ def add_files(task: Task, files: Sequence[Path]) -> None:
     for file, source in zip(files, sources, strict=True):
         _verify(task, source, file)
     for file, source in zip(files, sources, strict=True):
-        with file.open("rb") as original, writing(_own_copy(source)) as copy:
+        with file.open("rb") as original, writing(_own_copy(task, source)) as copy:
             shutil.copyfileobj(original, copy)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.cards.schema import Source
 from bench.data.cells import MAX_CELL_CHARACTERS, Record, cell_text, cell_too_long, text_lines
 from bench.data.delimited import read_delimited
-from bench.data.layout import HEADER_WITHIN, column_key, column_positions, find_header, has_columns
+from bench.data.layout import HEADER_WITHIN, column_key, column_positions, find_header, has_columns, repeats_header
 from bench.errors import InputError, first_line
 
 MAX_FILE_BYTES = 2_000_000_000
@@ -66,8 +66,9 @@ def _read_workbook(path: Path, name: str, wanted: Sequence[str], source: Source)
     positions = column_positions(header.names, wanted, name)
     for line, row in enumerate(sheets[title][header.row + 1 :], header.row + 2):
         cells = list(map(cell_text, row))
-        if any(map(str.strip, cells)) and cells != header.names:
-            yield line, [cells[at] for at in positions]
+        chosen = [cells[at] for at in positions]
+        if any(map(str.strip, cells)) and not repeats_header(chosen, wanted):
+            yield line, chosen
 
 
 def _read_json_lines(path: Path, name: str, wanted: Sequence[str], source: Source) -> Iterator[Record]:

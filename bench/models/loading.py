@@ -12,6 +12,7 @@ from bench.models.devices import is_out_of_memory
 from bench.models.encoder import Encoder
 from bench.models.identity import Model, local_folder
 from bench.models.size import Profile
+from bench.models.tess import is_tess, load_tess, untrained_tess
 
 UNTRAINED_SEED = 0
 _OWN_CODE = "{} runs code of its own; read it, then pass --trust-remote-code."
@@ -67,6 +68,9 @@ def _load_tokenizer(model: Model, folder: Path) -> Any:
 def _load_network(model: Model, folder: Path, config: Any, dtype: torch.dtype) -> tuple[Any, list[str]]:
     options = {"dtype": dtype, "trust_remote_code": model.trust_remote_code}
     if model.untrained:
+        # Without weights to go by, only its name tells TESS from the ALBERT that its config describes.
+        if config.model_type == "albert" and "tess" in f"{model.id} {config.architectures}".lower():
+            return untrained_tess(config).to(dtype), []
         return transformers.AutoModel.from_config(config, **options), []
     network, report = transformers.AutoModel.from_pretrained(
         folder,
@@ -76,12 +80,9 @@ def _load_network(model: Model, folder: Path, config: Any, dtype: torch.dtype) -
         ignore_mismatched_sizes=True,
         **options,
     )
-    if config.model_type == "albert":
-        from bench.models.tess import is_tess, load_tess
-
-        if is_tess(report["unexpected_keys"]):
-            network, missing = load_tess(folder, config)
-            return network.to(dtype), missing
+    if is_tess(report["unexpected_keys"]):
+        network, missing = load_tess(folder, config)
+        return network.to(dtype), missing
     return network, [*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])]
 
 

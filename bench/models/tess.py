@@ -19,8 +19,7 @@ def is_tess(weight_names: Iterable[str]) -> bool:
     return any("tess_layer_groups" in name for name in weight_names)
 
 
-def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
-    """The network, and the names of the weights that its checkpoint lacks."""
+def untrained_tess(config: Any) -> Any:
     layers_per_group = config.num_hidden_layers // config.num_hidden_groups
     config = copy.deepcopy(config)
     config.num_hidden_groups, config.inner_group_num = config.num_hidden_layers, 1
@@ -28,7 +27,12 @@ def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
     layers = [group.albert_layers[0] for group in network.encoder.albert_layer_groups]
     for number, layer in enumerate(layers):
         layer.attention = layers[number - number % layers_per_group].attention
+    return network
 
+
+def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
+    """The network, and the names of the weights that its checkpoint lacks."""
+    network, layers_per_group = untrained_tess(config), config.num_hidden_layers // config.num_hidden_groups
     weights: dict[str, torch.Tensor] = {}
     for file in weight_files([path.name for path in folder.iterdir()]):
         path = folder / file

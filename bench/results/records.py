@@ -20,6 +20,8 @@ def _conditions(result: Result) -> dict[str, str]:
     return {
         "seeds": ",".join(map(str, settings.seeds)),
         "precision": settings.precision,
+        "cut at": str(settings.max_tokens),
+        "remote code": "on" if settings.trust_remote_code else "off",
         "data": result.task.fingerprint[:8] + (result.task.groups_fingerprint or "")[:4],
         "card": f"v{result.task.card_version}" + ("" if result.task.builtin else " (own)"),
         "protocol": f"v{settings.protocol_version}",

@@ -45,7 +45,7 @@ class Options:
 
 def parse_numbers(given: Numbers, option: str) -> list[int]:
     """`0-4`, `1,6,12` or a list, sorted and without repeats."""
-    text = str(given) if isinstance(given, str | int) else ",".join(map(str, given))
+    text = str(given) if isinstance(given, str) or not isinstance(given, Iterable) else ",".join(map(str, given))
     numbers: set[int] = set()
     for part in re.split(r"\s*,\s*|\s+", re.sub(r"\s*-\s*", "-", text).strip(", ")):
         span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)

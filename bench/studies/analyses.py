@@ -97,7 +97,8 @@ def families(runs: Runs) -> Findings:
 
 def concentration(gains: Sequence[float]) -> float | None:
     """0 if every layer is as good as the best; towards 1 if one layer holds it all. None if no layer has a gain."""
-    return 1 - statistics.fmean(max(gain, 0) for gain in gains) / max(gains) if max(gains) >= 0.01 else None
+    best = max(gains, default=0)
+    return 1 - statistics.fmean(max(gain, 0) for gain in gains) / best if best >= 0.01 else None
 
 
 def layers(runs: Runs) -> Findings:

@@ -37,6 +37,8 @@ def run_study(
             "list your models there with `words:`, and give that file as the study."
         )
     wants_tess = study.analysis == "small-sample"
+    if "finetune" in options.protocols and not wants_tess:
+        raise InputError("This study probes frozen models; only small-sample takes --protocol finetune.")
     tasks = [
         task for task in selection.tasks if task.id in selection.required or (task.card.role == "tess") == wants_tess
     ]

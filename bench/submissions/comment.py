@@ -34,7 +34,9 @@ def comment_on_pulls(
             continue
         try:
             submitted = _submitted(repository, pull, files)
-            text = _scores(submitted, conclusion, upload, leaderboard, submissions)
+            touched = {Path(path).name for path in _paths(files)}
+            staying = [each for path, each in read_submissions(submissions).items() if path.name not in touched]
+            text = _scores(submitted, staying, conclusion, upload, leaderboard)
         except InputError as error:
             text = "**No scores.**\n\n" + "\n".join(f"- {markdown(line)}" for line in str(error).splitlines()[:10])
         repository.set_comment(number, f"### sociobench, at {commit[:12]}\n\n{text}\n")
@@ -42,9 +44,12 @@ def comment_on_pulls(
     return commented
 
 
+def _paths(files: Sequence[Any]) -> list[str]:
+    return [path for file in files for path in (file["filename"], file.get("previous_filename")) if path]
+
+
 def _submitted(repository: Repository, pull: Any, files: Sequence[Any]) -> list[Submission]:
-    paths = [path for file in files for path in (file["filename"], file.get("previous_filename")) if path]
-    others = [path[:100] for path in paths if not SUBMISSION_PATH.fullmatch(path)]
+    others = [path[:100] for path in _paths(files) if not SUBMISSION_PATH.fullmatch(path)]
     if others or len(files) != pull["changed_files"]:
         raise InputError(
             f"This pull request changes more than submission files ({', '.join(others[:3])}), so it could have "
@@ -58,10 +63,13 @@ def _submitted(repository: Repository, pull: Any, files: Sequence[Any]) -> list[
     return [Submission.parse(parse_yaml(repository.file_at(name, pull["head"]["sha"]), name), name) for name in names]
 
 
-def _scores(submitted: Sequence[Submission], conclusion: str, upload: Upload, leaderboard: Path, folder: Path) -> str:
+def _scores(
+    submitted: Sequence[Submission], staying: Sequence[Submission], conclusion: str, upload: Upload, leaderboard: Path
+) -> str:
     if not submitted:
         return "This pull request only withdraws models; their rows go when it is merged."
-    if problems := upload.rejected or upload.failures:
+    # A failure note can outlive the attempt that left it.
+    if problems := upload.rejected or (upload.failures if conclusion != "success" else []):
         raise InputError("\n".join(dict.fromkeys(" ".join(problem.split()) for problem in problems)))
     if conclusion != "success":
         raise InputError(f"The evaluation ended with '{conclusion[:30]}'; its log in the Checks tab says why.")
@@ -70,7 +78,7 @@ def _scores(submitted: Sequence[Submission], conclusion: str, upload: Upload, le
         raise InputError("The artifact holds results of a model or commit that this pull request does not submit.")
 
     names = {each.model for each in submitted}
-    everyone = [*submitted, *(each for each in read_submissions(folder).values() if each.model not in names)]
+    everyone = [*submitted, *(each for each in staying if each.model not in names)]
     rivals: list[Stored] = [each for each in official.published(leaderboard) if each.result.model.id not in names]
     entries = official.entries_of([*upload.results, *rivals], everyone)
     for name in sorted(names):

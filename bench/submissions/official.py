@@ -41,9 +41,9 @@ def published(leaderboard: Path) -> list[Stored]:
 
 
 def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[Stored], run_by: str) -> int:
-    """Add new results, remove those of withdrawn models and rewrite the summary. Returns how many were added."""
+    """Add new results, remove withdrawn and outdated ones, and rewrite the summary. Returns how many were added."""
     old = published(leaderboard)
-    kept = on_board(old, submissions)
+    kept = [each for each in on_board(old, submissions) if not why_unofficial(each.result)]
     have = {each.result.key for each in kept}
     added = [
         each for each in on_board(new, submissions) if each.result.key not in have and not why_unofficial(each.result)
