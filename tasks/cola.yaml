@@ -2,7 +2,7 @@ version: 1
 title: CoLA
 role: control
 description: Whether an English sentence is grammatically acceptable. It says nothing about an author.
-citation: Warstadt, Singh and Bowman (2019), Neural Network Acceptability Judgments.
+citation: Warstadt, Singh and Bowman, the Corpus of Linguistic Acceptability.
 terms: For research use. Copyright in the sentences stays with the authors quoted.
 hub_names: [cola, glue]
 sources:

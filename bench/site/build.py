@@ -70,7 +70,7 @@ def _files(site: Site, submissions: Sequence[Submission] | None, figures: Sequen
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "score": lambda value: f"{value:.3f}".replace("-", "−"),
+        "score": lambda value: f"{value:z.3f}".replace("-", "−"),
         "count_of": short_count,
         "task_title": task_title,
     }

@@ -1,5 +1,5 @@
 role: tess
-citation: Kim, Griggs, Kim and Oh (2021), Learning Bill Similarity with Annotated and Augmented Corpora of Bills.
+citation: Kim, Griggs, Kim and Oh (2021).
 terms: No licence is stated, so the files are downloaded from their authors and never redistributed.
 hub_names: [bill-similarity]
 text: [sec_a_text, sec_b_text]

@@ -1,7 +1,5 @@
 role: sociodemographic
-citation: >
-  Voigt, Jurgens, Prabhakaran, Jurafsky and Tsvetkov (2018), RtGender: A Corpus for Studying Differential
-  Responses to Gender.
+citation: Voigt and others (2018), RtGender.
 terms: RtGender is for non-commercial research only, under terms that each user accepts.
 consent: {name: rtgender, url: "https://nlp.stanford.edu/robvoigt/rtgender/"}
 hub_names: [rtgender]
