@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 SHARD_BYTES = 64_000_000
 SHARD_SECONDS = 20
 # An .npz file is a zip archive, so reading an array verifies its CRC.
-_DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, RuntimeError)
 
 
 @dataclass(frozen=True)
