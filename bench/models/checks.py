@@ -67,3 +67,7 @@ def close_to_fp32(vectors: Sequence[np.ndarray], exact: Sequence[np.ndarray]) ->
         np.linalg.norm(layer - truth) <= BF16_TOLERANCE * np.linalg.norm(truth - truth.mean(0))
         for layer, truth in zip(vectors, exact, strict=True)
     )
+
+
+def bf16_refusal(name: str) -> InputError:
+    return InputError(f"{name} strays too far from its fp32 vectors in bf16; use --precision fp32.")

@@ -41,6 +41,10 @@ def default_batch_tokens(device: torch.device) -> int:
     return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
 
 
+def shorter_limit(max_tokens: int, model_limit: int | None) -> int:
+    return min(max_tokens, model_limit or max_tokens)
+
+
 def length_sorted(lengths: Sequence[int]) -> list[int]:
     return sorted(range(len(lengths)), key=lambda position: -lengths[position])
 
@@ -57,12 +61,9 @@ class Encoder:
         self._takes_types = "token_type_ids" in accepted
         self._options = {"use_cache": False} if "use_cache" in accepted else {}
 
-    def cut_at(self, max_tokens: int) -> int:
-        return min(max_tokens, self.limit or max_tokens)
-
     def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
         """With `seconds`, each text and its second make one sequence, cut longest-first."""
-        limit = self.cut_at(max_tokens)
+        limit = shorter_limit(max_tokens, self.limit)
         if limit <= self.tokenizer.num_special_tokens_to_add(pair=bool(seconds)):
             raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
         # One token of slack tells a text that was cut from one that just fits.

@@ -10,9 +10,9 @@ import torch
 from bench.console import notice
 from bench.errors import BenchError, InputError
 from bench.models.cache import FeatureCache
-from bench.models.checks import close_to_fp32, sample_tokens
+from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens
 from bench.models.devices import describe_device, total_memory
-from bench.models.encoder import Encoder
+from bench.models.encoder import Encoder, shorter_limit
 from bench.models.identity import Model
 from bench.models.linear import CLEARLY_FASTER, choose_kernel, measure_kernels, use_kernel
 from bench.models.size import Profile, estimate_size
@@ -56,7 +56,7 @@ class FrozenModel:
         return asked
 
     def cut_at(self, max_tokens: int) -> int:
-        return min(max_tokens, self.profile.limit or max_tokens)
+        return shorter_limit(max_tokens, self.profile.limit)
 
     def cache(self, texts: Sequence[str], max_tokens: int) -> FeatureCache:
         key = [self._key, self.precision, self._bf16_weights, self.device.type, self.cut_at(max_tokens)]
@@ -108,7 +108,7 @@ class FrozenModel:
         encoder = self._loaded[0]
         if not self._bf16_weights:
             if self.precision == "bf16" and not self._bf16_is_safe:
-                raise InputError(f"{self.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32.")
+                raise bf16_refusal(self.model.id)
             self._speed_up(self.precision)
         return encoder
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -106,7 +107,7 @@ class Job:
             precision=precision,
         )
 
-    @property
+    @cached_property
     def task_info(self) -> TaskInfo:
         return TaskInfo(
             id=self.task.id,

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from bench.console import notice, progress
-from bench.errors import InputError
+from bench.models.checks import bf16_refusal
 from bench.models.devices import describe_device
-from bench.models.encoder import Encoder
+from bench.models.encoder import Encoder, shorter_limit
 from bench.models.frozen import bf16_is_faster
 from bench.models.loading import load_encoder
 from bench.protocols import finetune
@@ -26,7 +26,7 @@ from bench.storage import remembered
 def finetune_model(job: Job, device: torch.device) -> Stored:
     start, examples = time.perf_counter(), job.examples()
     encoder, profile = load_encoder(job.model, device, torch.float32)
-    precision, cut_at = _precision(job, encoder), encoder.cut_at(job.max_tokens)
+    precision, cut_at = _precision(job, encoder), shorter_limit(job.max_tokens, encoder.limit)
     tokens = finetune.tokenize_rows(encoder, [row.texts for row in job.dataset.rows], job.max_tokens)
     del encoder
     key = [
@@ -82,5 +82,5 @@ def _precision(job: Job, encoder: Encoder) -> str:
     if finetune.mixed_precision_is_safe(encoder):
         return "bf16"
     if asked == "bf16":
-        raise InputError(f"{job.model.id} strays too far from its fp32 vectors in bf16; use --precision fp32.")
+        raise bf16_refusal(job.model.id)
     return "fp32"

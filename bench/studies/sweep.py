@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
 
-from bench.cards.task import Task
+from bench.cards.task import Task, sharing_texts
 from bench.console import notice
 from bench.data.dataset import Dataset
 from bench.errors import BenchError, first_line
@@ -55,8 +54,5 @@ def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: 
 
 def _groups(jobs: Sequence[Job]) -> list[list[Job]]:
     """The unfinished jobs, together where they share texts."""
-
-    def texts(job: Job) -> str:
-        return job.task.card.text_source
-
-    return [list(group) for _, group in groupby(sorted((job for job in jobs if not job.stored()), key=texts), texts)]
+    pending = [job for job in jobs if not job.stored()]
+    return [[job for job in pending if job.task in group] for group in sharing_texts([job.task for job in pending])]
