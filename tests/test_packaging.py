@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.results.findings import load_notes
 from bench.results.store import load_all
 from tests import made
 from tests.stand_ins import git
@@ -60,4 +61,5 @@ def test_files_stored_in_format_1_still_open_whole(cli):
     assert (
         cli.json("data", "check", folder / "survey.yaml")["fingerprint"] == load_all(folder)[0].result.task.fingerprint
     )
+    assert load_notes(folder).model_dump(mode="json") == json.loads((folder / "study.json").read_text())
     assert "valid" in cli("submission", "validate", "--offline", folder / "submission.yaml").stdout

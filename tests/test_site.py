@@ -8,10 +8,13 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from bench.results.findings import Table, save_notes
 from bench.site.build import build_site
+from bench.storage import write_text
 from tests import made, simulated
 
 HOSTILE = '=<img src=x onerror="alert(1)">|</script>'
+FIGURE = '<svg xmlns="http://www.w3.org/2000/svg" width="900" height="300"/>'
 PAGES = [
     "index",
     "compare",
@@ -19,6 +22,7 @@ PAGES = [
     "method",
     "ethics",
     "submit",
+    "studies",
     "models/org__large",
     "models/baseline-tfidf",
     "tasks/cola",
@@ -38,6 +42,11 @@ def built(tmp_path_factory):
     ):
         simulated.suite(root / "results", model, skill, parameters=size * 10**6)
     simulated.suite(root / "results", "org/partial", 1, ["trustpilot-age", "agreement"])
+    for name in ("with notes", "figures-alone"):
+        write_text(root / "results/studies" / name / "mdl_gain.svg", FIGURE)
+    write_text(root / "results/studies/with notes/mdl_gain.csv", "mean\n0.5\n")
+    table = Table(HOSTILE, ["task", HOSTILE], [[HOSTILE, "-0.250"]])
+    save_notes(root / "results/studies/with notes", HOSTILE, [table])
     build_site(root / "results", root / "www/sub/path", None)
     return root / "www/sub/path"
 
@@ -143,6 +152,20 @@ def test_the_comparison_under_a_sub_path_says_what_compare_says(built, page, cli
     assert "org/base is above org/gpt" in verdict and f"{found['low']:.3f} to {found['high']:.3f}" in verdict
     page.get_by_label("Model B").select_option(HOSTILE)
     assert HOSTILE in page.locator("#verdict").inner_text()
+
+
+def test_a_study_shows_its_question_figures_data_and_tables(built, page):
+    page.goto((built / "studies.html").as_uri())
+    assert page.locator("h2").all_inner_texts() == ["figures-alone", f"{HOSTILE} with notes"]
+    assert page.locator(".study img").evaluate_all("images => images.map(each => each.naturalWidth)") == [900, 900]
+    assert page.get_by_role("link", name="its data").count() == 1
+    assert page.locator("tbody tr > *").all_inner_texts() == [HOSTILE, "−0.250"]
+
+
+def test_a_damaged_study_is_named(cli):
+    write_text(Path("results/studies/mine/mdl_gain.svg"), FIGURE)
+    write_text(Path("results/studies/mine/study.json"), '{"question": ')
+    assert "study.json is damaged" in cli.refuses("site", "build")
 
 
 def test_tables_are_readable_without_javascript(built, browser):

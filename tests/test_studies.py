@@ -1,13 +1,15 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from bench.results.store import load_all
 from bench.storage import shipped
-from bench.studies.analyses import concentration, pretraining_cost
+from bench.studies.analyses import concentration, families, pretraining_cost
 from bench.studies.definition import load_study
-from tests import made
+from tests import made, simulated
 from tests.made import one
 
 
@@ -30,6 +32,10 @@ def study(cli, survey):
         )
 
     return run
+
+
+def means(rows, series):
+    return [float(row["mean"]) for row in rows if row["series"] == series]
 
 
 def test_the_built_in_studies_have_the_papers_models():
@@ -74,8 +80,9 @@ def test_probing_studies_share_their_runs_and_go_on_without_a_missing_model(stud
 
     done, rows, _ = study("stilts", "--models", "parent", "child")
     assert "Saved" not in done.stderr
-    assert [float(row["mean"]) for row in rows] == pytest.approx(
-        [f1("child", layer) - f1("parent", layer) for layer in range(3)]
+    assert means(rows, "child") == pytest.approx([f1("child", layer) - f1("parent", layer) for layer in range(3)])
+    assert means(rows, "baseline:tfidf") == pytest.approx(
+        [f1("baseline:tfidf", 0) - f1("parent", layer) for layer in range(3)]
     )
     study("families", "--models", "parent", "child")
     assert f"{f1('child', 2):.3f} ±" in Path("studies/families/macro_f1.md").read_text()
@@ -92,11 +99,59 @@ def test_probing_studies_share_their_runs_and_go_on_without_a_missing_model(stud
 
 
 def test_the_small_sample_study_gives_the_relative_gain(study):
-    done, _, records = study("small-sample", "--models", "parent", "child", "--protocol", "classic")
+    done, rows, records = study("small-sample", "--models", "parent", "child", "--protocol", "classic")
     parent, child = (
         one(records, model=model, metric="macro_f1", train_size=40)["mean"] for model in ("parent", "child")
     )
     assert f"{parent / child - 1:+.1%}" in done.stdout
+    assert means(rows, "baseline:tfidf") == [
+        one(records, model="baseline:tfidf", metric="macro_f1", train_size=size)["mean"] for size in (40, 120)
+    ]
+
+
+def test_reference_lines_can_be_chosen_or_left_out(study):
+    def drawn(*options):
+        return {row["series"] for row in study("families", "--models", "parent", "--protocol", "classic", *options)[1]}
+
+    assert drawn("--no-baselines") == {"parent"}
+    assert drawn("--reference", "random:child", "--reference", "./missing") == {"parent", "random:child"}
+
+
+def test_an_untrained_model_keeps_its_mark_in_a_short_name(tmp_path):
+    runs = {name: simulated.suite(tmp_path, name, 1, ["cola"]) for name in ("random:org/a", "org/b", "x/c", "y/c")}
+    assert {point.series for point in families(runs, {}).points} == {"random:a", "b", "x/c", "y/c"}
+
+
+def test_the_difference_table_says_what_compare_says(cli):
+    runs = {name: simulated.suite(Path("results"), name, skill) for name, skill in (("org/a", 1), ("org/b", 1.2))}
+    cells = dict(families(runs, {}).tables["difference"].rows)
+    for row, scope in (("cola", "--task=cola"), ("mean of the age and gender tasks", "--suite=lite")):
+        found = cli.json("compare", "org/b", "org/a", scope)
+        assert cells[row] == "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**found)
+
+
+def test_the_published_studies_hold_the_published_scores():
+    board = made.ROOT / "leaderboard"
+    published = {}
+    for stored in load_all(board / "results"):
+        published.setdefault(stored.result.model.id, []).append(stored)
+    by_short_name = {re.sub(r"[^:]*/", "", name): results for name, results in published.items()}
+
+    def score(model, row):
+        (result,) = (
+            each.result
+            for each in by_short_name[model]
+            if each.result.task.id == row["task"] and each.result.score(row["metric"])
+        )
+        layer = result.model.last_layer if result.model.is_baseline else int(row["layer"])
+        return next(each.mean for each in result.scores if (each.metric, each.layer) == (row["metric"], layer))
+
+    files = sorted(board.glob("studies/*/*.csv"))
+    assert files
+    for path in files:
+        for row in csv.DictReader(path.read_text().splitlines()):
+            parent = score("roberta-large", row) if path.parent.name == "stilts" else 0
+            assert float(row["mean"]) == pytest.approx(score(row["series"], row) - parent), (path, row)
 
 
 def test_a_sweep_outlives_a_failure_and_repeats_nothing(cli, tiny):

@@ -79,6 +79,13 @@ def sweep(
 @click.option(
     "--baselines/--no-baselines", default=True, help="Reference lines: TF-IDF, and the first model untrained."
 )
+@click.option(
+    "--reference",
+    "references",
+    multiple=True,
+    metavar="MODEL",
+    help="A reference line in their place; can be repeated.",
+)
 @click.option("--results", type=options.folder, default="results", show_default=True, help="Where runs are kept.")
 @click.option("--output", type=options.folder, help="Where figures and tables go.  [default: studies/NAME]")
 def study(
@@ -90,6 +97,7 @@ def study(
     accept_terms: tuple[str, ...],
     protocols: tuple[str, ...],
     baselines: bool,
+    references: tuple[str, ...],
     results: Path,
     output: Path | None,
     **given: Any,
@@ -109,8 +117,9 @@ def study(
     selection = select_tasks(suite or (None if tasks else definition.suite), tasks)
     terms.accept_terms(accept_terms, selection.tasks)
     settings = parse_options(protocols or definition.protocols, output=results, **given)
-    findings = run_study(definition, models, selection, settings, baselines, ray, folder)
+    lines = None if baselines and not references else references
+    findings = run_study(definition, models, selection, settings, lines, ray, folder)
     click.echo(definition.question)
-    for title, table in findings.tables.items():
-        click.echo(f"\n{title}\n{render(table.header, table.rows, names=table.names)}")
+    for name, table in findings.tables.items():
+        click.echo(f"\n{name}: {table.caption}\n{render(table.header, table.rows, names=table.names)}")
     notice(f"Figures, their data and tables are in {folder}.")

@@ -18,6 +18,7 @@ from bench.results.commands import commands
 from bench.results.export import HEADINGS, export
 from bench.results.schema import PROTOCOL_VERSION
 from bench.results.store import load_all
+from bench.site.studies import StudyView, find_studies
 from bench.site.views import METRICS, Site, task_title
 from bench.storage import shipped
 from bench.submissions import official
@@ -44,7 +45,7 @@ def build_site(results_folder: Path, output: Path, submissions_folder: Path | No
     else:
         site = Site(official.on_board(results, submissions), official.entries_of(results, submissions))
     # Everything is made before anything is replaced, so a failed build leaves the last site whole.
-    files = dict(_files(site, submissions, sorted(results_folder.glob("studies/*/*.svg"))))
+    files = dict(_files(site, submissions, find_studies(results_folder)))
     before = (output / MANIFEST).read_text(encoding="utf-8").splitlines() if (output / MANIFEST).exists() else []
     for name, text in {MANIFEST: "\n".join(sorted({*before, *files})), **files}.items():
         (output / name).parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +62,9 @@ def build_site(results_folder: Path, output: Path, submissions_folder: Path | No
     return len(site.entries)
 
 
-def _files(site: Site, submissions: Sequence[Submission] | None, figures: Sequence[Path]) -> Iterator[tuple[str, str]]:
+def _files(
+    site: Site, submissions: Sequence[Submission] | None, studies: Sequence[StudyView]
+) -> Iterator[tuple[str, str]]:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped("leaderboard") / "templates"),
         autoescape=True,
@@ -74,7 +77,6 @@ def _files(site: Site, submissions: Sequence[Submission] | None, figures: Sequen
         "count_of": short_count,
         "task_title": task_title,
     }
-    studies = {f"studies/{path.parent.name}/{path.name}": path for path in figures}
     templates.globals |= {
         "site": site,
         "official": submissions is not None,
@@ -118,7 +120,8 @@ def _files(site: Site, submissions: Sequence[Submission] | None, figures: Sequen
         )
     for task in card_files():
         yield page(f"tasks/{task}.html", "task.html", task=task)
-    yield from ((name, path.read_text(encoding="utf-8")) for name, path in studies.items())
+    for study in studies:
+        yield from ((study.address(path), path.read_text(encoding="utf-8")) for path in study.files)
     yield (
         "compare-data.js",
         f"window.comparison = {json.dumps(site.comparison_data(), separators=(',', ':'))};\n",

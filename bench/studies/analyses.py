@@ -1,12 +1,17 @@
 """From a study's runs to the points of its figures and the rows of its tables."""
 
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.analysis.boards import SMALL_SAMPLE_BELOW, Entry, Rule
+from bench.analysis.bootstrap import Estimate, estimate, mean_of
 from bench.analysis.ranking import relative_gain
 from bench.errors import InputError
+from bench.models.identity import UNTRAINED
+from bench.results.export import HEADINGS
+from bench.results.findings import Table
 from bench.results.schema import Result, Score
 from bench.results.store import Stored
 
@@ -27,30 +32,32 @@ class Point:
     mean: float
     std: float
 
-
-@dataclass(frozen=True)
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    names: int = 1
+    def minus(self, other: "Point") -> "Point":
+        """At the other's place on the x axis. The two runs' seeds vary independently."""
+        return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std))
 
 
 @dataclass
 class Findings:
     x_label: str
     points: list[Point]
+    references: list[Point]
     tables: dict[str, Table] = field(default_factory=dict)
     y_prefix: str = ""
 
 
+def _by_short_name(runs: Runs) -> Runs:
+    """Without the owners' names, except where two models would then be alike."""
+    ids = [results[0].result.model.id for results in runs.values()]
+    short = [UNTRAINED * name.startswith(UNTRAINED) + name.removeprefix(UNTRAINED).split("/")[-1] for name in ids]
+    return {name if short.count(name) == 1 else given: runs[given] for given, name in zip(runs, short, strict=True)}
+
+
 def _results(runs: Runs) -> Iterator[tuple[str, Result]]:
-    """Each result with its model's short name, or its whole one where two would be alike."""
-    short = [results[0].result.model.id.split("/")[-1] for results in runs.values()]
-    for (given, results), name in zip(runs.items(), short, strict=True):
-        yield from ((name if short.count(name) == 1 else given, each.result) for each in results)
+    return ((name, each.result) for name, results in _by_short_name(runs).items() for each in results)
 
 
-def last_layer(runs: Runs) -> list[Point]:
+def _last_layer(runs: Runs) -> list[Point]:
     return [
         Point(metric, result.task.id, name, result.model.last_layer, score.mean, score.std)
         for name, result in _results(runs)
@@ -78,11 +85,12 @@ def _cell(point: Point | None, sign: str = "") -> str:
     return f"{point.mean:{sign}.3f} ± {point.std:.3f}" if point else ""
 
 
-def _task_tables(points: Sequence[Point], sign: str = "") -> dict[str, Table]:
+def _task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str, Table]:
     found = {(point.metric, point.task, point.series): point for point in points}
     tasks, models = (list(dict.fromkeys(key[part] for key in found)) for part in (1, 2))
     return {
         metric: Table(
+            f"{HEADINGS[metric]} {what}, ± one standard deviation over seeds",
             ["task", *models],
             [[task, *(_cell(found.get((metric, task, model)), sign) for model in models)] for task in tasks],
         )
@@ -90,9 +98,32 @@ def _task_tables(points: Sequence[Point], sign: str = "") -> dict[str, Table]:
     }
 
 
-def families(runs: Runs) -> Findings:
-    points = last_layer(runs)
-    return Findings("", points, _task_tables(points))
+def _gaps_to_first(runs: Runs) -> dict[str, Table]:
+    """Whether the models really differ: the leaderboard's paired bootstrap, by task and over their mean."""
+    gains = {
+        name: {each.result.task.id: estimate(each, "mdl_gain") for each in results if each.result.score("mdl_gain")}
+        for name, results in _by_short_name(runs).items()
+    }
+    first, *others = gains
+    if not others or not gains[first]:
+        return {}
+    gaps = {task: [gains[name][task] - base for name in others] for task, base in gains[first].items()}
+    roles = {result.task.id: result.task.role for _, result in _results(runs)}
+    if len(social := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
+        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*social, strict=True)]
+    caption = f"MDL gain at the last layer minus that of {first}, with its 95% interval"
+    rows = [[task, *map(_with_interval, row)] for task, row in gaps.items()]
+    return {"difference": Table(caption, ["task", *others], rows)}
+
+
+def _with_interval(gap: Estimate) -> str:
+    return "{:+z.3f} ({:+z.3f} to {:+z.3f})".format(gap.value, *gap.interval)
+
+
+def families(runs: Runs, controls: Runs) -> Findings:
+    points = _last_layer(runs)
+    tables = _task_tables(points, "at the last layer") | _gaps_to_first(runs)
+    return Findings("", points, _last_layer(controls), tables)
 
 
 def concentration(gains: Sequence[float]) -> float | None:
@@ -101,7 +132,7 @@ def concentration(gains: Sequence[float]) -> float | None:
     return 1 - statistics.fmean(max(gain, 0) for gain in gains) / best if best >= 0.01 else None
 
 
-def layers(runs: Runs) -> Findings:
+def layers(runs: Runs, controls: Runs) -> Findings:
     points, rows = _every_layer(runs), []
     f1 = {(point.series, point.task, point.x): point for point in points if point.metric == "macro_f1"}
     for name, result in _results(runs):
@@ -129,29 +160,28 @@ def layers(runs: Runs) -> Findings:
         "macro-F1 there",
         "concentration",
     ]
-    return Findings("layer", points, {"best-layer": Table(header, rows, names=2)})
+    caption = "The layer with the highest MDL gain. Concentration is 0 where all layers are alike"
+    tables = {"best-layer": Table(caption, header, rows, names=2)} | _gaps_to_first(runs)
+    return Findings("layer", points, _last_layer(controls), tables)
 
 
-def stilts(runs: Runs) -> Findings:
+def stilts(runs: Runs, controls: Runs) -> Findings:
     (parent, first), *_ = _results(runs)
     if len(runs) < 2 or any(result.model.last_layer != first.model.last_layer for _, result in _results(runs)):
         raise InputError("This study needs a parent model, then at least one fine-tuned version with as many layers.")
     points = _every_layer(runs)
     before = {(point.metric, point.task, point.x): point for point in points if point.series == parent}
-    changes = [
-        Point(
-            point.metric,
-            point.task,
-            point.series,
-            point.x,
-            point.mean - base.mean,
-            (point.std**2 + base.std**2) ** 0.5,
-        )
-        for point in points
-        if point.series != parent and (base := before[point.metric, point.task, point.x])
+    changes = [point.minus(before[point.metric, point.task, point.x]) for point in points if point.series != parent]
+    # A layer that falls to one of these lines is no better than that baseline.
+    floors = [
+        control.minus(base)
+        for control in _last_layer(controls)
+        for base in before.values()
+        if (base.metric, base.task) == (control.metric, control.task)
     ]
-    tables = _task_tables([point for point in changes if point.x == first.model.last_layer], "+")
-    return Findings("layer", changes, tables, y_prefix=f"change from {parent} in ")
+    at_the_top = [point for point in changes if point.x == first.model.last_layer]
+    tables = _task_tables(at_the_top, f"at the last layer minus that of {parent}", "+") | _gaps_to_first(runs)
+    return Findings("layer", changes, floors, tables, y_prefix=f"change from {parent} in ")
 
 
 def pretraining_cost(words: int) -> tuple[float, float]:
@@ -160,7 +190,7 @@ def pretraining_cost(words: int) -> tuple[float, float]:
     return DOLLARS_PER_WORD * words * runs, CO2_POUNDS_PER_WORD * words * runs
 
 
-def pretraining_data(runs: Runs, words: Mapping[str, int]) -> Findings:
+def pretraining_data(runs: Runs, controls: Runs, words: Mapping[str, int]) -> Findings:
     pooled: dict[tuple[str, str, int], list[float]] = {}
     for name, results in runs.items():
         for result in (each.result for each in results):
@@ -186,22 +216,21 @@ def pretraining_data(runs: Runs, words: Mapping[str, int]) -> Findings:
         rows.append([f"{count:,}", *(f"{cost:,.2f}" for cost in pretraining_cost(count)), gain])
         smaller = f1
     header = ["words", "cost ($)", "CO2 (lb)", "F1 points over the next smaller"]
-    return Findings("words of pre-training", points, {"cost-benefit": Table(header, rows, names=0)})
+    table = Table("What more pre-training costs and gains", header, rows, names=0)
+    return Findings("words of pre-training", points, _last_layer(controls), {"cost-benefit": table})
 
 
-def small_sample(runs: Runs) -> Findings:
-    points = [
-        Point(
-            "macro_f1",
-            f"{result.task.id}, {result.settings.protocol}",
-            name,
-            score.train_size,
-            score.mean,
-            score.std,
-        )
-        for name, result in _results(runs)
+def _learning_curve(name: str, result: Result, protocol: str) -> list[Point]:
+    return [
+        Point("macro_f1", f"{result.task.id}, {protocol}", name, score.train_size, score.mean, score.std)
         for score in result.scores
         if score.metric == "macro_f1"
+    ]
+
+
+def small_sample(runs: Runs, controls: Runs) -> Findings:
+    points = [
+        point for name, result in _results(runs) for point in _learning_curve(name, result, result.settings.protocol)
     ]
     entries = [
         Entry(
@@ -221,12 +250,18 @@ def small_sample(runs: Runs) -> Findings:
         Point(each.metric, f"{each.task}, n = {each.x}", each.series, each.x, each.mean, each.std) for each in points
     ]
     gains = Table(
+        "The TESS paper's statistic",
         ["model", "protocol", f"mean relative gain over the others below {SMALL_SAMPLE_BELOW:,}"],
         rows,
         names=2,
     )
-    return Findings(
-        "labelled training examples",
-        points,
-        _task_tables(by_size) | ({"relative-gain": gains} if rows else {}),
-    )
+    drawn = {(point.task, point.x) for point in points}
+    references = [
+        point
+        for name, result in _results(controls)
+        for protocol in protocols
+        for point in _learning_curve(name, result, protocol)
+        if (point.task, point.x) in drawn
+    ]
+    tables = _task_tables(by_size, "by training size") | ({"relative-gain": gains} if rows else {})
+    return Findings("labelled training examples", points, references, tables)

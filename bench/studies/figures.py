@@ -15,6 +15,7 @@ from bench.studies.analyses import Findings, Point
 
 COLOURS = ("#0f6b66", "#d1691f", "#4353b8", "#b0458c", "#8a8414", "#3e9bd1", "#7a4a2b", "#222222")
 MARKERS = "osD^vP*X"
+DASHES = ("--", ":", "-.", (0, (9, 3)))
 STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -26,9 +27,17 @@ STYLE: Any = {
 }
 
 
-def draw(findings: Findings, metric: str, references: Sequence[Point], stem: Path) -> None:
+def _curves(points: Sequence[Point], metric: str, task: str) -> list[tuple[int, list[Point]]]:
+    """A panel's series, each with its place among those of the whole figure, which fixes its look."""
+    own = sorted((each for each in points if (each.metric, each.task) == (metric, task)), key=lambda each: each.x)
+    names = dict.fromkeys(each.series for each in points)
+    curves = ([each for each in own if each.series == name] for name in names)
+    return [(order, curve) for order, curve in enumerate(curves) if curve]
+
+
+def draw(findings: Findings, metric: str, stem: Path) -> None:
     points = [point for point in findings.points if point.metric == metric]
-    tasks, names = (list(dict.fromkeys(getattr(point, part) for point in points)) for part in ("task", "series"))
+    tasks = list(dict.fromkeys(point.task for point in points))
     columns = min(len(tasks), 4 if len(tasks) > 6 else 3)
     rows = math.ceil(len(tasks) / columns)
     with matplotlib.rc_context(STYLE):
@@ -36,15 +45,10 @@ def draw(findings: Findings, metric: str, references: Sequence[Point], stem: Pat
         legend = {}
         for position, task in enumerate(tasks, 1):
             panel = figure.add_subplot(rows, columns, position, title=task, xlabel=findings.x_label)
-            for order, name in enumerate(names):
-                if own := sorted(
-                    (each for each in points if (each.task, each.series) == (task, name)),
-                    key=lambda each: each.x,
-                ):
-                    legend[name] = _draw_series(panel, own, order, as_line=bool(findings.x_label))
-            lines = [each for each in references if (each.metric, each.task) == (metric, task)]
-            for line, style in zip(lines, ("--", ":"), strict=False):
-                legend[line.series] = panel.axhline(line.mean, color="#666666", linestyle=style, linewidth=1)
+            for order, curve in _curves(points, metric, task):
+                legend[curve[0].series] = _draw_series(panel, curve, order, as_line=bool(findings.x_label))
+            for order, curve in _curves(findings.references, metric, task):
+                legend[curve[0].series] = _draw_reference(panel, curve, order)
             if findings.y_prefix:
                 panel.axhline(0, color="#666666", linewidth=0.8)
             _mark_x_axis(panel, findings.x_label, sorted({each.x for each in points if each.task == task}))
@@ -70,6 +74,13 @@ def _draw_series(panel: Any, points: Sequence[Point], order: int, as_line: bool)
     low, high = ([point.mean + side * point.std for point in points] for side in (-1, 1))
     panel.fill_between(xs, low, high, color=look["color"], alpha=0.15, linewidth=0)
     return panel.plot(xs, [point.mean for point in points], markersize=3, linewidth=1.4, **look)[0]
+
+
+def _draw_reference(panel: Any, points: Sequence[Point], order: int) -> Any:
+    look = {"color": "#666666", "linestyle": DASHES[order % len(DASHES)], "linewidth": 1}
+    if len(points) == 1:
+        return panel.axhline(points[0].mean, **look)
+    return panel.plot([point.x for point in points], [point.mean for point in points], **look)[0]
 
 
 def _mark_x_axis(panel: Any, label: str, xs: Sequence[int]) -> None:

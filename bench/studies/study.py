@@ -9,6 +9,7 @@ from bench.errors import BenchError, InputError
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.results.escape import csv_text
 from bench.results.export import render
+from bench.results.findings import save_notes
 from bench.runner.options import Options
 from bench.runner.run import gather_data
 from bench.runner.selection import Selection
@@ -25,10 +26,11 @@ def run_study(
     models: Sequence[str],
     selection: Selection,
     options: Options,
-    baselines: bool,
+    references: Sequence[str] | None,
     ray: str | None,
     folder: Path,
 ) -> Findings:
+    """`references` are the models to draw as reference lines; None means TF-IDF and the first model untrained."""
     names = list(models) or [model.id for model in study.models]
     words = {model.id: model.words for model in study.models if model.words}
     if study.analysis == "pretraining-data" and (unknown := [name for name in names if name not in words]):
@@ -51,32 +53,29 @@ def run_study(
     if not runs.results or (study.analysis == "stilts" and names[0] in runs.failures):
         raise BenchError(f"The study cannot be made without {names[0]}; the lines above say why it failed.")
 
-    references = []
-    if baselines and study.analysis not in ("stilts", "small-sample"):
-        controls = sweep([TFIDF, UNTRAINED + next(iter(runs.results))], ready, options, ray)
-        runs.failures |= controls.failures
-        references = [
-            replace(point, series=results[0].result.model.id)
-            for name, results in controls.results.items()
-            for point in analyses.last_layer({name: results})
-        ]
+    if references is None:
+        trained = [name for name, results in runs.results.items() if not results[0].result.model.is_baseline]
+        references = [TFIDF, *(UNTRAINED + name for name in trained[:1])]
+    # TF-IDF has nothing to fine-tune, so the references are always frozen.
+    controls = sweep(references, ready, replace(options, protocols=("classic",)) if wants_tess else options, ray)
     if study.analysis == "pretraining-data":
-        findings = analyses.pretraining_data(runs.results, words)
+        findings = analyses.pretraining_data(runs.results, controls.results, words)
     else:
         by_name = {"families": analyses.families, "layers": analyses.layers, "stilts": analyses.stilts}
-        findings = by_name.get(study.analysis, analyses.small_sample)(runs.results)
-    _write(findings, references, folder)
-    for name, failure in runs.failures.items():
+        findings = by_name.get(study.analysis, analyses.small_sample)(runs.results, controls.results)
+    _write(findings, folder)
+    save_notes(folder, study.question, list(findings.tables.values()))
+    for name, failure in (runs.failures | controls.failures).items():
         notice(f"Left out {name}. {failure}")
     return findings
 
 
-def _write(findings: Findings, references: Sequence[Point], folder: Path) -> None:
+def _write(findings: Findings, folder: Path) -> None:
     header = [(findings.x_label or "layer") if each.name == "x" else each.name for each in fields(Point)]
     for metric in dict.fromkeys(point.metric for point in findings.points):
-        rows = [astuple(point) for point in (*findings.points, *references) if point.metric == metric]
+        rows = [astuple(point) for point in (*findings.points, *findings.references) if point.metric == metric]
         write_text(folder / f"{metric}.csv", csv_text(header, rows))
-        draw(findings, metric, references, folder / metric)
+        draw(findings, metric, folder / metric)
     for name, table in findings.tables.items():
         for suffix, style in (("md", "pipe"), ("tex", "latex")):
             write_text(folder / f"{name}.{suffix}", render(table.header, table.rows, style, table.names) + "\n")

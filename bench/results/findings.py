@@ -1,0 +1,44 @@
+"""What a study leaves beside its figures, for the site to show with them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bench.errors import InputError
+from bench.schema import Schema
+from bench.storage import write_text
+
+FILE_NAME = "study.json"
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int = 1
+    """How many of the first columns are text."""
+
+
+class StudyNotes(Schema):
+    format_version: Literal[1]
+    question: str
+    tables: list[Table]
+
+
+def save_notes(folder: Path, question: str, tables: Sequence[Table]) -> None:
+    notes = StudyNotes(format_version=1, question=question, tables=list(tables))
+    write_text(folder / FILE_NAME, notes.model_dump_json() + "\n")
+
+
+def load_notes(folder: Path) -> StudyNotes | None:
+    """None for a folder that holds figures alone."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        return None
+    try:
+        return StudyNotes.parse(json.loads(path.read_bytes()), str(path))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged; repeat the study that made it, or delete it.") from error
