@@ -1,13 +1,28 @@
-"""How time and memory grow with rows and models: `python -m benchmarks.scale`. All data here are made up."""
+"""How time and memory grow with rows and models: `python -m benchmarks.scale [prepare|rows|site]`, on made-up data."""
 
 import os
+import shutil
+import sys
 import tempfile
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from benchmarks.measure import run_bench
 from tests import made, simulated, true_shape
 
 WIDTH = 256
+ACTIONS = {
+    "sort": "document.querySelector('section:not([hidden]) [data-sort=model] button').click()",
+    "switch metric": "document.querySelector('[value=macro_f1]').click()",
+    "search": "form.elements.q.value = 'model-1'; form.dispatchEvent(new Event('input'))",
+}
+UNTIL_PAINTED = """async () => {
+    const start = performance.now();
+    %s;
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    return performance.now() - start;
+}"""
 
 
 def prepare_reddit(folder: Path) -> None:
@@ -46,9 +61,22 @@ def grow_site(folder: Path) -> None:
     )
     front = (folder / "site/index.html").stat().st_size
     print(f"a site of 200 models: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; front page {front / 1e6:.1f} MB")
+    time_front_page(folder / "site/index.html")
+
+
+def time_front_page(path: Path) -> None:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=made.OFFLINE_CHROMIUM
+        ).new_page()
+        page.goto(path.as_uri())
+        delays = {"load": page.evaluate("performance.getEntriesByType('navigation')[0].duration")}
+        delays |= {name: page.evaluate(UNTIL_PAINTED % action) for name, action in ACTIONS.items()}
+    print("its front page in Chromium:", ", ".join(f"{name} {delay:.0f} ms" for name, delay in delays.items()))
 
 
 if __name__ == "__main__":
-    for measurement in (prepare_reddit, grow_rows, grow_site):
+    measurements = {"prepare": prepare_reddit, "rows": grow_rows, "site": grow_site}
+    for chosen in sys.argv[1:] or measurements:
         with tempfile.TemporaryDirectory() as scratch:
-            measurement(Path(scratch))
+            measurements[chosen](Path(scratch))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+OFFLINE_CHROMIUM = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 WORDS = [f"w{number}" for number in range(60)]
 COMMON = "the a and to we of on but this my in not days two came shop so many you ! . ,".split()  # noqa: SIM905
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]

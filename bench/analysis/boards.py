@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from bench.analysis.bootstrap import protocol_of
+from bench.analysis.bootstrap import Estimate, estimate, protocol_of
 from bench.cards.catalog import card_files, suite_tasks
 from bench.cards.task import builtin_task
 from bench.results.schema import PROTOCOL_VERSION, ModelInfo, Result
@@ -66,6 +66,14 @@ class Entry:
     results: dict[tuple[str, str], Stored] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     trained_on: tuple[str, ...] = ()
+    _estimates: dict[tuple[str, str, str, bool], Estimate] = field(default_factory=dict, init=False, compare=False)
+
+    def estimate(self, task: str, rule: Rule) -> Estimate:
+        """Made once, since a result stands on several boards."""
+        key, stored = (task, rule.protocol, rule.metric, rule.small_samples), self.results[task, rule.protocol]
+        if key not in self._estimates:
+            self._estimates[key] = estimate(stored, rule.metric, rule.sizes(stored.result))
+        return self._estimates[key]
 
 
 def preference(stored: Stored) -> tuple[bool, bool, int, bool, str]:

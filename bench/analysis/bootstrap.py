@@ -14,6 +14,7 @@ DRAWS = 2000
 TAILS = (2.5, 97.5)
 NORMAL_QUANTILE = 1.959964
 DRAWS_AT_ONCE = 250
+COLUMNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,14 @@ def metric_by_seed(
 ) -> np.ndarray:
     """[draw][seed], the data as they are first, from [seed][row] predictions or bits."""
     if metric in SCORES:
-        truth = labels[:, None] == np.arange(classes)
-        true, scores = _resampled_sums(truth, fingerprint, groups), []
-        for predictions in evidence:
-            given = predictions[:, None] == np.arange(classes)
-            right, times_given = np.hsplit(_resampled_sums(np.hstack([given & truth, given]), fingerprint, groups), 2)
-            scores.append(SCORES[metric](right, true, times_given))
+        truth, scores = labels[:, None] == np.arange(classes), []
+        true = _resampled_sums(truth, fingerprint, groups)
+        # One wide product costs little more than a narrow one.
+        for some in np.array_split(evidence, min(len(evidence), -(-len(evidence) * classes // COLUMNS_AT_ONCE))):
+            given = [predictions[:, None] == np.arange(classes) for predictions in some]
+            sums = _resampled_sums(np.hstack([each & truth for each in given] + given), fingerprint, groups)
+            right, times_given = (np.hsplit(half, len(some)) for half in np.hsplit(sums, 2))
+            scores += [SCORES[metric](hits, true, tries) for hits, tries in zip(right, times_given, strict=True)]
         return np.stack(scores, axis=1)
     columns = np.column_stack([prior_bits(labels), np.full(len(labels), np.log2(classes)), *evidence])
     prior, uniform, codelength = np.hsplit(_resampled_sums(columns, fingerprint, groups), [1, 2])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bench.analysis.boards import Entry, Rule
-from bench.analysis.bootstrap import TAILS, Estimate, estimate, mean_of
+from bench.analysis.bootstrap import TAILS, Estimate, mean_of
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Board:
 
 def _standing(entry: Entry, rule: Rule) -> Standing:
     by_task = {
-        task: estimate(stored, rule.metric, rule.sizes(stored.result))
+        task: entry.estimate(task, rule)
         for task in rule.tasks + rule.controls
-        if (stored := entry.results.get((task, rule.protocol)))
+        if (task, rule.protocol) in entry.results
     }
     lacking = [task for task in rule.tasks if task not in by_task]
     seen = [task for task in rule.tasks if task in entry.trained_on]

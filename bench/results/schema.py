@@ -1,6 +1,7 @@
 """The result file: one model, one task, one protocol. Fields may be added; none is changed or removed."""
 
 import statistics
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -67,7 +68,7 @@ class Score(Schema):
     def mean(self) -> float:
         return statistics.fmean(self.values)
 
-    @property
+    @cached_property
     def std(self) -> float:
         return statistics.stdev(self.values) if len(self.values) > 1 else 0.0
 
