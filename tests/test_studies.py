@@ -117,6 +117,17 @@ def test_reference_lines_can_be_chosen_or_left_out(study):
     assert drawn("--reference", "random:child", "--reference", "./missing") == {"parent", "random:child"}
 
 
+def test_shuffled_labels_add_selectivity_and_leave_the_real_scores(study, cli):
+    options = ("--models", "parent", "--protocol", "classic", "--no-baselines", "--shuffle-labels")
+    _, rows, records = study("layers", *options)
+    scores = [each for each in records if (each["metric"], each["train_size"]) == ("macro_f1", 120)]
+    real, shuffled = ([each["mean"] for each in scores if ("variant" in each) == marked] for marked in (False, True))
+    selectivity = csv.DictReader(Path("studies/layers/macro_f1_selectivity.csv").read_text().splitlines())
+    assert means(rows, "parent") == real and len(real) == 3
+    assert means(selectivity, "parent") == pytest.approx([a - b for a, b in zip(real, shuffled, strict=True)])
+    assert "is for the families" in cli.refuses("study", "stilts", "--task", "survey.yaml", *options)
+
+
 def test_an_untrained_model_keeps_its_mark_in_a_short_name(tmp_path):
     runs = {name: simulated.suite(tmp_path, name, 1, ["cola"]) for name in ("random:org/a", "org/b", "x/c", "y/c")}
     assert {point.series for point in families(runs, {}).points} == {"random:a", "b", "x/c", "y/c"}

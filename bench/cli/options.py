@@ -51,12 +51,16 @@ seeds_and_sizes = _together(
     click.option("--train-sizes", metavar="50,200", help="Sample sizes of a learning curve.  [default: the card's]"),
 )
 
+shuffle_labels = click.option(
+    "--shuffle-labels", is_flag=True, help="Score shuffled labels, and the probe's selectivity."
+)
+
 how_to_run = _together(
     protocols,
     click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
     seeds_and_sizes,
     click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's]"),
-    click.option("--shuffle-labels", is_flag=True, help="Score shuffled labels, and the probe's selectivity."),
+    shuffle_labels,
     click.option("--strict", is_flag=True, help="Fail instead of skipping a task whose data cannot be had."),
 )
 

@@ -75,6 +75,7 @@ def sweep(
 @options.which_tasks
 @options.protocols
 @options.seeds_and_sizes
+@options.shuffle_labels
 @options.where_to_run
 @click.option(
     "--baselines/--no-baselines", default=True, help="Reference lines: TF-IDF, and the first model untrained."

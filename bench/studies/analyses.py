@@ -1,129 +1,37 @@
-"""From a study's runs to the points of its figures and the rows of its tables."""
+"""Each study's own analysis of its runs."""
 
-import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from bench.analysis.boards import SMALL_SAMPLE_BELOW, Entry, Rule
-from bench.analysis.bootstrap import Estimate, estimate, mean_of
 from bench.analysis.ranking import relative_gain
 from bench.errors import InputError
-from bench.models.identity import UNTRAINED
-from bench.results.export import HEADINGS
 from bench.results.findings import Table
-from bench.results.schema import Result, Score
-from bench.results.store import Stored
+from bench.results.schema import Result
+from bench.studies.points import (
+    METRICS,
+    Findings,
+    Point,
+    Runs,
+    by_layer,
+    cell,
+    every_layer,
+    gaps_to_first,
+    last_layer,
+    named_results,
+    task_tables,
+)
 
-METRICS = ("macro_f1", "mdl_gain")
 # SocioProbe's cost of one pre-training run on 30B words, after Strubell and others (2019).
 DOLLARS_PER_WORD = 60_948 / 30e9
 CO2_POUNDS_PER_WORD = 6_990 / 30e9
 
-Runs = Mapping[str, Sequence[Stored]]
-
-
-@dataclass(frozen=True)
-class Point:
-    metric: str
-    task: str
-    series: str
-    x: int
-    mean: float
-    std: float
-
-    def minus(self, other: "Point") -> "Point":
-        """At the other's place on the x axis. The two runs' seeds vary independently."""
-        return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std))
-
-
-@dataclass
-class Findings:
-    x_label: str
-    points: list[Point]
-    references: list[Point]
-    tables: dict[str, Table] = field(default_factory=dict)
-    y_prefix: str = ""
-
-
-def _by_short_name(runs: Runs) -> Runs:
-    """Without the owners' names, except where two models would then be alike."""
-    ids = [results[0].result.model.id for results in runs.values()]
-    short = [UNTRAINED * name.startswith(UNTRAINED) + name.removeprefix(UNTRAINED).split("/")[-1] for name in ids]
-    return {name if short.count(name) == 1 else given: runs[given] for given, name in zip(runs, short, strict=True)}
-
-
-def _results(runs: Runs) -> Iterator[tuple[str, Result]]:
-    return ((name, each.result) for name, results in _by_short_name(runs).items() for each in results)
-
-
-def _last_layer(runs: Runs) -> list[Point]:
-    return [
-        Point(metric, result.task.id, name, result.model.last_layer, score.mean, score.std)
-        for name, result in _results(runs)
-        for metric in METRICS
-        if (score := result.score(metric))
-    ]
-
-
-def _by_layer(result: Result, metric: str) -> list[Score]:
-    return [
-        each for each in result.scores if (each.metric, each.train_size) == (metric, result.settings.train_sizes[-1])
-    ]
-
-
-def _every_layer(runs: Runs) -> list[Point]:
-    return [
-        Point(metric, result.task.id, name, score.layer or 0, score.mean, score.std)
-        for name, result in _results(runs)
-        for metric in METRICS
-        for score in _by_layer(result, metric)
-    ]
-
-
-def _cell(point: Point | None, sign: str = "") -> str:
-    return f"{point.mean:{sign}.3f} ± {point.std:.3f}" if point else ""
-
-
-def _task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str, Table]:
-    found = {(point.metric, point.task, point.series): point for point in points}
-    tasks, models = (list(dict.fromkeys(key[part] for key in found)) for part in (1, 2))
-    return {
-        metric: Table(
-            f"{HEADINGS[metric]} {what}, ± one standard deviation over seeds",
-            ["task", *models],
-            [[task, *(_cell(found.get((metric, task, model)), sign) for model in models)] for task in tasks],
-        )
-        for metric in dict.fromkeys(key[0] for key in found)
-    }
-
-
-def _gaps_to_first(runs: Runs) -> dict[str, Table]:
-    """Whether the models really differ: the leaderboard's paired bootstrap, by task and over their mean."""
-    gains = {
-        name: {each.result.task.id: estimate(each, "mdl_gain") for each in results if each.result.score("mdl_gain")}
-        for name, results in _by_short_name(runs).items()
-    }
-    first, *others = gains
-    if not others or not gains[first]:
-        return {}
-    gaps = {task: [gains[name][task] - base for name in others] for task, base in gains[first].items()}
-    roles = {result.task.id: result.task.role for _, result in _results(runs)}
-    if len(social := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
-        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*social, strict=True)]
-    caption = f"MDL gain at the last layer minus that of {first}, with its 95% interval"
-    rows = [[task, *map(_with_interval, row)] for task, row in gaps.items()]
-    return {"difference": Table(caption, ["task", *others], rows)}
-
-
-def _with_interval(gap: Estimate) -> str:
-    return "{:+z.3f} ({:+z.3f} to {:+z.3f})".format(gap.value, *gap.interval)
-
 
 def families(runs: Runs, controls: Runs) -> Findings:
-    points = _last_layer(runs)
-    tables = _task_tables(points, "at the last layer") | _gaps_to_first(runs)
-    return Findings("", points, _last_layer(controls), tables)
+    points = last_layer(runs)
+    tables = task_tables(points, "at the last layer") | gaps_to_first(runs)
+    return Findings("", points, last_layer(controls), tables)
 
 
 def concentration(gains: Sequence[float]) -> float | None:
@@ -133,10 +41,10 @@ def concentration(gains: Sequence[float]) -> float | None:
 
 
 def layers(runs: Runs, controls: Runs) -> Findings:
-    points, rows = _every_layer(runs), []
+    points, rows = every_layer(runs), []
     f1 = {(point.series, point.task, point.x): point for point in points if point.metric == "macro_f1"}
-    for name, result in _results(runs):
-        if gains := _by_layer(result, "mdl_gain"):
+    for name, result in named_results(runs):
+        if gains := by_layer(result, "mdl_gain"):
             # MDL reads only the training and validation splits, so the test split has no say in the choice.
             best = max(gains, key=lambda score: score.mean)
             spread = concentration([score.mean for score in gains[1:]])
@@ -147,7 +55,7 @@ def layers(runs: Runs, controls: Runs) -> Findings:
                     f"{best.layer} of {result.model.last_layer}",
                     f"{best.mean:.3f}",
                     f"{gains[-1].mean:.3f}",
-                    _cell(f1.get((name, result.task.id, best.layer or 0))),
+                    cell(f1.get((name, result.task.id, best.layer or 0))),
                     "" if spread is None else f"{spread:.2f}",
                 ]
             )
@@ -161,26 +69,26 @@ def layers(runs: Runs, controls: Runs) -> Findings:
         "concentration",
     ]
     caption = "The layer with the highest MDL gain. Concentration is 0 where all layers are alike"
-    tables = {"best-layer": Table(caption, header, rows, names=2)} | _gaps_to_first(runs)
-    return Findings("layer", points, _last_layer(controls), tables)
+    tables = {"best-layer": Table(caption, header, rows, names=2)} | gaps_to_first(runs)
+    return Findings("layer", points, last_layer(controls), tables)
 
 
 def stilts(runs: Runs, controls: Runs) -> Findings:
-    (parent, first), *_ = _results(runs)
-    if len(runs) < 2 or any(result.model.last_layer != first.model.last_layer for _, result in _results(runs)):
+    (parent, first), *_ = named_results(runs)
+    if len(runs) < 2 or any(result.model.last_layer != first.model.last_layer for _, result in named_results(runs)):
         raise InputError("This study needs a parent model, then at least one fine-tuned version with as many layers.")
-    points = _every_layer(runs)
+    points = every_layer(runs)
     before = {(point.metric, point.task, point.x): point for point in points if point.series == parent}
     changes = [point.minus(before[point.metric, point.task, point.x]) for point in points if point.series != parent]
     # A layer that falls to one of these lines is no better than that baseline.
     floors = [
         control.minus(base)
-        for control in _last_layer(controls)
+        for control in last_layer(controls)
         for base in before.values()
         if (base.metric, base.task) == (control.metric, control.task)
     ]
     at_the_top = [point for point in changes if point.x == first.model.last_layer]
-    tables = _task_tables(at_the_top, f"at the last layer minus that of {parent}", "+") | _gaps_to_first(runs)
+    tables = task_tables(at_the_top, f"at the last layer minus that of {parent}", "+") | gaps_to_first(runs)
     return Findings("layer", changes, floors, tables, y_prefix=f"change from {parent} in ")
 
 
@@ -217,7 +125,7 @@ def pretraining_data(runs: Runs, controls: Runs, words: Mapping[str, int]) -> Fi
         smaller = f1
     header = ["words", "cost ($)", "CO2 (lb)", "F1 points over the next smaller"]
     table = Table("What more pre-training costs and gains", header, rows, names=0)
-    return Findings("words of pre-training", points, _last_layer(controls), {"cost-benefit": table})
+    return Findings("words of pre-training", points, last_layer(controls), {"cost-benefit": table})
 
 
 def _learning_curve(name: str, result: Result, protocol: str) -> list[Point]:
@@ -230,7 +138,9 @@ def _learning_curve(name: str, result: Result, protocol: str) -> list[Point]:
 
 def small_sample(runs: Runs, controls: Runs) -> Findings:
     points = [
-        point for name, result in _results(runs) for point in _learning_curve(name, result, result.settings.protocol)
+        point
+        for name, result in named_results(runs)
+        for point in _learning_curve(name, result, result.settings.protocol)
     ]
     entries = [
         Entry(
@@ -258,10 +168,19 @@ def small_sample(runs: Runs, controls: Runs) -> Findings:
     drawn = {(point.task, point.x) for point in points}
     references = [
         point
-        for name, result in _results(controls)
+        for name, result in named_results(controls)
         for protocol in protocols
         for point in _learning_curve(name, result, protocol)
         if (point.task, point.x) in drawn
     ]
-    tables = _task_tables(by_size, "by training size") | ({"relative-gain": gains} if rows else {})
+    tables = task_tables(by_size, "by training size") | ({"relative-gain": gains} if rows else {})
     return Findings("labelled training examples", points, references, tables)
+
+
+def with_selectivity(findings: Findings, shuffled: Runs) -> Findings:
+    """Adds real minus shuffled, on the same axes as the study's own points."""
+    metrics = [f"{metric}_selectivity" for metric in METRICS]
+    at_the_top = last_layer(shuffled, metrics)
+    points = every_layer(shuffled, metrics) if findings.x_label else at_the_top
+    tables = task_tables(at_the_top, "at the last layer")
+    return replace(findings, points=findings.points + points, tables=findings.tables | tables)

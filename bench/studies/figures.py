@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from bench.console import short_count
 from bench.results.export import HEADINGS
-from bench.studies.analyses import Findings, Point
+from bench.studies.points import Findings, Point
 
 COLOURS = ("#0f6b66", "#d1691f", "#4353b8", "#b0458c", "#8a8414", "#3e9bd1", "#7a4a2b", "#222222")
 MARKERS = "osD^vP*X"

@@ -15,9 +15,9 @@ from bench.runner.run import gather_data
 from bench.runner.selection import Selection
 from bench.storage import write_text
 from bench.studies import analyses
-from bench.studies.analyses import Findings, Point
 from bench.studies.definition import Study
 from bench.studies.figures import draw
+from bench.studies.points import Findings, Point
 from bench.studies.sweep import sweep
 
 
@@ -41,13 +41,16 @@ def run_study(
     wants_tess = study.analysis == "small-sample"
     if "finetune" in options.protocols and not wants_tess:
         raise InputError("This study probes frozen models; only small-sample takes --protocol finetune.")
+    if options.shuffle_labels and study.analysis not in ("families", "layers"):
+        raise InputError("--shuffle-labels is for the families, layers and multilingual studies.")
     tasks = [
         task for task in selection.tasks if task.id in selection.required or (task.card.role == "tess") == wants_tess
     ]
     if not tasks:
         raise InputError(f"That suite has no task for this study; its own suite is {study.suite}.")
     # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
-    options = replace(options, layers="last" if wants_tess else "all")
+    selectivity = options.shuffle_labels
+    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False)
     ready, _ = gather_data(replace(selection, tasks=tasks), options)
     runs = sweep(names, ready, options, ray)
     if not runs.results or (study.analysis == "stilts" and names[0] in runs.failures):
@@ -63,6 +66,11 @@ def run_study(
     else:
         by_name = {"families": analyses.families, "layers": analyses.layers, "stilts": analyses.stilts}
         findings = by_name.get(study.analysis, analyses.small_sample)(runs.results, controls.results)
+    if selectivity:
+        shuffled = sweep(list(runs.results), ready, replace(options, shuffle_labels=True), ray)
+        if shuffled.failures:
+            raise BenchError("The runs on shuffled labels failed; the lines above say why.")
+        findings = analyses.with_selectivity(findings, shuffled.results)
     _write(findings, folder)
     save_notes(folder, study.question, list(findings.tables.values()))
     for name, failure in (runs.failures | controls.failures).items():

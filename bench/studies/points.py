@@ -1,0 +1,113 @@
+"""What every analysis is made of: points for its figures and tables of them, read from a study's runs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from bench.analysis.bootstrap import Estimate, estimate, mean_of
+from bench.models.identity import UNTRAINED
+from bench.results.export import HEADINGS
+from bench.results.findings import Table
+from bench.results.schema import Result, Score
+from bench.results.store import Stored
+
+METRICS = ("macro_f1", "mdl_gain")
+
+Runs = Mapping[str, Sequence[Stored]]
+
+
+@dataclass(frozen=True)
+class Point:
+    metric: str
+    task: str
+    series: str
+    x: int
+    mean: float
+    std: float
+
+    def minus(self, other: "Point") -> "Point":
+        """At the other's place on the x axis. The two runs' seeds vary independently."""
+        return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std))
+
+
+@dataclass
+class Findings:
+    x_label: str
+    points: list[Point]
+    references: list[Point]
+    tables: dict[str, Table] = field(default_factory=dict)
+    y_prefix: str = ""
+
+
+def _by_short_name(runs: Runs) -> Runs:
+    """Without the owners' names, except where two models would then be alike."""
+    ids = [results[0].result.model.id for results in runs.values()]
+    short = [UNTRAINED * name.startswith(UNTRAINED) + name.removeprefix(UNTRAINED).split("/")[-1] for name in ids]
+    return {name if short.count(name) == 1 else given: runs[given] for given, name in zip(runs, short, strict=True)}
+
+
+def named_results(runs: Runs) -> Iterator[tuple[str, Result]]:
+    return ((name, each.result) for name, results in _by_short_name(runs).items() for each in results)
+
+
+def last_layer(runs: Runs, metrics: Sequence[str] = METRICS) -> list[Point]:
+    return [
+        Point(metric, result.task.id, name, result.model.last_layer, score.mean, score.std)
+        for name, result in named_results(runs)
+        for metric in metrics
+        if (score := result.score(metric))
+    ]
+
+
+def by_layer(result: Result, metric: str) -> list[Score]:
+    return [
+        each for each in result.scores if (each.metric, each.train_size) == (metric, result.settings.train_sizes[-1])
+    ]
+
+
+def every_layer(runs: Runs, metrics: Sequence[str] = METRICS) -> list[Point]:
+    return [
+        Point(metric, result.task.id, name, score.layer or 0, score.mean, score.std)
+        for name, result in named_results(runs)
+        for metric in metrics
+        for score in by_layer(result, metric)
+    ]
+
+
+def cell(point: Point | None, sign: str = "") -> str:
+    return f"{point.mean:{sign}.3f} ± {point.std:.3f}" if point else ""
+
+
+def task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str, Table]:
+    found = {(point.metric, point.task, point.series): point for point in points}
+    tasks, models = (list(dict.fromkeys(key[part] for key in found)) for part in (1, 2))
+    return {
+        metric: Table(
+            f"{HEADINGS[metric]} {what}, ± one standard deviation over seeds",
+            ["task", *models],
+            [[task, *(cell(found.get((metric, task, model)), sign) for model in models)] for task in tasks],
+        )
+        for metric in dict.fromkeys(key[0] for key in found)
+    }
+
+
+def gaps_to_first(runs: Runs) -> dict[str, Table]:
+    """Whether the models really differ: the leaderboard's paired bootstrap, by task and over their mean."""
+    gains = {
+        name: {each.result.task.id: estimate(each, "mdl_gain") for each in results if each.result.score("mdl_gain")}
+        for name, results in _by_short_name(runs).items()
+    }
+    first, *others = gains
+    if not others or not gains[first]:
+        return {}
+    gaps = {task: [gains[name][task] - base for name in others] for task, base in gains[first].items()}
+    roles = {result.task.id: result.task.role for _, result in named_results(runs)}
+    if len(social := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
+        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*social, strict=True)]
+    caption = f"MDL gain at the last layer minus that of {first}, with its 95% interval"
+    rows = [[task, *map(_with_interval, row)] for task, row in gaps.items()]
+    return {"difference": Table(caption, ["task", *others], rows)}
+
+
+def _with_interval(gap: Estimate) -> str:
+    return "{:+z.3f} ({:+z.3f} to {:+z.3f})".format(gap.value, *gap.interval)
