@@ -16,6 +16,8 @@ from bench.studies.points import Findings, Point
 COLOURS = ("#0f6b66", "#d1691f", "#4353b8", "#b0458c", "#8a8414", "#3e9bd1", "#7a4a2b", "#222222")
 MARKERS = "osD^vP*X"
 DASHES = ("--", ":", "-.", (0, (9, 3)))
+# Left to itself, a panel magnifies seed noise until it looks like a trend.
+LEAST_Y_SPAN = 0.1
 STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -52,6 +54,9 @@ def draw(findings: Findings, metric: str, stem: Path) -> None:
             if findings.y_prefix:
                 panel.axhline(0, color="#666666", linewidth=0.8)
             _mark_x_axis(panel, findings.x_label, sorted({each.x for each in points if each.task == task}))
+            low, high = panel.get_ylim()
+            padding = max(0, LEAST_Y_SPAN - (high - low)) / 2
+            panel.set_ylim(low - padding, high + padding)
             panel.grid(axis="y", color="#e6e6e6")
         figure.supylabel(findings.y_prefix + HEADINGS[metric], fontsize=9.5)
         figure.legend(

@@ -46,6 +46,7 @@ def run_study(
     tasks = [
         task for task in selection.tasks if task.id in selection.required or (task.card.role == "tess") == wants_tess
     ]
+    tasks.sort(key=lambda task: task.card.role == "control")
     if not tasks:
         raise InputError(f"That suite has no task for this study; its own suite is {study.suite}.")
     # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
