@@ -45,8 +45,9 @@ def built(tmp_path_factory):
     for name in ("with notes", "figures-alone"):
         write_text(root / "results/studies" / name / "mdl_gain.svg", FIGURE)
     write_text(root / "results/studies/with notes/mdl_gain.csv", "mean\n0.5\n")
+    write_text(root / "results/studies/with notes/outdated.svg", FIGURE)
     table = Table(HOSTILE, ["task", HOSTILE], [[HOSTILE, "-0.250"]])
-    save_notes(root / "results/studies/with notes", HOSTILE, [table])
+    save_notes(root / "results/studies/with notes", HOSTILE, ["mdl_gain"], [table])
     build_site(root / "results", root / "www/sub/path", None)
     return root / "www/sub/path"
 

@@ -25,11 +25,13 @@ class Table:
 class StudyNotes(Schema):
     format_version: Literal[1]
     question: str
+    figures: list[str]
+    """Names without a suffix. The folder may also hold figures of an earlier run."""
     tables: list[Table]
 
 
-def save_notes(folder: Path, question: str, tables: Sequence[Table]) -> None:
-    notes = StudyNotes(format_version=1, question=question, tables=list(tables))
+def save_notes(folder: Path, question: str, figures: Sequence[str], tables: Sequence[Table]) -> None:
+    notes = StudyNotes(format_version=1, question=question, figures=list(figures), tables=list(tables))
     write_text(folder / FILE_NAME, notes.model_dump_json() + "\n")
 
 

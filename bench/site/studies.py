@@ -23,9 +23,11 @@ class StudyView:
         return f"studies/{self.name}/{file.name}"
 
 
+def _view(folder: Path) -> StudyView:
+    notes = load_notes(folder)
+    figures = [path for path in folder.glob("*.svg") if not notes or path.stem in notes.figures]
+    return StudyView(folder.name, notes, sorted(figures, key=lambda path: (path.stem != "mdl_gain", path)))
+
+
 def find_studies(results_folder: Path) -> list[StudyView]:
-    return [
-        StudyView(folder.name, load_notes(folder), sorted(figures, key=lambda path: (path.stem != "mdl_gain", path)))
-        for folder in sorted(results_folder.glob("studies/*"))
-        if (figures := list(folder.glob("*.svg")))
-    ]
+    return [view for view in map(_view, sorted(results_folder.glob("studies/*/"))) if view.figures]

@@ -72,19 +72,20 @@ def run_study(
         if shuffled.failures:
             raise BenchError("The runs on shuffled labels failed; the lines above say why.")
         findings = analyses.with_selectivity(findings, shuffled.results)
-    _write(findings, folder)
-    save_notes(folder, study.question, list(findings.tables.values()))
+    _write(study.question, findings, folder)
     for name, failure in (runs.failures | controls.failures).items():
         notice(f"Left out {name}. {failure}")
     return findings
 
 
-def _write(findings: Findings, folder: Path) -> None:
+def _write(question: str, findings: Findings, folder: Path) -> None:
     header = [(findings.x_label or "layer") if each.name == "x" else each.name for each in fields(Point)]
-    for metric in dict.fromkeys(point.metric for point in findings.points):
+    metrics = list(dict.fromkeys(point.metric for point in findings.points))
+    for metric in metrics:
         rows = [astuple(point) for point in (*findings.points, *findings.references) if point.metric == metric]
         write_text(folder / f"{metric}.csv", csv_text(header, rows))
         draw(findings, metric, folder / metric)
     for name, table in findings.tables.items():
         for suffix, style in (("md", "pipe"), ("tex", "latex")):
             write_text(folder / f"{name}.{suffix}", render(table.header, table.rows, style, table.names) + "\n")
+    save_notes(folder, question, metrics, list(findings.tables.values()))
