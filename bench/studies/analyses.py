@@ -132,7 +132,7 @@ def _learning_curve(name: str, result: Result, protocol: str) -> list[Point]:
     return [
         Point("macro_f1", f"{result.task.id}, {protocol}", name, score.train_size, score.mean, score.std)
         for score in result.scores
-        if score.metric == "macro_f1"
+        if (score.metric, score.layer) == ("macro_f1", result.top_layer)
     ]
 
 

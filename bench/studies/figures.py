@@ -23,6 +23,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9.5,
+    "figure.constrained_layout.hspace": 0.07,
     "text.parse_math": False,
     "pdf.fonttype": 42,
     "svg.hashsalt": "sociobench",
