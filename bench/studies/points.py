@@ -110,4 +110,5 @@ def gaps_to_first(runs: Runs) -> dict[str, Table]:
 
 
 def _with_interval(gap: Estimate) -> str:
-    return "{:+z.3f} ({:+z.3f} to {:+z.3f})".format(gap.value, *gap.interval)
+    low, high = gap.interval
+    return f"{gap.value:+z.3f} ({low:+z.3f} to {high:+z.3f})"
