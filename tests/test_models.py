@@ -205,6 +205,21 @@ def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
     assert_same(encoder.pool(tokens), exact, 0)
 
 
+@pytest.mark.parametrize(
+    ("rates", "precision", "chosen"),
+    [
+        ({"plain": 100, "onednn": 120}, "fp32", "plain"),
+        ({"plain": 100, "onednn": 140}, "fp32", "onednn"),
+        ({"plain": 120, "onednn": 100}, "bf16", "onednn"),
+        ({"plain": 140, "onednn": 100}, "bf16", "plain"),
+        ({"plain": 100}, "bf16", "plain"),
+        ({}, "bf16", "plain"),
+    ],
+)
+def test_only_a_clear_lead_changes_the_kernel(rates, precision, chosen):
+    assert linear.choose_kernel(rates, precision) == chosen
+
+
 def test_auto_takes_bf16_only_where_it_is_faster_and_close_and_remembers(tiny, copy, monkeypatch):
     def precision(folder):
         return frozen.FrozenModel(resolve_model(str(folder)), CPU, "auto").precision

@@ -121,6 +121,7 @@ class FrozenModel:
         return close_to_fp32(encoder.pool(tokens), exact)
 
     def _speed_up(self, precision: str) -> None:
+        rates = kernel_rates(self.device, precision)
         # oneDNN keeps a second copy of the weights.
-        kernel = choose_kernel(kernel_rates(self.device, precision)) if self._copies_that_fit >= 2 else "plain"
+        kernel = choose_kernel(rates, precision) if self._copies_that_fit >= 2 else "plain"
         use_kernel(self._loaded[0].network, kernel, precision)

@@ -29,7 +29,7 @@ def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
 KERNELS = {"plain": _plain, "onednn": _onednn}
 
 
-def has_native_bf16(device: torch.device) -> bool:
+def supports_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and _has_onednn(device) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -42,7 +42,7 @@ def _has_onednn(device: torch.device) -> bool:
 @torch.inference_mode()
 def measure_kernels(device: torch.device, precision: str, rows: int | None = None) -> dict[str, float]:
     """Each usable kernel's best rate, in FLOP/s, on a feed-forward layer's product."""
-    if precision == "bf16" and not has_native_bf16(device):
+    if precision == "bf16" and not supports_bf16(device):
         return {}
     rows = rows or default_batch_tokens(device)
     noise = torch.Generator().manual_seed(0)
@@ -61,8 +61,10 @@ def measure_kernels(device: torch.device, precision: str, rows: int | None = Non
     return rates
 
 
-def choose_kernel(rates: dict[str, float]) -> str:
-    return "onednn" if rates.get("onednn", 0) > CLEARLY_FASTER * rates.get("plain", 0) else "plain"
+def choose_kernel(rates: dict[str, float], precision: str) -> str:
+    # On a CPU the plain bf16 product is oneDNN's too, but packs the weights again on every call.
+    usual = "onednn" if precision == "bf16" and "onednn" in rates else "plain"
+    return next((name for name, rate in rates.items() if rate > CLEARLY_FASTER * rates[usual]), usual)
 
 
 def use_kernel(network: Any, kernel: str, precision: str) -> None:
