@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -66,23 +67,19 @@ def test_minilm_agrees_with_the_reference_scores(cli, hub, real_data):
     assert one(found, metric="macro_f1")["mean"] == pytest.approx(reference["macro_f1"], abs=0.03)
 
 
-def test_a_cached_model_runs_with_no_hub(hub):
+@pytest.mark.parametrize("downloader", ["sociobench", "transformers"])
+def test_a_cached_model_runs_with_no_hub(hub, downloader):
+    from transformers import AutoConfig
+
     local_folder(resolve_model(MINILM))
+    if downloader == "transformers":
+        # Only its downloads tell the Hub's cache which commit is main; ours note that in our own cache.
+        AutoConfig.from_pretrained(MINILM)
+        shutil.rmtree("cache")
     with made.serving(None) as closed:
         pass
-    done = bench_process(
-        "run",
-        "--model",
-        MINILM,
-        "--task",
-        "agreement",
-        "--protocol",
-        "mdl",
-        "--seeds",
-        "0",
-        HF_ENDPOINT=closed,
-        BENCH_CACHE_DIR="new",
-    )
+    quick = ["--task", "agreement", "--protocol", "mdl", "--seeds", "0"]
+    done = bench_process("run", "--model", MINILM, *quick, HF_ENDPOINT=closed)
     assert done.returncode == 0 and "MDL gain" in done.stdout, done.stderr
 
 

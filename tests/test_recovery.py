@@ -16,10 +16,12 @@ from bench.models import cache
 from tests.made import one
 
 # A real process that saves after every batch, and is slow enough to be stopped midway.
+# It takes the other tests' kernel, so that its scores can equal theirs.
 SLOWED = """
 import time
 from bench.cli.main import main
-from bench.models import cache
+from bench.models import cache, frozen
+frozen.measure_kernels = lambda *_: {"plain": 1e11}
 cache.SHARD_SECONDS, add = 0, cache.FeatureCache.add
 cache.FeatureCache.add = lambda *given: (add(*given), time.sleep(0.05))
 main()
@@ -77,7 +79,7 @@ def test_a_stopped_run_resumes_where_it_was(cli, run, stop, monkeypatch):
     resumed = gain(cli.json(*run))
     assert sum(len(np.load(shard)["keys"]) for shard in shards()) == 150
     monkeypatch.setenv("BENCH_CACHE_DIR", "other-cache")
-    assert resumed == pytest.approx(gain(cli.json(*run, "--output", "other")), abs=0.01)
+    assert resumed == gain(cli.json(*run, "--output", "other"))
 
 
 def test_two_runs_share_a_cache_and_an_output_folder(cli, run):
