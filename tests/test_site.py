@@ -10,6 +10,7 @@ import pytest
 
 from bench.results.findings import Table, save_notes
 from bench.site.build import build_site
+from bench.site.charts import Point, Series, chart, label_points
 from bench.storage import write_text
 from tests import made, simulated
 
@@ -83,6 +84,16 @@ def test_a_users_own_runs_make_a_site_and_a_rebuild_removes_only_its_own_pages(c
     cli("site", "build")
     assert Path("site/CNAME").exists() and not Path("site/models/tiny-bert.html").exists()
     assert "not a sociobench site" in cli.refuses("site", "build", "--output", ".")
+
+
+def test_models_of_one_size_and_score_are_named_above_and_below_their_points():
+    sizes = {"far-smaller": 2e7, "first-of-four": 9e7, "second-of-four": 1e8, "third-of-four": 1.1e8, "last": 1.25e8}
+    series = [Series(name, [Point(size, 0.07, 0.06, 0.08)]) for name, size in sizes.items()]
+    drawn = label_points(chart("", series, "", "", size=(720, 320), x_axis="log", y_span=(0, 0.15)))["series"]
+    _, first, second, third, last = (each["label"] for each in drawn)
+    point = drawn[2]["points"][0]
+    assert (first["anchor"], last["anchor"]) == ("end", "start")
+    assert second["y"] < point.high and third["y"] > point.low
 
 
 @pytest.fixture(scope="module")

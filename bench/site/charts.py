@@ -1,7 +1,7 @@
 """Chart geometry. The templates draw it as inline SVG, which follows the page's colours."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,6 +11,7 @@ from bench.console import short_count
 MARGIN = {"left": 50, "right": 14, "top": 12, "bottom": 42}
 LABELLED_POINTS = 12
 CHARACTER_WIDTH = 6.6
+LINE_HEIGHT = 12
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class Series:
     name: str
     points: Sequence[Point]
     href: str = ""
+
+
+@dataclass(frozen=True)
+class Box:
+    left: float
+    right: float
+    top: float
+    bottom: float
+
+    def overlaps(self, other: "Box") -> bool:
+        return (
+            self.left < other.right and other.left < self.right and self.top < other.bottom and other.top < self.bottom
+        )
 
 
 def _even_ticks(low: float, high: float, whole: bool = False) -> list[float]:
@@ -100,22 +114,29 @@ def chart(
     }
 
 
+def _label_places(point: Point, length: float) -> Iterator[tuple[str, float, Box]]:
+    """Anchor, x and outline of each place for a name: beside the point, then at either end of its interval."""
+    beside = [("start", point.x + 9, point.y), ("end", point.x - 9, point.y)]
+    at_the_ends = [
+        (anchor, point.x + shift, y)
+        for anchor, shift in (("middle", 0), ("start", -5), ("end", 5))
+        for y in (point.high - LINE_HEIGHT * 0.75, point.low + LINE_HEIGHT * 0.75)
+    ]
+    for anchor, x, y in beside + at_the_ends:
+        left = x - length * {"start": 0, "middle": 0.5, "end": 1}[anchor]
+        yield anchor, x, Box(left, left + length, y - LINE_HEIGHT / 2, y + LINE_HEIGHT / 2)
+
+
 def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
-    """Name the first points of a scatter plot, wherever a name has room beside its point."""
-    taken = [(point.x - 5, point.x + 5, point.y) for each in drawn["series"] for point in each["points"]]
-    for each in drawn["series"][:LABELLED_POINTS]:
-        point, text = each["points"][0], each["name"].split("/")[-1][:28]
-        length = CHARACTER_WIDTH * len(text)
-        for left in (point.x + 9, point.x - 9 - length):
-            inside = drawn["left"] <= left and left + length <= drawn["width"]
-            if inside and not any(
-                left < end and start < left + length and abs(y - point.y) < 12 for start, end, y in taken
-            ):
-                each["label"] = {
-                    "text": text,
-                    "x": point.x + (9 if left > point.x else -9),
-                    "before": left < point.x,
-                }
-                taken.append((left, left + length, point.y))
+    """Name the first points of a scatter plot, wherever a name has room."""
+    points = [each["points"][0] for each in drawn["series"]]
+    taken = [Box(p.x - 5, p.x + 5, min(p.high, p.y - 5), max(p.low, p.y + 5)) for p in points]
+    for each, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
+        text = each["name"].split("/")[-1][:28]
+        for anchor, x, box in _label_places(point, CHARACTER_WIDTH * len(text)):
+            across = drawn["left"] <= box.left and box.right <= drawn["width"]
+            if across and box.top >= 0 and box.bottom <= drawn["bottom"] + 5 and not any(map(box.overlaps, taken)):
+                each["label"] = {"text": text, "anchor": anchor, "x": round(x, 1), "y": round(box.bottom - 2, 1)}
+                taken.append(box)
                 break
     return drawn

@@ -101,7 +101,7 @@ class Site:
             return None
         title = f"{heading} against model size, {view.suite} suite"
         return label_points(
-            chart(title, series, "parameters", heading, size=(720, 320), x_axis="log", references=references)
+            chart(title, series, "parameters", heading, size=(1080, 420), x_axis="log", references=references)
         )
 
     def learning_curves(self, view: View) -> list[dict[str, Any]]:
