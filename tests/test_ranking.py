@@ -6,6 +6,7 @@ import pytest
 from bench.analysis import bootstrap, place
 from bench.analysis.boards import gather, suite_rule, tess_rule
 from bench.analysis.ranking import rank, relative_gain
+from bench.analysis.report import warnings
 from bench.results.store import load_all
 from bench.storage import text_digest
 from tests import made, simulated
@@ -120,6 +121,13 @@ def test_a_run_that_covers_a_suite_gets_its_provisional_place(entries, monkeypat
     (line,) = place.provisional_places(gather(simulated.suite(Path("mine"), "me/new", 1)))
     assert "on lite: provisional place 2 of 4, behind org/best" in line
     assert place.provisional_places([entries["org/partial"]]) == []
+
+
+def test_a_confidently_wrong_probe_is_pointed_out_and_a_merely_useless_one_is_not():
+    useless, wrong = (simulated.result(RESULTS, f"org/m{-skill}", "cola", "mdl", skill) for skill in (0, -5))
+    assert warnings([useless]) == []
+    (line,) = warnings([wrong])
+    assert "org/m5 on cola" in line and "at layer 0, 1, 2." in line
 
 
 def test_compare_tells_two_folders_of_one_name_apart(cli, survey):

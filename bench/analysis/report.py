@@ -16,6 +16,7 @@ from bench.results.schema import Result
 from bench.results.store import Stored
 
 MUCH_CUT = 0.05
+FAILED_COMPRESSION = 0.5
 
 
 def report(results: Sequence[Stored]) -> str:
@@ -132,4 +133,11 @@ def warnings(results: Sequence[Stored]) -> list[str]:
             )
         if texts.without_tokens:
             lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")
+        failed = [each for each in result.scores if each.metric == "compression" and each.mean < FAILED_COMPRESSION]
+        if failed:
+            lines.append(
+                f"{where}: the probe's code is over twice as long as blind guessing's at layer "
+                f"{', '.join(str(each.layer or 0) for each in failed)}. Very large vectors can cause that, since "
+                "features are not standardised; it does not show that the layer lacks the information."
+            )
     return list(dict.fromkeys(lines))
