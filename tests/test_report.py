@@ -144,6 +144,15 @@ def test_keep_labels_chooses_among_the_runs_of_one_file(cli):
     assert [row["class"] for row in table("classes")] == ["left", "right"]
 
 
+def test_keep_labels_that_no_run_used_does_not_report_on_other_classes(cli):
+    write_csv(Path("survey.csv"), survey_rows(150, ("left", "right", "centre")))
+    cli(*RUN)
+    assert "No result on survey is on those columns or rows" in cli.refuses("report", "--keep-labels", "left,right")
+    assert not Path("report").exists()
+    cli("report", "--keep-labels", "left,right,centre")
+    assert len(table("classes")) == 3
+
+
 def test_letters_that_no_font_has_are_left_to_the_browser(cli, recwarn):
     write_csv(Path("survey.csv"), survey_rows(60, ("left", "\U00010400")))
     cli(*RUN)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from bench.data.layout import column_key
+from bench.data.rows import class_name
 from bench.errors import InputError
 from bench.results.schema import TaskInfo
 from bench.results.store import Stored
@@ -16,12 +17,16 @@ class DataChoice:
     label_column: str | None = None
     text_columns: Sequence[str] = ()
     fingerprint: str | None = None
+    keep_labels: Sequence[str] = ()
 
     def allows(self, task: TaskInfo) -> bool:
         read = task.read_from
         if self.label_column and read and column_key(read.label) != column_key(self.label_column):
             return False
         if self.text_columns and read and _keys(read.text) != _keys(self.text_columns):
+            return False
+        kept = read.kept_labels if read and read.kept_labels else task.classes
+        if self.keep_labels and set(map(class_name, kept)) != set(map(class_name, self.keep_labels)):
             return False
         asked = (self.fingerprint or "").lower()
         return task.data_id.startswith(asked) or task.fingerprint.startswith(asked)

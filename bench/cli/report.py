@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ def report(
     With --data or a card, it also lists the rows whose labels look wrong. The columns default to those of the run.
     """
     from bench.analysis.choosing import DataChoice
-    from bench.cards.own_data import task_id_of
+    from bench.cards.own_data import split_labels, task_id_of
     from bench.cards.task import load_task
     from bench.data.dataset import prepare
     from bench.report.build import PAGE, write_report
@@ -39,8 +38,9 @@ def report(
     stored, named = load_all(results), own_rows.id if own_rows else task or given["data"]
     ids = {each.result.task.id for each in stored}
     task_id = task_named(stored, named if named is None or named in ids else task_id_of(named))
-    choice = DataChoice(given["label_column"], given["text_columns"], fingerprint)
-    runs = choose_runs(_keeping(given["keep_labels"], stored, task_id), task_id, probe, choice)
+    kept = [label for labels in given["keep_labels"] for label in split_labels(labels)]
+    choice = DataChoice(given["label_column"], given["text_columns"], fingerprint, kept)
+    runs = choose_runs(stored, task_id, probe, choice)
     if given["data"] and not own_rows:
         own_rows = options.take_own_data(_with_the_runs_options(given, runs.ranked[0].result.task.read_from))
     if own_rows and not fingerprint:
@@ -52,20 +52,6 @@ def report(
     for note in runs.notes:
         notice(note)
     notice(f"The report is {output / PAGE}.")
-
-
-def _keeping(typed: Sequence[str], stored: list[Any], task_id: str) -> list[Any]:
-    """The task's results that were run with this --keep-labels, or all if there are none."""
-    from bench.cards.own_data import split_labels
-    from bench.data.rows import class_name
-
-    kept = {class_name(label) for labels in typed for label in split_labels(labels)}
-    return [
-        each
-        for each in stored
-        if kept and each.result.task.id == task_id and (read := each.result.task.read_from)
-        if set(map(class_name, read.kept_labels)) == kept
-    ] or stored
 
 
 def _with_the_runs_options(given: dict[str, Any], read: Any) -> dict[str, Any]:
