@@ -27,6 +27,7 @@ def result(
     run=0,
     seed_noise=0.05,
     layers=2,
+    slope=0.1,
     parameters=10**8,
     revision=None,
     probe="linear",
@@ -34,7 +35,10 @@ def result(
     sizes=None,
     **changes,
 ):
-    """`skill` is the mean margin of the right class. Every model finds the same rows hard."""
+    """`skill` is the mean margin of the right class. Every model finds the same rows hard.
+
+    `slope` is the share of the last layer's score that the embeddings lack.
+    """
     card, version = builtin_task(task).card, registry.with_probe(protocol, probe)
     seeds = seeds or list(version.seeds)
     splits = {name: getattr(card.expected, name) or 100 for name in ("train", "validation", "test")}
@@ -71,7 +75,7 @@ def result(
                 "layer": layer if version.probe else None,
                 "train_size": size,
                 "metric": name,
-                "values": (values * (0.9 + 0.1 * layer / layers)).tolist(),
+                "values": (values * (1 - slope * (1 - layer / layers))).tolist(),
             }
             for layer in (range(layers + 1) if version.probe else [layers])
             for name, values in metrics.items()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bench.analysis.boards import gather
-from bench.analysis.bootstrap import DRAWS, Estimate, over_seeds_alone
+from bench.analysis.bootstrap import DRAWS, Estimate, over_tasks
 from bench.cards.catalog import suite_tasks
 from bench.conclusions.conclusion import as_markdown
 from bench.conclusions.labels import Curve, need
@@ -18,7 +18,7 @@ from bench.results.names import Names
 from bench.results.store import load_all
 from tests import simulated
 
-LARGE = "FacebookAI/roberta-large"
+BASE, LARGE = "FacebookAI/roberta-base", "FacebookAI/roberta-large"
 
 
 def known(value, within=0.0):
@@ -84,10 +84,30 @@ def test_fine_tuning_overtakes_only_where_it_stays_ahead():
     assert lost.endswith("behind at 200")
 
 
-def test_the_interval_over_seeds_is_students():
-    values = np.array([0.1, 0.14, 0.09, 0.2, 0.12])
+def test_the_interval_over_tasks_is_students():
+    values = [0.1, 0.14, 0.09, 0.2, 0.12]
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert over_seeds_alone(values).interval == pytest.approx(tuple(expected), abs=1e-3)
+    assert over_tasks(values).interval == pytest.approx(tuple(expected), abs=1e-3)
+    expected = stats.ttest_ind([0.3], values).confidence_interval()
+    assert over_tasks(values, against=0.3).interval == pytest.approx(tuple(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("slopes", "verdict"),
+    [
+        ((0.2, 0.25, 0.3), "supported"),
+        ((-0.2, -0.25, -0.3), "contradicted"),
+        ((0.6, -0.2, 0.1), "not shown"),
+        ((0.3,), "not tested"),
+    ],
+)
+def test_seeds_that_agree_do_not_settle_a_claim_about_layers(tmp_path, slopes, verdict):
+    for task, slope in zip(("trustpilot-age", "trustpilot-gender", "fb-wiki-gender-lite"), slopes, strict=False):
+        simulated.suite(tmp_path, BASE, 1.5, [task], seed_noise=0.001, slope=slope)
+        simulated.suite(tmp_path, f"random:{BASE}", 0.2, [task])
+    (exhibit,) = findings(tmp_path)["socioprobe"].exhibits
+    (cell,) = (row[2] for row in exhibit.rows if row[0] == "Higher layers hold more")
+    assert getattr(cell, "value", cell) == verdict
 
 
 def test_a_board_gets_only_the_answers_that_its_results_allow(tmp_path):

@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 import bench
+from bench.analysis.bootstrap import estimate
 from bench.analysis.layers import concentration
 from bench.results.findings import load_notes
-from bench.results.store import load_all
+from bench.results.store import load_all, save
 from bench.storage import shipped
+from bench.studies import answers
 from bench.studies.analyses import families, pretraining_cost
 from bench.studies.definition import load_study
 from tests import made, simulated
@@ -145,6 +148,24 @@ def test_the_difference_table_says_what_compare_says(cli):
     for row, scope in (("cola", "--task=cola"), ("mean of the age and gender tasks", "--suite=lite")):
         found = cli.json("compare", "org/b", "org/a", scope)
         assert cells[row] == "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**found)
+
+
+def test_a_layers_lead_is_resampled_where_its_evidence_was_kept(tmp_path):
+    last, first = (simulated.result(tmp_path / str(skill), "org/a", "cola", "mdl", skill, slope=-1) for skill in (1, 2))
+    lower = {f"layer0.{name}": array for name, array in first.evidence.items()}
+    whole = save(tmp_path, last.result.model_dump(), last.evidence, lower)
+    lead = estimate(first, "mdl_gain") - estimate(last, "mdl_gain")
+    (line,) = answers.layers({"org/a": [whole]})
+    assert f"layer 0 of 2, above the last by {lead.describe().replace('(', '(95% interval ')}." in line
+
+
+def test_without_that_evidence_only_several_tasks_give_an_interval(tmp_path):
+    tasks = ("trustpilot-age", "trustpilot-gender", "fb-wiki-gender-lite")
+    results = [simulated.result(tmp_path, "org/a", task, "mdl", 1.5, slope=-1) for task in tasks]
+    leads = [stored.result.score("mdl_gain").mean for stored in results]
+    assert f"above the last by {leads[0]:.3f}. " in answers.layers({"org/a": results[:1]})[0]
+    low, high = stats.ttest_1samp(leads, 0).confidence_interval()
+    assert f"(95% interval over tasks {low:.3f} to {high:.3f})" in answers.layers({"org/a": results})[0]
 
 
 def test_the_published_studies_hold_the_published_scores():

@@ -123,13 +123,20 @@ def over_seeds(by_seed: np.ndarray, source: str, shared: bool = False) -> Estima
     return Estimate(float(as_is.mean()), centre + widening * shift)
 
 
-def over_seeds_alone(values: np.ndarray) -> Estimate:
-    """Student's interval for the mean of two or more seeds' values, where there is no evidence to resample."""
+def over_tasks(values: Sequence[float], against: float | None = None) -> Estimate:
+    """Student's interval for the mean of two or more tasks' values, where there is no evidence to resample.
+
+    Tasks differ by the luck of their rows and seeds too, so their spread covers both. With `against`, it is that value
+    minus the mean, and the value is taken to be as uncertain as any one task's.
+    """
     from scipy.special import stdtrit
 
     # Evenly spaced quantiles in place of draws, one of them exactly at each end of the interval.
     quantiles = stdtrit(len(values) - 1, np.linspace(0, 1, DRAWS + 1).clip(1 / DRAWS, 1 - 1 / DRAWS))
-    return Estimate(float(values.mean()), values.mean() + quantiles * values.std(ddof=1) / math.sqrt(len(values)))
+    value, variance = float(np.mean(values)), np.var(values, ddof=1) / len(values)
+    if against is not None:
+        value, variance = against - value, variance * (len(values) + 1)
+    return Estimate(value, value + quantiles * math.sqrt(variance))
 
 
 def estimate(stored: Stored, metric: str, sizes: Sequence[int] = (), layer: int | None = None) -> Estimate:

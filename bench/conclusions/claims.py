@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.analysis.boards import Entry, suite_rule
-from bench.analysis.bootstrap import Estimate, mean_of, over_seeds_alone
+from bench.analysis.bootstrap import Estimate, mean_of, over_tasks
 from bench.analysis.layers import by_layer, concentration
 from bench.conclusions.conclusion import measured
 
@@ -30,12 +30,12 @@ class Runs:
         rule = suite_rule("lite", self.probe, metric)
         return mean_of([score for task in tasks if (score := measured(self.entry, task, rule))])
 
-    def gains(self, task: str) -> np.ndarray | None:
-        """[layer above the embeddings][seed], if every layer was run."""
+    def gains(self, task: str) -> list[float]:
+        """Of each layer above the embeddings, or none unless every layer was run."""
         stored = self.entry.find(task, suite_rule("lite", self.probe))
         scores = by_layer(stored.result, "mdl_gain") if stored else []
         is_whole = len(scores) == self.entry.model.last_layer + 1 > 2
-        return np.array([score.values for score in scores[1:]]) if is_whole else None
+        return [score.mean for score in scores[1:]] if is_whole else []
 
 
 Measure = Callable[[Sequence[Runs], Sequence[str]], Estimate | None]
@@ -70,24 +70,19 @@ def _control_minus_best(runs: Sequence[Runs], tasks: Sequence[str]) -> Estimate:
 
 
 def _upper_minus_lower(runs: Sequence[Runs], tasks: Sequence[str]) -> Estimate | None:
-    by_task = [gains for task in tasks if (gains := runs[0].gains(task)) is not None]
-    if len(by_task) < len(tasks):
+    by_task = [runs[0].gains(task) for task in tasks]
+    if len(tasks) < 2 or not all(by_task):
         return None
-    lower, upper = np.array_split(np.mean(by_task, axis=0), 2)
-    return over_seeds_alone(upper.mean(axis=0) - lower.mean(axis=0))
-
-
-def _concentration_by_seed(gains: np.ndarray | None) -> np.ndarray | None:
-    found = [] if gains is None else [concentration(list(column)) for column in gains.T]
-    return np.array(found) if found and None not in found else None
+    lower, upper = np.array_split(np.array(by_task), 2, axis=1)
+    return over_tasks(upper.mean(axis=1) - lower.mean(axis=1))
 
 
 def _control_minus_authors_in_concentration(runs: Sequence[Runs], tasks: Sequence[str]) -> Estimate | None:
-    control, *authors = (_concentration_by_seed(runs[0].gains(task)) for task in (CONTROL, *tasks))
-    with_a_gain = [values for values in authors if values is not None]
-    if control is None or not with_a_gain:
+    control, *authors = (concentration(runs[0].gains(task)) for task in (CONTROL, *tasks))
+    with_a_gain = [value for value in authors if value is not None]
+    if control is None or len(with_a_gain) < 2:
         return None
-    return over_seeds_alone(control - np.mean(with_a_gain, axis=0))
+    return over_tasks(with_a_gain, against=control)
 
 
 CLAIMS = (

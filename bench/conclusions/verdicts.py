@@ -14,7 +14,8 @@ METHOD = (
     "Unless a row says otherwise, a difference is in last-layer MDL gain, averaged over lite's age and gender tasks. "
     "It supports the finding if its 95% interval is above 0, and contradicts it if that is below 0. Both probes are "
     "judged on the same tasks, and their figures are on different scales. Published results keep each row's score for "
-    "the last layer alone, so the intervals about layers count only the seeds, and are too narrow."
+    "the last layer alone, so the intervals about layers are Student's, from the spread between tasks. That tends to "
+    "be wider than resampling the rows."
 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.analysis.boards import Rule
-from bench.analysis.bootstrap import Estimate, estimate, mean_of, over_seeds_alone
+from bench.analysis.bootstrap import Estimate, estimate, mean_of, over_tasks
 from bench.analysis.layers import LEAST_GAIN, by_layer
 from bench.models.identity import TFIDF
 from bench.results.export import HEADINGS
@@ -14,12 +14,9 @@ from bench.results.store import Stored
 from bench.studies.points import Runs, by_short_name
 
 
-def _with_interval(value: float, low: float, high: float, kind: str = "95% interval") -> str:
-    return f"{value:z.3f} ({kind} {low:z.3f} to {high:z.3f})".replace("-", "−")
-
-
-def _figure(score: Estimate) -> str:
-    return _with_interval(score.value, *score.interval)
+def _figure(score: Estimate, kind: str = "95% interval") -> str:
+    low, high = score.interval
+    return f"{score.value:z.3f} ({kind} {low:z.3f} to {high:z.3f})".replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,15 @@ class Headline:
     def heading(self) -> str:
         return HEADINGS[self.metric]
 
-    def score(self, name: str) -> Estimate:
-        return mean_of([estimate(stored, self.metric) for stored in self.results[name]])
+    def score(self, name: str, layer: int | None = None) -> Estimate:
+        return mean_of([estimate(stored, self.metric, layer=layer) for stored in self.results[name]])
 
-    def by_seed(self, name: str) -> np.ndarray:
-        """[layer][seed]"""
-        return np.mean([[s.values for s in by_layer(stored.result, self.metric)] for stored in self.results[name]], 0)
+    def by_task(self, name: str) -> np.ndarray:
+        """[task][layer]"""
+        return np.array([[s.mean for s in by_layer(stored.result, self.metric)] for stored in self.results[name]])
+
+    def by_layer(self, name: str) -> np.ndarray:
+        return self.by_task(name).mean(axis=0)
 
 
 def _headline(runs: Runs) -> Headline:
@@ -79,25 +79,26 @@ def families(runs: Runs, controls: Runs) -> list[str]:
     )
 
 
-def _over_seeds(gaps: np.ndarray) -> str:
-    """Published results keep evidence for the last layer alone, so only the seeds can give an interval."""
-    if len(gaps) == 1:
-        return f"{gaps[0]:.3f} (one seed)"
-    gap = over_seeds_alone(gaps)
-    return _with_interval(gap.value, *gap.interval, "95% interval over seeds")
+def _lead_over_the_last(found: Headline, name: str, layer: int) -> str:
+    if all(stored.result.lower_layers_sha256 for stored in found.results[name]):
+        return _figure(found.score(name, layer) - found.score(name))
+    # Published results keep evidence for the last layer alone.
+    scores = found.by_task(name)
+    gaps = scores[:, layer] - scores[:, -1]
+    return _figure(over_tasks(gaps), "95% interval over tasks") if len(gaps) > 1 else f"{gaps[0]:.3f}"
 
 
 def layers(runs: Runs) -> list[str]:
     found, lines = _headline(runs), []
     for name in found.results:
-        by_seed = found.by_seed(name)
-        best, last = int(by_seed.mean(axis=1).argmax()), len(by_seed) - 1
-        if by_seed[best].mean() < LEAST_GAIN:
+        scores = found.by_layer(name)
+        best, last = int(scores.argmax()), len(scores) - 1
+        if scores[best] < LEAST_GAIN:
             lines.append(f"No layer of {name} holds anything {found.scope}: the last has {_figure(found.score(name))}.")
             continue
         line = f"In {name}, {found.heading} {found.scope} is highest at layer {best} of {last}"
         if best < last:
-            line += f", above the last by {_over_seeds(by_seed[best] - by_seed[last])}"
+            line += f", above the last by {_lead_over_the_last(found, name, best)}"
         lines.append(f"{line}. The last layer has {_figure(found.score(name))}.")
     return lines
 
@@ -106,7 +107,7 @@ def stilts(runs: Runs) -> list[str]:
     found, lines = _headline(runs), []
     parent, *children = found.results
     for name in children:
-        changes = (found.by_seed(name) - found.by_seed(parent)).mean(axis=1)
+        changes = found.by_layer(name) - found.by_layer(parent)
         layer = int(np.abs(changes).argmax())
         lines.append(
             f"In last-layer {found.heading} {found.scope}: "
