@@ -11,7 +11,7 @@ from bench.analysis.bootstrap import DRAWS, Estimate, over_tasks
 from bench.cards.catalog import suite_tasks
 from bench.conclusions.conclusion import as_markdown
 from bench.conclusions.labels import Curve, need
-from bench.conclusions.order import rank_correlation, swaps
+from bench.conclusions.order import rank_correlation, swaps, swaps_in_words
 from bench.conclusions.questions import conclude
 from bench.conclusions.tuning import overtaking
 from bench.results.names import Names
@@ -49,6 +49,18 @@ def test_a_swap_must_be_significant_on_both_suites():
     assert swaps(first, {"a": known(0.2), "b": known(0.3), "c": known(0.1)}) == [("a", "b")]
     assert swaps(first, {"a": known(0.2), "b": known(0.3, within=0.2), "c": known(0.0)}) == []
     assert swaps(first | {"a": known(0.3, within=0.2)}, {"a": known(0.2), "b": known(0.3), "c": known(0.1)}) == []
+
+
+def test_each_swap_gets_a_sentence_until_they_are_too_many_to_read():
+    lite = {name: known(0.6 - at / 10) for at, name in enumerate("abcdef")}
+    assert swaps_in_words(lite, lite) == ["No pair changes places significantly."]
+    reversed_order = {name: known(at / 5, within=0.01) for at, name in enumerate("abcdef")}
+    how_many, first, *others = swaps_in_words(lite, reversed_order)
+    assert how_many == "15 pairs change places significantly. These are the first 12, in the order of lite."
+    assert first == (
+        "On lite, a is ahead of b by 0.100 (0.100 to 0.100). On authors, it is behind by 0.200 (0.200 to 0.200)."
+    )
+    assert len(others) == 11
 
 
 @given(st.lists(st.integers(0, 100), min_size=4, max_size=4), st.integers(0, 100))
@@ -122,9 +134,10 @@ def test_the_board_names_who_beats_words_and_who_changes_places(tmp_path):
             simulated.suite(tmp_path, model, skill, suite_tasks(suite))
     found = findings(tmp_path)
     assert "Taken alone on lite, word counts are beaten by a and b, and they beat c|<b>." in found["words"].answer
-    correlation, swapped = found["order"].answer
+    correlation, how_many, swapped = found["order"].answer
     assert "Over the 3 models that have both suites, the rank correlation is 0.50" in correlation
-    assert swapped.startswith("One pair changes places significantly: a minus b is +")
+    assert how_many == "One pair changes places significantly."
+    assert swapped.startswith("On lite, a is ahead of b by 0.")
     assert "c|<b>" not in as_markdown(list(found.values()))
 
 

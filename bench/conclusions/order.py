@@ -7,14 +7,15 @@ import numpy as np
 
 from bench.analysis.boards import suite_rule
 from bench.analysis.bootstrap import Estimate, mean_of
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, listing, measured
+from bench.conclusions.conclusion import NAMED_AT_MOST, Cell, Conclusion, Exhibit, Figure, Models, measured
 from bench.protocols import registry
 
 FEWEST_MODELS = 3
 METHOD = (
     "The score is mean MDL gain. The correlation is Spearman's. Its interval comes from resampling rows and seeds, and "
     "so holds for these models, not for models at large. A pair changes places significantly if each of the two is "
-    "above the other on one suite, by a difference whose 95% interval excludes 0."
+    "above the other on one suite, by a difference whose 95% interval excludes 0. Every pair is tested, and the "
+    "intervals are not corrected for their number."
 )
 
 Scores = Mapping[str, Estimate]
@@ -61,16 +62,17 @@ def _suite_scores(models: Models, suite: str, probe: str) -> Scores:
     return found
 
 
-def _swaps_in_words(lite: Scores, authors: Scores) -> str:
-    described = [
-        f"{upper} minus {lower} is {Figure.of(lite[upper] - lite[lower], '+')} on lite "
-        f"but {Figure.of(authors[upper] - authors[lower], '+')} on authors"
-        for upper, lower in swaps(lite, authors)
-    ]
-    if not described:
-        return "No pair changes places significantly."
-    how_many = "One pair changes" if len(described) == 1 else f"{len(described)} pairs change"
-    return f"{how_many} places significantly: {listing(described)}."
+def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
+    """How many pairs change places, then a sentence for each."""
+    pairs = swaps(lite, authors)
+    how_many = {0: "No pair changes", 1: "One pair changes"}.get(len(pairs), f"{len(pairs)} pairs change")
+    lines = [f"{how_many} places significantly."]
+    for upper, lower in pairs[:NAMED_AT_MOST]:
+        lead, lag = Figure.of(lite[upper] - lite[lower]), Figure.of(authors[lower] - authors[upper])
+        lines.append(f"On lite, {upper} is ahead of {lower} by {lead}. On authors, it is behind by {lag}.")
+    if len(pairs) > NAMED_AT_MOST:
+        lines[0] += f" These are the first {NAMED_AT_MOST}, in the order of lite."
+    return lines
 
 
 def _exhibit(lite: Scores, authors: Scores, probe: str) -> Exhibit:
@@ -91,7 +93,7 @@ def order_across_suites(models: Models) -> Conclusion | None:
             answer = [
                 f"Over the {len(lite)} models that have both suites, "
                 f"the rank correlation is {Figure.of(correlation, digits=2)}.",
-                _swaps_in_words(lite, authors),
+                *swaps_in_words(lite, authors),
             ]
             question = "Does the order on lite hold on other authors?"
             return Conclusion("order", question, answer, [_exhibit(lite, authors, probe)], METHOD)
