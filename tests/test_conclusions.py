@@ -166,3 +166,13 @@ def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     ((_, tested_by, linear, mlp),) = (row for row in exhibit.rows if row[2:] != ["not tested"] * 2)
     assert tested_by == "RoBERTa-large minus its MNLI version, on fb-wiki-gender-lite alone"
     assert (linear.value, mlp.value) == ("contradicted", "supported")
+
+
+@pytest.mark.parametrize(("skill", "has_share"), [(1.5, True), (0, False)])
+def test_what_fine_tuning_leaves_is_a_share_only_where_there_was_a_gain_to_lose(tmp_path, skill, has_share):
+    task, gains = "fb-wiki-gender-lite", []
+    for model, its_skill in ((LARGE, skill), (f"{LARGE}-mnli", 1)):
+        simulated.suite(tmp_path, model, its_skill, [task])
+        gains.append(simulated.result(tmp_path, model, task, "mdl", its_skill).result.score("mdl_gain").mean)
+    _, _, share = findings(tmp_path)["socioprobe"].answer[-1].partition("Of the gain before, that is ")
+    assert share.split(" ")[0] == (f"{gains[1] / gains[0]:.0%}" if has_share else "")

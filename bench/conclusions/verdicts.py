@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from bench.analysis.boards import Entry, suite_rule
 from bench.analysis.bootstrap import Estimate
 from bench.conclusions.claims import CLAIMS, Claim, Runs
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, listing
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, listing, number
 from bench.protocols import registry
 
 UNTESTED = "not tested"
@@ -45,6 +45,16 @@ class Verdict:
         figure = Figure.of(difference, "+")
         return Figure(self.word(probe), f"{figure.value}; {figure.interval}", difference.excludes_zero)
 
+    def shares_left(self) -> dict[str, Estimate]:
+        """Each remainder over the score before the loss. Unlike the scores, these compare across probes."""
+        shares = {}
+        for probe, left in self.remainders.items():
+            if (lost := self.by_probe[probe]) is not None:
+                before = Estimate(left.value + lost.value, left.draws + lost.draws)
+                if before.draws.min() > 0:
+                    shares[probe] = Estimate(left.value / before.value, left.draws / before.draws)
+        return shares
+
 
 def _author_tasks() -> tuple[str, ...]:
     return suite_rule("lite", registry.newest_probe()).tasks
@@ -76,6 +86,11 @@ def _scope(verdict: Verdict) -> str:
     return f", on {listing(verdict.tasks)} alone" if is_partial else ""
 
 
+def _percent(share: Estimate) -> Figure:
+    value, low, high = (f"{number(100 * each, digits=0)}%" for each in (share.value, *share.interval))
+    return Figure(value, f"{low} to {high}")
+
+
 def _answer(verdicts: list[Verdict]) -> list[str]:
     tested = [verdict for verdict in verdicts if set(verdict.words) != {UNTESTED}]
     under_all = [verdict for verdict in tested if UNTESTED not in verdict.words]
@@ -90,6 +105,8 @@ def _answer(verdicts: list[Verdict]) -> list[str]:
             lines.append(f"“{verdict.claim.statement}” is {listing(parts)}.")
         if left := [f"{Figure.of(score)} under the {probe} probe" for probe, score in verdict.remainders.items()]:
             lines.append(f"{verdict.claim.remainder} is {listing(left)}{_scope(verdict)}.")
+        if shares := [f"{_percent(share)} under the {probe} probe" for probe, share in verdict.shares_left().items()]:
+            lines[-1] += f" Of the gain before, that is {listing(shares)}."
     return lines
 
 
