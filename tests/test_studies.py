@@ -15,6 +15,7 @@ from bench.storage import shipped
 from bench.studies import answers
 from bench.studies.analyses import families, pretraining_cost
 from bench.studies.definition import load_study
+from bench.studies.points import Point, task_tables
 from tests import made, simulated
 from tests.made import one
 
@@ -42,6 +43,13 @@ def study(cli, survey):
 
 def means(rows, series):
     return [float(row["mean"]) for row in rows if row["series"] == series]
+
+
+def test_a_table_whose_seeds_all_agree_says_that_its_scores_are_not_exact():
+    points = [Point("macro_f1", "task", "model", 2, 0.7, 0), Point("mdl_gain", "task", "model", 2, 0.1, 0.01)]
+    tables = task_tables(points, "at the last layer")
+    assert "not exact" in tables["macro_f1"].caption
+    assert tables["mdl_gain"].caption.endswith("over seeds")
 
 
 def test_the_built_in_studies_have_the_papers_models():

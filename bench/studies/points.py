@@ -75,12 +75,19 @@ def cell(point: Point | None, sign: str = "") -> str:
     return f"{point.mean:{sign}.3f} ± {point.std:.3f}" if point else ""
 
 
+def _about_spread(points: Sequence[Point]) -> str:
+    caption = "± one standard deviation over seeds"
+    if not any(point.std for point in points):
+        return f"{caption}. That is 0 here, but the scores are not exact: other test rows would give others"
+    return caption
+
+
 def task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str, Table]:
     found = {(point.metric, point.task, point.series): point for point in points}
     tasks, models = (list(dict.fromkeys(key[part] for key in found)) for part in (1, 2))
     return {
         metric: Table(
-            f"{HEADINGS[metric]} {what}, ± one standard deviation over seeds",
+            f"{HEADINGS[metric]} {what}, {_about_spread([point for point in points if point.metric == metric])}",
             ["task", *models],
             [[task, *(cell(found.get((metric, task, model)), sign) for model in models)] for task in tasks],
         )
