@@ -92,7 +92,7 @@ def _answer(on_average: dict[str, Need], tasks: int) -> list[str]:
     return [
         f"On the mean of {tasks} coding tasks, {best} needs the fewest labels: {on_average[best].figure}.",
         f"Significantly fewer than {TARGET_SIZE} are enough for {listing(fewer) or 'no model'}. "
-        f"More are needed by {listing(more) or 'none'}.",
+        + (f"More are needed by {listing(more)}." if more else "No trained model is shown to need more."),
     ]
 
 
