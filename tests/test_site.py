@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 
 import pytest
 
-from bench.cards.catalog import card_files
+from bench.cards.catalog import card_files, suite_tasks
 from bench.cards.task import builtin_task
 from bench.results.findings import Table, save_notes
 from bench.site.build import build_site
@@ -278,6 +278,26 @@ def test_filters_apply_to_the_curves(built, page):
         "org/large (fine-tuned)",
         "baseline:tfidf",
     ]
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_model_keeps_its_colour_in_every_chart_and_a_fine_tuned_curve_takes_no_place(tmp_path, page, scripts):
+    results, site = tmp_path / "results", tmp_path / "site"
+    for place in range(7):
+        for task in suite_tasks("coding"):
+            simulated.result(results, f"org/m{place}", task, "classic", 2 - place / 4)
+    simulated.result(results, "org/m1", "fomc", "finetune", 1, sizes=[200, 800])
+    build_site(results, site, None)
+    if not scripts:
+        (site / "static/board.js").write_text("")
+    page.goto(f"{(site / 'index.html').as_uri()}?suite=coding")
+    charts = page.locator("section[data-suite=coding] .chart").evaluate_all(
+        """charts => charts.map(chart => Object.fromEntries([...chart.querySelectorAll(".legend li:not([hidden])")]
+            .map(key => [key.textContent, key.firstElementChild.getAttribute("class")])))"""
+    )
+    looks = {f"org/m{place}": f"series colour-{place} dash-{place % 5}" for place in range(6)}
+    with_tuned = looks | {"org/m1 (fine-tuned)": f"{looks['org/m1']} tuned"}
+    assert charts == [with_tuned if task == "fomc" else looks for task in suite_tasks("coding")]
 
 
 def test_on_a_phone_the_name_stays_in_view_and_in_print_the_table_is_whole(built, page):

@@ -30,6 +30,9 @@ class Series:
     """The name that the page's filters know it by."""
     is_baseline: bool = False
     is_hidden: bool = False
+    place: int | None = None
+    """Its model's place on the board, which gives the model one colour in all of the board's charts."""
+    is_tuned: bool = False
 
 
 @dataclass(frozen=True)

@@ -53,21 +53,28 @@ def learning_chart(title: str, series: Sequence[Series]) -> Chart:
 
 def learning_curves(site: Site, view: View) -> list[Chart]:
     """Every model is drawn, and the page shows the first that match its filters."""
+    entries = sorted((standing.entry for standing in view.board.standings), key=lambda entry: entry.model.is_baseline)
     charts = []
     for task in view.board.rule.tasks:
-        series = []
-        for entry in (standing.entry for standing in view.board.standings):
-            name = site.name(entry.model)
-            for (its_task, protocol), runs in sorted(
-                entry.results.items(), key=lambda pair: not pair[1][0].result.probe
-            ):
-                if its_task == task and protocol and protocol.has_curve and protocol.probe_name in (view.probe, None):
-                    series.append(curve_of(name if protocol.probe else f"{name} (fine-tuned)", name, runs[-1].result))
-        models = [each for each in series if not each.is_baseline]
-        shown = [replace(each, is_hidden=at >= CURVES_SHOWN) for at, each in enumerate(models)]
+        series = [
+            replace(curve, place=place, is_hidden=place >= CURVES_SHOWN and not curve.is_baseline)
+            for place, entry in enumerate(entries)
+            for curve in _curves(site.name(entry.model), entry, task, view.probe)
+        ]
         if series:
-            charts.append(learning_chart(task, [*shown, *(each for each in series if each.is_baseline)]))
+            charts.append(learning_chart(task, series))
     return charts
+
+
+def _curves(name: str, entry: Entry, task: str, probe: str | None) -> list[Series]:
+    """Under the probe, and then fine-tuned."""
+    curves = []
+    for (its_task, protocol), runs in entry.results.items():
+        if its_task == task and protocol and protocol.has_curve and protocol.probe_name in (probe, None):
+            is_tuned = not protocol.probe
+            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, runs[-1].result)
+            curves.append(replace(curve, is_tuned=is_tuned))
+    return sorted(curves, key=lambda curve: curve.is_tuned)
 
 
 @dataclass(frozen=True)

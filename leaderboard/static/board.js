@@ -62,15 +62,19 @@ function chooseProbeWithScores() {
 }
 
 function filterCurves(chart, shown) {
+  // Places are counted over the whole section, so that a model looks the same in each of its charts.
+  const matching = [...chart.closest("section").querySelectorAll("g[data-model]")]
+    .filter((curve) => shown.has(curve.dataset.model))
+    .sort((first, second) => first.dataset.place - second.dataset.place);
+  const models = [...new Set(matching.map((curve) => curve.dataset.model))].slice(0, CURVES_SHOWN);
   const keys = chart.querySelectorAll(".legend li");
-  let place = 0;
   chart.querySelectorAll("g[data-model]").forEach((curve, at) => {
-    const isShown = shown.has(curve.dataset.model) && place < CURVES_SHOWN;
-    curve.toggleAttribute("hidden", !isShown);
-    keys[at].hidden = !isShown;
-    if (!isShown) return;
-    for (const drawn of [curve, keys[at].firstElementChild]) drawn.setAttribute("class", `series colour-${place} dash-${place % 5}`);
-    place += 1;
+    const place = models.indexOf(curve.dataset.model);
+    curve.toggleAttribute("hidden", place < 0);
+    keys[at].hidden = place < 0;
+    if (place < 0) return;
+    const look = `series colour-${place} dash-${place % 5}${curve.classList.contains("tuned") ? " tuned" : ""}`;
+    for (const drawn of [curve, keys[at].firstElementChild]) drawn.setAttribute("class", look);
   });
 }
 
