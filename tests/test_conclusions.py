@@ -141,6 +141,14 @@ def test_the_board_names_who_beats_words_and_who_changes_places(tmp_path):
     assert "c|<b>" not in as_markdown(list(found.values()))
 
 
+def test_an_untrained_model_is_named_where_it_adds_to_word_counts(tmp_path):
+    for model, by_suite in {"org/a": (1.6, 1.6), "random:org/a": (0.0, 1.2), "baseline:tfidf": (0.7, 0.7)}.items():
+        for suite, skill in zip(("lite", "authors"), by_suite, strict=True):
+            simulated.suite(tmp_path, model, skill, suite_tasks(suite))
+    (untrained,) = (line for line in findings(tmp_path)["words"].answer if "untrained" in line)
+    assert untrained.startswith("On authors, even the untrained random:a adds 0.")
+
+
 def test_a_better_model_needs_fewer_labels_and_fine_tuning_is_set_beside_it(tmp_path):
     for model, skill in (("org/good", 1.6), ("org/poor", 0.2), ("baseline:tfidf", 0.8)):
         for task in suite_tasks("coding"):

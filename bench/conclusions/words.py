@@ -70,6 +70,15 @@ def _adding(suite: str, beyond: Scores, tasks: Sequence[str]) -> str:
     return line
 
 
+def _untrained(suite: str, models: Models, beyond: Scores) -> list[str]:
+    """A network with random weights can add to word counts too, and is then the floor to judge the models by."""
+    return [
+        f"On {suite}, even the untrained {name} adds {Figure.of(by_task[MEAN])}, so not all of a gain is learned."
+        for name, by_task in beyond.items()
+        if models[name].model.is_baseline and MEAN in by_task and by_task[MEAN].interval[0] > 0
+    ]
+
+
 def _alone(suite: str, gaps: Scores) -> str:
     ahead = [name for name, by_task in gaps.items() if by_task[MEAN].interval[0] > 0]
     behind = [name for name, by_task in gaps.items() if by_task[MEAN].interval[1] < 0]
@@ -89,7 +98,7 @@ def beyond_words(models: Models) -> Conclusion | None:
         rule = suite_rule(suite, probe, BEYOND)
         beyond, gaps = _scores(models, rule), _minus_words(models, suite_rule(suite, probe))
         if complete := _complete(models, beyond):
-            answer.append(_adding(suite, complete, rule.tasks))
+            answer += [_adding(suite, complete, rule.tasks), *_untrained(suite, models, beyond)]
             exhibits.append(_exhibit(f"Gain beyond words on {suite}, {probe} probe", beyond, rule.tasks, ""))
         if complete := _complete(models, gaps):
             answer.append(_alone(suite, complete))
