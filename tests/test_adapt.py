@@ -32,6 +32,8 @@ from tests import made
 
 TEXTS = ["w1 w2 the shop", "we came to w30 and w31 in two days"]
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+# Another process times the real kernels and may choose bf16, whose rounding depends on how a batch is split.
+EXACTLY = ["--device", "cpu", "--precision", "fp32"]
 
 
 @pytest.fixture(scope="module")
@@ -202,17 +204,7 @@ def test_parts_add_up_to_the_batch(cli, adapt):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_after_a_kill_the_same_command_gives_the_uninterrupted_result(cli, adapt):
-    command = [
-        *map(str, adapt),
-        "--architecture",
-        "tess",
-        "--steps",
-        "100",
-        "--learning-rate",
-        "0.003",
-        "--device",
-        "cpu",
-    ]
+    command = [*map(str, adapt), "--architecture", "tess", "--steps", "100", "--learning-rate", "0.003", *EXACTLY]
     with subprocess.Popen([sys.executable, "-m", "bench", *command, "--output", "killed"]) as process:
         while process.poll() is None and not list(Path().glob("killed/checkpoints/*/whole")):
             time.sleep(0.005)
@@ -225,7 +217,7 @@ def test_after_a_kill_the_same_command_gives_the_uninterrupted_result(cli, adapt
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_processes_give_one_processs_result(cli, adapt):
-    command = [*map(str, adapt), "--architecture", "tess", "--steps", "5", "--learning-rate", "0.01", "--device", "cpu"]
+    command = [*map(str, adapt), "--architecture", "tess", "--steps", "5", "--learning-rate", "0.01", *EXACTLY]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
@@ -236,7 +228,7 @@ def test_two_processes_give_one_processs_result(cli, adapt):
     )
     cli(*command, "--output", "one")
     assert json.loads(printed)["processes"] == 2
-    assert difference("one", "two") < 1e-3
+    assert difference("one", "two") < 1e-4
 
 
 @pytest.mark.slow
