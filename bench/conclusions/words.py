@@ -53,8 +53,13 @@ def _exhibit(caption: str, scores: Scores, tasks: Sequence[str], sign: str) -> E
     return Exhibit(caption, ["model", *columns], rows)
 
 
+def _above_zero(scores: Scores) -> list[str]:
+    """The models whose mean is significantly so."""
+    return [name for name, by_task in scores.items() if MEAN in by_task and by_task[MEAN].interval[0] > 0]
+
+
 def _adding(suite: str, beyond: Scores, tasks: Sequence[str]) -> str:
-    adding = [name for name, by_task in beyond.items() if by_task[MEAN].interval[0] > 0]
+    adding = _above_zero(beyond)
     if not adding:
         return f"On {suite}, no model is shown to add to word counts on average."
     best = adding[0]
@@ -73,14 +78,14 @@ def _adding(suite: str, beyond: Scores, tasks: Sequence[str]) -> str:
 def _untrained(suite: str, models: Models, beyond: Scores) -> list[str]:
     """A network with random weights can add to word counts too, and is then the floor to judge the models by."""
     return [
-        f"On {suite}, even the untrained {name} adds {Figure.of(by_task[MEAN])}, so not all of a gain is learned."
-        for name, by_task in beyond.items()
-        if models[name].model.is_baseline and MEAN in by_task and by_task[MEAN].interval[0] > 0
+        f"On {suite}, even the untrained {name} adds {Figure.of(beyond[name][MEAN])}, so not all of a gain is learned."
+        for name in _above_zero(beyond)
+        if models[name].model.is_baseline
     ]
 
 
 def _alone(suite: str, gaps: Scores) -> str:
-    ahead = [name for name, by_task in gaps.items() if by_task[MEAN].interval[0] > 0]
+    ahead = _above_zero(gaps)
     behind = [name for name, by_task in gaps.items() if by_task[MEAN].interval[1] < 0]
     return (
         f"Taken alone on {suite}, word counts are beaten by {listing(ahead) or 'no model'}, "

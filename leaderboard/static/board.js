@@ -61,12 +61,15 @@ function chooseProbeWithScores() {
   if (probe && filled.length && !filled.some(({ dataset }) => dataset.probe === probe)) form.elements.probe.value = filled[0].dataset.probe;
 }
 
-function filterCurves(chart, shown) {
-  // Places are counted over the whole section, so that a model looks the same in each of its charts.
-  const matching = [...chart.closest("section").querySelectorAll("g[data-model]")]
+// One list for a whole section, so that a model looks the same in each of its charts.
+function modelsToDraw(section, shown) {
+  const matching = [...section.querySelectorAll("g[data-model]")]
     .filter((curve) => shown.has(curve.dataset.model))
     .sort((first, second) => first.dataset.place - second.dataset.place);
-  const models = [...new Set(matching.map((curve) => curve.dataset.model))].slice(0, CURVES_SHOWN);
+  return [...new Set(matching.map((curve) => curve.dataset.model))].slice(0, CURVES_SHOWN);
+}
+
+function filterCurves(chart, models) {
   const keys = chart.querySelectorAll(".legend li");
   chart.querySelectorAll("g[data-model]").forEach((curve, at) => {
     const place = models.indexOf(curve.dataset.model);
@@ -89,7 +92,10 @@ function show() {
   for (const row of rows) row.hidden = !matches(row, view);
   const shown = new Set(rows.filter((row) => !row.hidden).map((row) => row.dataset.name));
   for (const point of all(".point")) point.toggleAttribute("hidden", !shown.has(point.dataset.name));
-  for (const chart of all(".chart")) filterCurves(chart, shown);
+  for (const section of visible) {
+    const models = modelsToDraw(section, shown);
+    for (const chart of section.querySelectorAll(".chart")) filterCurves(chart, models);
+  }
   document.getElementById("few-labels")?.toggleAttribute("hidden", !visible.some((section) => section.dataset.labels));
   document.getElementById("matches").textContent = rows.length && !shown.size ? "No model matches these filters." : "";
   const query = new URLSearchParams(Object.entries(view).filter(([key, value]) => value !== defaults[key]));
