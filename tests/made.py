@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+QUICK = {"data": "survey.csv", "text_column": "text", "label_column": "label", "seeds": [0, 1], "train_sizes": [50]}
+"""Arguments of `bench.run` for a short run on the `survey` fixture's file."""
 OFFLINE_CHROMIUM = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 WORDS = [f"w{number}" for number in range(60)]
 COMMON = "the a and to we of on but this my in not days two came shop so many you ! . ,".split()  # noqa: SIM905

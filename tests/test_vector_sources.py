@@ -1,8 +1,6 @@
 """Every kind of source gives the same vectors the same score, and is known by what it gives."""
 
 import json
-import re
-import runpy
 import sys
 import zlib
 from pathlib import Path
@@ -16,10 +14,9 @@ import transformers
 import bench
 from bench.protocols.linear.standalone import online_code
 from tests import made
+from tests.made import QUICK
 
 TEXTS = ["w1 w2 the shop", "w7", "we came to w30 and w31 in two days"]
-COLUMNS = {"text_column": "text", "label_column": "label"}
-QUICK = COLUMNS | {"data": "survey.csv", "seeds": [0, 1], "train_sizes": [50]}
 
 
 def scores(results, model):
@@ -204,57 +201,6 @@ def test_a_missing_value_in_a_data_frame_is_no_class(survey, capsys):
     assert "dropped 10 rows with no label" in capsys.readouterr().err
 
 
-@pytest.fixture
-def checkpoints(tmp_path, survey):
-    folders = [made.model_folder(tmp_path / name / "checkpoint-500", seed=seed) for seed, name in enumerate("ab")]
-    return folders, bench.run(folders, layers="all", **QUICK)
-
-
-def test_checkpoints_of_one_name_are_told_apart(cli, checkpoints):
-    folders, results = checkpoints
-    names = {f"checkpoint-500@{record['revision'][:8]}" for record in results if record["model"] == "checkpoint-500"}
-    legend = {text.get_text() for text in results.plot_layers().legends[0].get_texts()}
-    assert len(names) == 2
-    for shown in (
-        legend,
-        repr(results),
-        results._repr_html_(),
-        cli("export", "--format", "latex").stdout,
-        cli("compare", *folders).stdout,
-    ):
-        assert all(name in shown for name in names)
-
-
-def test_compare_goes_layer_by_layer(cli, checkpoints):
-    folders, results = checkpoints
-    by_layer = cli.json("compare", *folders, "--layers", "all")
-    assert by_layer == bench.compare(*folders, layers="all")
-    assert by_layer[1] == bench.compare(*folders, layers=1)
-    for row in by_layer:
-        record = made.one(results, revision=row["a"]["revision"], metric="mdl_gain", layer=row["layer"])
-        assert row["a"]["score"] == pytest.approx(record["mean"], abs=1e-5)
-    cli("compare", *folders, "--layers", "all", "--figure", "layers.pdf")
-    assert Path("layers.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_a_baseline_stands_beside_every_layer(checkpoints):
-    by_layer = bench.compare(checkpoints[0][0], "baseline:tfidf", layers="all", train_size=50)
-    assert [row["layer"] for row in by_layer] == [0, 1, 2]
-    assert len({row["b"]["score"] for row in by_layer}) == 1
-
-
-def test_learning_curves_are_drawn_with_their_baselines(checkpoints):
-    (panel,) = checkpoints[1].plot_learning_curves().axes
-    assert [list(line.get_xdata()) for line in panel.lines] == [[50, 120]] * 4
-
-
-def test_a_study_can_be_made_of_ones_own_file_and_checkpoints(cli, checkpoints, survey):
-    first, second = checkpoints[0]
-    done = cli("study", "stilts", *survey, "--models", f"start={first}", f"end={second}", "--seeds", "0,1")
-    assert "minus that of start" in done.stdout
-    assert Path("studies/stilts/mdl_gain.svg").is_file()
-
-
 def test_the_evaluate_module_gives_a_runs_code(cli, survey, monkeypatch, tmp_path):
     import evaluate
 
@@ -269,30 +215,6 @@ def test_the_evaluate_module_gives_a_runs_code(cli, survey, monkeypatch, tmp_pat
     assert found == pytest.approx({name: expected["mdl", name, len(rows)] for name in found}, abs=1e-3)
     numbered = [label == "left" for label in labels]
     assert probe.compute(vectors=np.ones((len(rows), 3)), labels=np.array(numbered, dtype=int))["mdl_gain"] == 0
-
-
-def run_debiasing_example(model, table, monkeypatch, capsys):
-    """Each line's gain before and after, and the change with its interval."""
-    monkeypatch.setattr(sys, "argv", ["debiasing.py", str(model), str(table)])
-    runpy.run_path(str(made.ROOT / "examples/debiasing.py"))
-    lines = (line.split(": MDL gain") for line in capsys.readouterr().out.splitlines())
-    return {name: list(map(float, re.findall(r"[+-]?\d\.\d+", figures))) for name, figures in lines}
-
-
-def test_the_debiasing_example_tells_erasure_from_rescaling(tiny, monkeypatch, capsys):
-    pandas.DataFrame(made.survey_rows(600)[1:], columns=["id", "text", "gender", "author"]).to_excel("rows.xlsx")
-    found = run_debiasing_example(tiny, "rows.xlsx", monkeypatch, capsys)
-    before, after, *_ = found["linear probe, erased"]
-    assert after < before / 4
-    assert found["linear probe, rescaled"][2:] == [0, 0, 0]
-
-
-@pytest.mark.slow
-def test_the_debiasing_example_on_real_reviews(hub, real_data, monkeypatch, capsys):
-    table = real_data / "trustpilot/en_us_TRAIN.xlsx"
-    found = run_debiasing_example("sentence-transformers/all-MiniLM-L6-v2", table, monkeypatch, capsys)
-    assert found["linear probe, erased"][-1] < 0
-    assert found["linear probe, rescaled"][2:] == [0, 0, 0]
 
 
 def noise(texts):
