@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from bench.console import progress
+from bench.parallel import in_parallel
 from bench.protocols.folds import FOLDS, assign_folds, full_size
 from bench.protocols.linear.decisions import Calibration, choose_exponent, classes_of
 from bench.protocols.linear.inputs import Inputs, known_rows
-from bench.protocols.linear.parallel import in_parallel
 from bench.protocols.linear.subjects import count_layers, device_for, layers_of, ridge_bytes
 from bench.protocols.problem import Baseline, Outcome, Problem, Vectors
 

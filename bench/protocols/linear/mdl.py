@@ -11,9 +11,9 @@ from itertools import pairwise
 import numpy as np
 
 from bench.console import progress
+from bench.parallel import in_parallel
 from bench.protocols.linear.decisions import bits
 from bench.protocols.linear.inputs import Inputs, known_rows
-from bench.protocols.linear.parallel import in_parallel
 from bench.protocols.linear.ridge import Scores, no_scores
 from bench.protocols.linear.subjects import device_for, layers_of, ridge_bytes
 from bench.protocols.linear.word_cache import cached_word_scores
