@@ -47,6 +47,8 @@ ARCHITECTURES = {
         **_POSITIONS,
     },
 }
+DEBERTA_V3 = {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
+"""What makes a "deberta-v2" the flagship's kind."""
 
 
 def unavailable(reason):

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import bench
-from bench.adapt import corpus, masking
+from bench.adapt import corpus, masking, training
 from bench.adapt.network import count_parameters, load_masked_model
 from bench.adapt.stream import Splitter
 from bench.models.loading import load_encoder
@@ -41,8 +41,8 @@ def albert(tmp_path_factory):
     return masked_model(tmp_path_factory.mktemp("adapt") / "albert", "albert", "AlbertForPreTraining")
 
 
-def masked_model(folder, kind, auto="AutoModelForMaskedLM"):
-    made.network(kind, auto, vocab_size=len(made.VOCABULARY) + 1, **NO_DROPOUT).save_pretrained(folder)
+def masked_model(folder, kind, auto="AutoModelForMaskedLM", **options):
+    made.network(kind, auto, vocab_size=len(made.VOCABULARY) + 1, **NO_DROPOUT, **options).save_pretrained(folder)
     masking_tokenizer().save_pretrained(folder)
     return folder
 
@@ -113,6 +113,31 @@ def test_any_masked_language_model_goes_on_as_it_is(cli, adapt, kind):
     parent = masked_model(Path(kind), kind)
     cli(*adapt, "--model", parent, "--steps", "3", "--output", "more")
     assert 0 < difference(parent, "more") < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["deberta", "deberta-v2"])
+def test_a_deberta_with_microsofts_head_goes_on_with_that_head(cli, adapt, kind):
+    parent = masked_model(Path(kind), kind, legacy=False)
+    config = json.loads((parent / "config.json").read_text())
+    del config["legacy"]
+    (parent / "config.json").write_text(json.dumps(config))
+    cli(*adapt, "--model", parent, "--steps", "3", "--output", "more")
+    assert "lm_predictions.lm_head.dense.weight" in load_file("more/model.safetensors")
+    assert 0 < difference(parent, "more") < 1e-3
+
+
+def test_running_out_of_memory_in_the_test_of_bf16_halves_the_parts(cli, adapt, monkeypatch):
+    loss_on = training.loss_on
+
+    def scarce(network, splitter, examples, bf16):
+        if bf16 and len(examples) > 4:
+            raise torch.OutOfMemoryError
+        return loss_on(network, splitter, examples, bf16)
+
+    monkeypatch.setattr(training, "loss_on", scarce)
+    done = cli(*adapt, "--steps", "1", "--precision", "bf16", "--max-tokens", "64", "--output", "out", "--json")
+    assert "going on with 256 tokens at a time" in done.stderr
+    assert json.loads(done.stdout)["precision"] == "bf16"
 
 
 @pytest.mark.parametrize(

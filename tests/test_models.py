@@ -210,10 +210,10 @@ def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
 @pytest.mark.parametrize(
     ("rates", "precision", "chosen"),
     [
-        ({"plain": 100, "onednn": 120}, "fp32", "plain"),
-        ({"plain": 100, "onednn": 140}, "fp32", "onednn"),
-        ({"plain": 120, "onednn": 100}, "bf16", "onednn"),
-        ({"plain": 140, "onednn": 100}, "bf16", "plain"),
+        ({"plain": 100, "onednn": 103}, "fp32", "plain"),
+        ({"plain": 100, "onednn": 120}, "fp32", "onednn"),
+        ({"plain": 103, "onednn": 100}, "bf16", "onednn"),
+        ({"plain": 120, "onednn": 100}, "bf16", "plain"),
         ({"plain": 100}, "bf16", "plain"),
         ({}, "bf16", "plain"),
     ],
@@ -244,31 +244,6 @@ def test_auto_takes_bf16_only_where_it_is_faster_and_close_and_remembers(tiny, c
         bench.embed(copy, TEXTS, "bf16")
 
 
-def test_weights_too_large_for_fp32_load_in_bf16(tiny, monkeypatch):
-    exact = bench.embed(tiny, TEXTS)
-    monkeypatch.setattr(frozen, "total_memory", lambda _: 80_000)
-    assert frozen.FrozenModel(resolve_model(str(tiny)), CPU, "auto").encoder.network.dtype == torch.bfloat16
-    assert_same(bench.embed(tiny, TEXTS), exact, 0.1)
-
-
-@pytest.mark.parametrize("kind", ["bert", "llama", "t5"])
-@pytest.mark.parametrize(("precision", "memory", "tolerance"), [("fp32", "60kB", 2e-5), ("auto", "30kB", 0.1)])
-def test_a_model_too_large_for_the_device_is_offloaded_to_disk(monkeypatch, kind, precision, memory, tolerance):
-    folder = made.model_folder(Path("model"), kind)
-    exact = bench.embed(folder, TEXTS, "fp32")
-    monkeypatch.setenv("BENCH_MAX_MEMORY", memory)
-    network = frozen.FrozenModel(resolve_model(str(folder)), CPU, precision).encoder.network
-    assert any(weight.is_meta for weight in network.parameters())
-    assert_same(bench.embed(folder, TEXTS, precision), exact, tolerance)
-
-
-def test_an_offloaded_model_that_lacks_a_weight_is_refused(copy, monkeypatch):
-    BROKEN["encoder.layer.1.output.dense.bias"](copy)
-    monkeypatch.setenv("BENCH_MAX_MEMORY", "60kB")
-    with pytest.raises(bench.InputError, match="lacks weights"):
-        bench.embed(copy, TEXTS, "fp32")
-
-
 @pytest.mark.parametrize("kind", made.ARCHITECTURES)
 def test_layers_above_the_highest_asked_for_do_not_run(kind):
     encoder, _ = load(made.model_folder(Path("model"), kind))
@@ -297,5 +272,5 @@ def test_out_of_memory_shrinks_the_batch(tiny, capsys):
     encoder.network.register_forward_pre_hook(scarce, with_kwargs=True)
     assert sum(len(batch.positions) for batch in encoder.encode(TEXTS[:3] * 5, None, 300)) == 15
     assert "Out of memory" in capsys.readouterr().err
-    with pytest.raises(bench.BenchError, match="one text of 32 tokens"):
+    with pytest.raises(bench.BenchError, match="Out of memory on one text"):
         list(encoder.encode(TEXTS, None, 300))

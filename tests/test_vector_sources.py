@@ -154,6 +154,16 @@ def test_a_sentence_transformer_keeps_its_pooling_modules_and_prompt(sentence_mo
     assert np.allclose(bench.embed("sentences", TEXTS, pooling="model"), expected, atol=1e-5)
 
 
+def test_a_sentence_transformer_that_runs_out_of_memory_gets_smaller_batches(sentence_model):
+    def scarce(_, arguments):
+        if len(arguments[0]["input_ids"]) > 2:
+            raise torch.OutOfMemoryError
+
+    expected = sentence_model.encode(TEXTS)[None]
+    sentence_model[0].register_forward_pre_hook(scarce)
+    assert np.allclose(bench.embed(sentence_model, TEXTS), expected, atol=1e-5)
+
+
 def test_a_sentence_transformers_folder_is_mean_pooled_with_a_notice(sentence_model, tiny, capsys):
     assert np.allclose(bench.embed("sentences", TEXTS), bench.embed(tiny, TEXTS), atol=1e-6)
     assert "--pooling model" in capsys.readouterr().err

@@ -58,6 +58,9 @@ def _load(model: Model, folder: Path) -> Any:
     if getattr(config, "auto_map", None):
         raise InputError(f"{model.id} runs code of its own, so it cannot be adapted.")
     network, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, **options)
+    if report["missing_keys"] and any(name.startswith("lm_predictions.") for name in report["unexpected_keys"]):
+        # Microsoft's DeBERTas have the head that transformers builds only on request.
+        network, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, legacy=False, **options)
     check_not_quantised(report["unexpected_keys"], model.id)
     missing = list(report["missing_keys"])
     if is_tess(report["unexpected_keys"]):

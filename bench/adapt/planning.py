@@ -16,8 +16,7 @@ from bench.adapt.stream import Example, Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, loss_on
 from bench.console import readable_time
 from bench.errors import InputError
-from bench.models.devices import describe_device
-from bench.models.encoder import default_batch_tokens
+from bench.models.devices import describe_device, is_out_of_memory
 from bench.models.frozen import bf16_is_faster
 from bench.models.loading import length_limit
 
@@ -25,6 +24,7 @@ DEFAULT_MINUTES = 30
 MOST_PASSES = 10
 """Unless a length is asked for: a small corpus is soon learnt by heart."""
 WARMUP_STEPS = 1000
+SHORT_SEQUENCE = 128
 PAPERS_SEQUENCES = 120_000 * 2_000
 BF16_LOSS_TOLERANCE = 0.02
 TIMED_PARTS = 4
@@ -35,13 +35,13 @@ class Hardware:
     device: torch.device
     processes: int
     precision: str
-    batch_tokens: int | None
+    batch_tokens: int
 
     def part_size(self, batch: int, max_tokens: int) -> int:
         """The most sequences at a time that fit the token budget and divide each process's share of a batch."""
         if batch % self.processes:
             raise InputError(f"--batch-size {batch} cannot be shared evenly by {self.processes} processes.")
-        fitting = max(1, (self.batch_tokens or default_batch_tokens(self.device)) // max_tokens)
+        fitting = max(1, self.batch_tokens // max_tokens)
         return next(size for size in range(fitting, 0, -1) if batch // self.processes % size == 0)
 
 
@@ -51,7 +51,7 @@ def make_record(
     on_cpu, limit = hardware.device.type == "cpu", length_limit(network.base_model, tokenizer) or 512
     if (request.max_tokens or 0) > limit:
         raise InputError(f"--max-tokens is over the model's limit of {limit}.")
-    max_tokens = request.max_tokens or min(limit, 128 if on_cpu else 768)
+    max_tokens = request.max_tokens or min(limit, SHORT_SEQUENCE if on_cpu else 768)
     batch = request.batch_size or hardware.processes * -(-(32 if on_cpu else 256) // hardware.processes)
     part, splitter = hardware.part_size(batch, max_tokens), Splitter(tokenizer, max_tokens)
     held_out = held_out_examples(splitter, survey)
@@ -95,7 +95,9 @@ def _takes_bf16(network: Any, splitter: Splitter, examples: Sequence[Example], h
         is_sound = math.isclose(
             held_out_loss(network, splitter, examples, len(examples), bf16=True), exact, rel_tol=BF16_LOSS_TOLERANCE
         )
-    except RuntimeError:
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         # A mask filled with fp32's lowest value overflows bf16.
         is_sound = False
     if not is_sound and hardware.precision == "bf16":

@@ -3,6 +3,7 @@
 import math
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,13 +11,14 @@ from accelerate import PartialState
 
 from bench.adapt.corpus import Corpus, survey
 from bench.adapt.network import is_shared, load_masked_model, save_for_transformers
-from bench.adapt.planning import Hardware, describe_plan, make_record
+from bench.adapt.planning import SHORT_SEQUENCE, Hardware, describe_plan, make_record
 from bench.adapt.record import Record, Request, check_same_request, model_card, read_record
 from bench.adapt.stream import Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, last_checkpoint, train
 from bench.console import notice
 from bench.errors import BenchError, InputError
-from bench.models.devices import choose_device, is_out_of_memory
+from bench.models.devices import choose_device, halved, is_out_of_memory
+from bench.models.encoder import default_batch_tokens
 from bench.models.files import CORPUS_HASHES, local_file, weight_files
 from bench.models.identity import Model
 from bench.storage import write_text, writing
@@ -41,15 +43,18 @@ def adapt(
     if any(output.resolve().is_relative_to(path.resolve()) for path in corpus.paths):
         raise InputError(f"--output {output} is inside the corpus; name a folder beside it.")
     processes = PartialState(cpu=chosen.type == "cpu")
-    hardware = Hardware(
-        processes.device if chosen.type == "cuda" else chosen, processes.num_processes, precision, batch_tokens
-    )
+    place = processes.device if chosen.type == "cuda" else chosen
+    hardware = Hardware(place, processes.num_processes, precision, batch_tokens or default_batch_tokens(place))
     try:
-        return _adapt(model, corpus, asked, output, hardware, dry_run)
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise BenchError("Out of memory; lower --batch-tokens, which leaves the batch as it is.") from error
+        while True:
+            try:
+                return _adapt(model, corpus, asked, output, hardware, dry_run)
+            except (RuntimeError, MemoryError) as error:
+                # One process cannot start again while the others wait for it.
+                if hardware.processes > 1 and is_out_of_memory(error):
+                    raise BenchError("Out of memory; lower --batch-tokens, which leaves the batch as it is.") from error
+                fewer = halved(error, hardware.batch_tokens, "tokens", smallest=asked["max_tokens"] or SHORT_SEQUENCE)
+                hardware = replace(hardware, batch_tokens=fewer)
     finally:
         PartialState().destroy_process_group()
 

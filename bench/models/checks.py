@@ -10,6 +10,7 @@ import torch
 from bench.errors import InputError
 from bench.models.blocks import starts_after_first_block
 from bench.models.encoder import Encoder, Tokens
+from bench.models.unpadded import UnpaddedStack
 
 SAMPLE_TEXTS = (
     "Thanks!",
@@ -22,6 +23,8 @@ SAMPLE_TEXTS = (
 MIN_VOCABULARY = 5
 PADDING_TOLERANCE = {torch.float32: 5e-4, torch.bfloat16: 5e-2, torch.float16: 5e-2}
 BF16_TOLERANCE = 0.05
+UNPADDED_TOLERANCE = 1e-4
+LONG_TEXT_TOKENS = 300
 QUANTISATION_PART = re.compile(
     r"weight[._](scale|zero_point|absmax|packed|quant)|[._](scale_weight|scales|qweight|SCB)$"
 )
@@ -66,6 +69,27 @@ def check_vectors(encoder: Encoder, missing: Sequence[str], name: str) -> list[i
                     "on batching; it cannot be measured."
                 )
     return [layer.shape[1] for layer in together]
+
+
+def unpadded_stack_agrees(encoder: Encoder) -> bool:
+    """Whether it gives the network's own vectors: for short texts at every layer, and for a long one at the first."""
+    short, long = sample_tokens(encoder)[:2], encoder.tokenize([" ".join(SAMPLE_TEXTS * 4)], LONG_TEXT_TOKENS)
+
+    def vectors() -> list[np.ndarray]:
+        return encoder.pool(short) + encoder.pool(long, [1])
+
+    own = vectors()
+    try:
+        encoder.unpadded = UnpaddedStack(encoder.network, "plain", "fp32")
+        return all(
+            np.linalg.norm(layer - truth) <= UNPADDED_TOLERANCE * np.linalg.norm(truth)
+            for layer, truth in zip(vectors(), own, strict=True)
+        )
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        # Another release of transformers may have renamed or reshaped a part.
+        return False
+    finally:
+        encoder.unpadded = None
 
 
 def check_not_quantised(unused: Iterable[str], name: str) -> None:

@@ -4,15 +4,17 @@ import os
 import platform
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from bench.console import notice
-from bench.errors import InputError, first_line
+from bench.errors import BenchError, InputError, first_line
 
 SHARE_FOR_WEIGHTS = 0.7
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -67,23 +69,30 @@ def total_memory(device: torch.device) -> int:
     return min(_installed_memory(device), int(float(size[1]) * {"K": 1e3, "M": 1e6, "G": 1e9}[size[2]]))
 
 
-def memory_for_weights(first: torch.device) -> dict[int | str, int]:
-    """The bytes that a large model may take in each place, in the order in which accelerate fills them."""
-    places: dict[int | str, torch.device] = {}
-    if first.type == "cuda":
-        # Naming one GPU, as `cuda:1` does, leaves the others alone.
-        numbers = range(torch.cuda.device_count()) if first.index is None else [first.index]
-        places = {number: torch.device("cuda", number) for number in numbers}
-    places["mps" if first.type == "mps" else "cpu"] = torch.device("cpu")
-    return {name: int(SHARE_FOR_WEIGHTS * total_memory(device)) for name, device in places.items()}
-
-
 def _installed_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     import psutil
 
-    return psutil.virtual_memory().total
+    return min([psutil.virtual_memory().total, *_memory_limits()])
+
+
+def _memory_limits() -> Iterator[int]:
+    """Those of a container or a cluster's job, at which the process is killed. Any enclosing group's counts too."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                # No limit is written as "max".
+                with suppress(OSError, ValueError):
+                    yield int((CGROUPS / controllers / folder / name).read_text())
+    # Slurm may watch a job's memory without a group.
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    if megabytes := per_node or per_cpu * cpus:
+        yield megabytes * 2**20
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -92,3 +101,13 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
         phrase in str(error).lower() for phrase in phrases
     )
+
+
+def halved(error: Exception, batch: int, unit: str, smallest: int = 1) -> int:
+    """The size of batch to try next, if the error says that memory ran out. Any other error is raised again."""
+    if not is_out_of_memory(error):
+        raise error
+    if batch <= smallest:
+        raise BenchError("Out of memory on one text; lower --max-tokens or use a device with more memory.") from error
+    notice(f"Out of memory; going on with {batch // 2:,} {unit} at a time.")
+    return batch // 2

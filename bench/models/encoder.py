@@ -4,19 +4,26 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import pad_sequence
 
-from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
 from bench.models.blocks import find_blocks, states_up_to
-from bench.models.devices import is_out_of_memory
+from bench.models.devices import halved, is_out_of_memory
 from bench.models.source import Batch
+from bench.parallel import count_workers, results_in_order
+
+if TYPE_CHECKING:
+    from bench.models.unpadded import UnpaddedStack
 
 TEXTS_AT_ONCE = 8192
+BYTES_A_BATCH = 60_000_000
+"""About what a large encoder needs beside its weights, at a CPU's usual batch."""
 MAX_BATCH_TEXTS = 256
 """Some memory grows with texts and not tokens: DeBERTa repeats its relative-position tables for each."""
 
@@ -50,6 +57,15 @@ def batch_size(budget: int, longest: int) -> int:
     return min(MAX_BATCH_TEXTS, max(1, budget // max(1, longest)))
 
 
+def batches_within(budget: int, lengths: Sequence[int], positions: list[int]) -> Iterator[list[int]]:
+    """These positions, which come longest first, in batches of at most `budget` tokens with their padding."""
+    start = 0
+    while start < len(positions):
+        end = start + batch_size(budget, lengths[positions[start]])
+        yield positions[start:end]
+        start = end
+
+
 class Encoder:
     def __init__(
         self,
@@ -72,6 +88,8 @@ class Encoder:
         accepted = inspect.signature(network.forward).parameters
         self._takes_types = "token_type_ids" in accepted
         self._options = {"use_cache": False} if "use_cache" in accepted else {}
+        self.unpadded: UnpaddedStack | None = None
+        """If set, `pool` runs this in place of the network."""
 
     def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
         """With `seconds`, each text and its second make one sequence, cut longest-first."""
@@ -114,8 +132,8 @@ class Encoder:
     def _padded(self, rows: list[torch.Tensor], value: int) -> torch.Tensor:
         return pad_sequence(rows, batch_first=True, padding_value=value).to(self.device)
 
-    def forward_pass(self, batch: Sequence[Tokens]) -> Callable[..., Any]:
-        """The network with this batch as its input, padded on the right whatever the tokenizer prefers."""
+    def inputs(self, batch: Sequence[Tokens]) -> dict[str, torch.Tensor]:
+        """Padded on the right, whatever the tokenizer prefers."""
         inputs = {
             "input_ids": self._padded([row.ids for row in batch], self.pad_id),
             "attention_mask": self._padded([torch.ones_like(row.ids) for row in batch], 0),
@@ -123,7 +141,10 @@ class Encoder:
         if any(row.types is not None and row.types.any() for row in batch):
             types = [torch.zeros_like(row.ids) if row.types is None else row.types for row in batch]
             inputs["token_type_ids"] = self._padded(types, 0)
-        return partial(self.network, **inputs, **self._options, return_dict=True)
+        return inputs
+
+    def forward_pass(self, batch: Sequence[Tokens]) -> Callable[..., Any]:
+        return partial(self.network, **self.inputs(batch), **self._options, return_dict=True)
 
     @cached_property
     def _stack(self) -> tuple[Sequence[Any] | None, int]:
@@ -148,21 +169,47 @@ class Encoder:
             return row.own
         return torch.arange(len(row)) == (0 if self.pooling == "first" else len(row) - 1)
 
-    def pooled_states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> list[torch.Tensor]:
-        # A batch of texts without any token still needs one position to run on.
+    def _with_pooled_tokens(self, batch: Sequence[Tokens]) -> tuple[list[Tokens], list[torch.Tensor]]:
+        # A text without any token still needs one position to run on.
         filler = Tokens(torch.tensor([self.pad_id]), torch.tensor([False]))
-        states = self._states([row if len(row) else filler for row in batch], layers)
-        pooled = self._padded([self._pooled_tokens(row) if len(row) else filler.own for row in batch], False)
+        rows = [row if len(row) else filler for row in batch]
+        return rows, [self._pooled_tokens(row) if len(row) else filler.own for row in batch]
+
+    def pooled_states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> list[torch.Tensor]:
+        rows, masks = self._with_pooled_tokens(batch)
+        states, pooled = self._states(rows, layers), self._padded(masks, False)
         if any(state.shape[:2] != pooled.shape for state in states):
             raise InputError("The model merges or pads tokens inside, so a text has no mean vector of its own.")
         pooled = pooled.unsqueeze(2)
         counts = pooled.sum(1).clamp(min=1)
         return [state.to(self.device).where(pooled, 0).sum(1, dtype=torch.float32) / counts for state in states]
 
+    def _pooled_unpadded(
+        self, stack: "UnpaddedStack", batch: Sequence[Tokens], layers: Sequence[int] | None
+    ) -> list[torch.Tensor]:
+        rows, masks = self._with_pooled_tokens(batch)
+        every_layer = range(len(stack) + 1)
+        wanted = every_layer if layers is None else [every_layer[layer] for layer in layers]
+        pooled_tokens, counts = torch.cat(masks).nonzero()[:, 0], torch.stack([mask.sum() for mask in masks])
+        means = [
+            embedding_bag(pooled_tokens, states, counts.cumsum(0) - counts, mode="sum") / counts.clamp(min=1)[:, None]
+            for states in islice(stack.states(self.inputs(rows)), max(wanted) + 1)
+        ]
+        return [means[layer] for layer in wanted]
+
     # Not inference mode, whose tensors a network could cache and then fail to train with.
     @torch.no_grad()
     def pool(self, batch: Sequence[Tokens], layers: Sequence[int] | None = None) -> list[np.ndarray]:
+        if self.unpadded:
+            return [vectors.numpy() for vectors in self._pooled_unpadded(self.unpadded, batch, layers)]
         return [vectors.cpu().numpy() for vectors in self.pooled_states(batch, layers)]
+
+    def pool_each(
+        self, batches: Sequence[Sequence[Tokens]], layers: Sequence[int] | None
+    ) -> Iterator[list[np.ndarray]]:
+        """A batch on each core, where that is safe: a network's own code and hooks may keep state."""
+        workers = count_workers(len(batches), BYTES_A_BATCH, self.device) if self.unpadded else 1
+        return results_in_order((partial(self.pool, batch, layers) for batch in batches), workers)
 
     def counts(self, batch: Sequence[Tokens]) -> np.ndarray:
         """See `Batch.counts`."""
@@ -182,31 +229,30 @@ class Encoder:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             positions = by_characters[start : start + TEXTS_AT_ONCE]
             tokens = self.tokenize([texts[at] for at in positions], max_tokens)
-            waiting = length_sorted([len(row) for row in tokens])
+            lengths = [max(1, len(row)) for row in tokens]
+            waiting = length_sorted(lengths)
             while waiting:
-                longest = max(1, len(tokens[waiting[0]]))
-                taken = waiting[: batch_size(budget, longest)]
-                rows = [tokens[at] for at in taken]
+                batches = list(batches_within(budget, lengths, waiting))
+                pooled = self.pool_each([[tokens[at] for at in batch] for batch in batches], layers)
                 try:
-                    vectors = self.pool(rows, layers)
+                    for batch, vectors in zip(batches, pooled, strict=True):
+                        _check_finite(vectors)
+                        yield Batch([positions[at] for at in batch], vectors, self.counts([tokens[at] for at in batch]))
+                        del waiting[: len(batch)]
                 except (RuntimeError, IndexError, MemoryError) as error:
+                    longest = lengths[waiting[0]]
                     if not is_out_of_memory(error):
                         raise BenchError(
                             f"The model failed on texts of {longest} tokens ({first_line(error)[:200]}); "
                             "if its config overstates its length limit, lower --max-tokens."
                         ) from error
-                    if len(rows) == 1:
-                        raise BenchError(
-                            f"Out of memory on one text of {longest} tokens; "
-                            "lower --max-tokens or use a device with more memory."
-                        ) from error
-                    budget = len(rows) * longest // 2
-                    notice(f"Out of memory; going on with batches of {budget:,} tokens.")
-                    continue
-                if not all(np.isfinite(layer).all() for layer in vectors):
-                    raise BenchError(
-                        "The model gave a value that is not finite; try --precision fp32, "
-                        "and if that fails too, its weights are damaged."
-                    )
-                yield Batch([positions[at] for at in taken], vectors, self.counts(rows))
-                del waiting[: len(taken)]
+                    failed = longest * min(len(waiting), batch_size(budget, longest))
+                    budget = halved(error, failed, "tokens", smallest=longest)
+
+
+def _check_finite(vectors: Sequence[np.ndarray]) -> None:
+    if not all(np.isfinite(layer).all() for layer in vectors):
+        raise BenchError(
+            "The model gave a value that is not finite; try --precision fp32, "
+            "and if that fails too, its weights are damaged."
+        )

@@ -10,16 +10,19 @@ import torch
 
 from bench.console import notice
 from bench.models.cache import features_folder
-from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens
+from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens, unpadded_stack_agrees
 from bench.models.devices import SHARE_FOR_WEIGHTS, describe_device, total_memory
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.identity import Model
-from bench.models.linear import CLEARLY_FASTER, choose_kernel, measure_kernels, use_kernel
-from bench.models.size import estimate_size
+from bench.models.linear import choose_kernel, measure_kernels, use_kernel
+from bench.models.size import count_parameters
 from bench.models.source import Batch, Profile
+from bench.models.unpadded import UnpaddedStack, has_known_blocks
 from bench.storage import recall, remember, remembered
 
 OFFLOADED_BATCH_TOKENS = 16384
+FASTER_PRECISION = 1.3
+"""bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice."""
 CACHE_FORMAT = 1
 """A correction to vectors belongs in `bench.models.fixes`, which changes results' keys as well."""
 
@@ -36,7 +39,7 @@ def rate_now(device: torch.device, precision: str) -> float:
 
 def bf16_is_faster(device: torch.device) -> bool:
     bf16, fp32 = (max(kernel_rates(device, name).values(), default=0) for name in ("bf16", "fp32"))
-    return bf16 > CLEARLY_FASTER * fp32
+    return bf16 > FASTER_PRECISION * fp32
 
 
 class FrozenModel:
@@ -55,8 +58,9 @@ class FrozenModel:
     @property
     def is_known(self) -> bool:
         """Whether this machine has loaded it before, and so can describe it without loading it again."""
-        decided = self._requested != "auto" or self._bf16_weights or recall("machine", self._precision_key)
-        return bool(decided and recall("models", self._profile_key))
+        if not recall("models", self._profile_key):
+            return False
+        return bool(self._requested != "auto" or self._bf16_weights or recall("machine", self._precision_key))
 
     def cut_at(self, max_tokens: int) -> int:
         return shorter_limit(max_tokens, self.profile.limit)
@@ -73,7 +77,7 @@ class FrozenModel:
     @cached_property
     def _copies_that_fit(self) -> float:
         """How many times the fp32 weights fit in the device's memory, beside everything else."""
-        return SHARE_FOR_WEIGHTS * total_memory(self.device) / (4 * estimate_size(self.model).parameters)
+        return SHARE_FOR_WEIGHTS * total_memory(self.device) / (4 * count_parameters(self.model))
 
     @property
     def _bf16_weights(self) -> bool:
@@ -131,7 +135,17 @@ class FrozenModel:
         return close_to_fp32(encoder.pool(tokens), exact)
 
     def _speed_up(self, precision: str) -> None:
-        rates = kernel_rates(self.device, precision)
+        encoder = self._loaded[0]
         # oneDNN keeps a second copy of the weights.
-        kernel = choose_kernel(rates, precision) if self._copies_that_fit >= 2 else "plain"
-        use_kernel(self._loaded[0].network, kernel, precision)
+        kernel = (
+            choose_kernel(kernel_rates(self.device, precision), precision) if self._copies_that_fit >= 2 else "plain"
+        )
+        if self._can_run_unpadded:
+            encoder.unpadded = UnpaddedStack(encoder.network, kernel, precision)
+        else:
+            use_kernel(encoder.network, kernel, precision)
+
+    @cached_property
+    def _can_run_unpadded(self) -> bool:
+        encoder = self._loaded[0]
+        return self.device.type == "cpu" and has_known_blocks(encoder.network) and unpadded_stack_agrees(encoder)

@@ -11,8 +11,8 @@ from torch import Tensor
 from bench.models.encoder import default_batch_tokens
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-# Kernels differ in rounding. A wide margin keeps timing noise from changing the choice, and so the scores.
-CLEARLY_FASTER = 1.3
+FASTER_KERNEL = 1.05
+"""Kernels differ only in rounding, so a lead need only be above the noise of timing."""
 TIMED_SECONDS = 0.7
 
 Product = Callable[[Tensor], Tensor]
@@ -70,7 +70,7 @@ def measure_kernels(device: torch.device, precision: str, rows: int | None = Non
 def choose_kernel(rates: dict[str, float], precision: str) -> str:
     # On a CPU the plain bf16 product is oneDNN's too, but packs the weights again on every call.
     usual = "onednn" if precision == "bf16" and "onednn" in rates else "plain"
-    return next((name for name, rate in rates.items() if rate > CLEARLY_FASTER * rates[usual]), usual)
+    return next((name for name, rate in rates.items() if rate > FASTER_KERNEL * rates[usual]), usual)
 
 
 def use_kernel(network: Any, kernel: str, precision: str) -> None:

@@ -13,11 +13,13 @@ import transformers
 from bench.errors import BenchError, InputError, first_line
 from bench.models.adapters import base_folder, has_adapter, merge_adapter
 from bench.models.checks import check_not_quantised, check_tokenizer, check_vectors, layer_notices
-from bench.models.devices import is_out_of_memory, memory_for_weights
+from bench.models.devices import is_out_of_memory
 from bench.models.encoder import Encoder
 from bench.models.files import local_folder
 from bench.models.fixes import BYTE_FALLBACK, tokenizer_owner
 from bench.models.identity import Model
+from bench.models.offloading import place_parts
+from bench.models.size import without_weights
 from bench.models.source import Profile
 from bench.models.tess import SHARED_ATTENTION, is_tess, load_tess, tie_attention, untrained_tess
 
@@ -124,8 +126,7 @@ def _load_network(
     if spread_from:
         offload = tempfile.mkdtemp(prefix="sociobench-offload-")
         options |= {
-            "device_map": "sequential",
-            "max_memory": memory_for_weights(spread_from),
+            "device_map": place_parts(without_weights(config, **options), spread_from),
             "offload_folder": offload,
         }
     network, report = transformers.AutoModel.from_pretrained(

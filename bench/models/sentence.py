@@ -13,6 +13,7 @@ from bench.console import notice
 from bench.errors import BenchError, InputError, first_line, optional_library
 from bench.models.arrays import as_layers
 from bench.models.cache import features_folder
+from bench.models.devices import halved
 from bench.models.encoder import length_sorted, shorter_limit
 from bench.models.files import local_folder
 from bench.models.fixes import BYTE_FALLBACK
@@ -22,6 +23,7 @@ from bench.models.loading import spell_with_bytes
 from bench.models.source import CUT, Batch, Profile, uncounted
 
 TEXTS_AT_ONCE = 256
+TEXTS_A_PASS = 32
 
 
 class SentenceEmbedder:
@@ -29,6 +31,7 @@ class SentenceEmbedder:
 
     def __init__(self, name: str, network: Any, prefix: str) -> None:
         self.name, self._network, self._prefix = name, network, prefix
+        self._texts_a_pass = TEXTS_A_PASS
 
     @cached_property
     def profile(self) -> Profile:
@@ -42,8 +45,13 @@ class SentenceEmbedder:
         return shorter_limit(max_tokens, self.profile.limit) if self.profile.limit else None
 
     def _vectors(self, texts: Sequence[str]) -> Any:
-        with evaluating(self._network):
-            return as_layers(self._network.encode(list(texts), show_progress_bar=False), len(texts), self.name)
+        while True:
+            try:
+                with evaluating(self._network):
+                    vectors = self._network.encode(list(texts), batch_size=self._texts_a_pass, show_progress_bar=False)
+                return as_layers(vectors, len(texts), self.name)
+            except (RuntimeError, MemoryError) as error:
+                self._texts_a_pass = halved(error, self._texts_a_pass, "texts")
 
     @contextmanager
     def _cutting(self, limit: int | None) -> Iterator[None]:

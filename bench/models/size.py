@@ -1,13 +1,17 @@
-"""A model's size, estimated from its config before any download."""
+"""A model's size, from its config, before its weights are downloaded."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from bench.models.files import read_config
+from bench.models.files import local_file, read_config
 from bench.models.identity import Model
+from bench.storage import remembered
 
 
 @dataclass(frozen=True)
 class Size:
+    """What one token passes through, which is enough to estimate time. Memory needs `count_parameters`."""
+
     layers: int
     width: int
     inner: int
@@ -25,7 +29,7 @@ class Size:
 
 def estimate_size(model: Model) -> Size:
     model = model.base or model
-    if "config.json" not in dict(model.files):
+    if not _has_config(model):
         # Static word vectors, which have no layers to run.
         return Size(0, 256, 0, 30_000)
     config = read_config(model)
@@ -40,7 +44,43 @@ def estimate_size(model: Model) -> Size:
     return Size(
         first(12, "num_hidden_layers", "encoder_layers", "num_layers", "n_layer", "n_layers"),
         width,
-        first(4 * width, "intermediate_size", "d_ff", "encoder_ffn_dim", "ffn_dim", "hidden_dim"),
+        first(1, "num_experts_per_tok")
+        * first(
+            4 * width, "moe_intermediate_size", "intermediate_size", "d_ff", "encoder_ffn_dim", "ffn_dim", "hidden_dim"
+        ),
         first(0, "vocab_size"),
         gated=config.get("hidden_act") == "silu" or config.get("model_type") == "modernbert",
     )
+
+
+def without_weights(config: Any, **options: Any) -> Any:
+    """The network on torch's meta device, where it takes no memory."""
+    import torch
+    import transformers
+
+    with torch.device("meta"):
+        return transformers.AutoModel.from_config(config, **options)
+
+
+def count_parameters(model: Model) -> int:
+    """All that loading holds, a decoder and every expert included."""
+    model = model.base or model
+    if not _has_config(model):
+        return estimate_size(model).parameters
+
+    def count() -> int:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        try:
+            config = transformers.AutoConfig.from_pretrained(local_file(model, "config.json"), trust_remote_code=False)
+            return sum(weight.numel() for weight in without_weights(config, trust_remote_code=False).parameters())
+        except Exception:
+            # It has code of its own, or a flaw that loading will explain.
+            return estimate_size(model).parameters
+
+    return remembered("models", ["parameters", read_config(model)], count)
+
+
+def _has_config(model: Model) -> bool:
+    return "config.json" in dict(model.files)

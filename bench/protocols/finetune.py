@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.console import notice
 from bench.errors import BenchError
 from bench.models.checks import close_to_fp32, sample_tokens
-from bench.models.devices import is_out_of_memory
-from bench.models.encoder import Encoder, Tokens, batch_size, default_batch_tokens, length_sorted
+from bench.models.devices import halved, is_out_of_memory
+from bench.models.encoder import Encoder, Tokens, batches_within, default_batch_tokens, length_sorted
 from bench.protocols.confusion import confusion, macro_f1, tallies
 
 LEARNING_RATES = (1e-5, 3e-5, 5e-5)
@@ -62,7 +61,9 @@ def mixed_precision_is_safe(encoder: Encoder) -> bool:
     try:
         with torch.autocast(encoder.device.type, torch.bfloat16):
             return close_to_fp32(encoder.pool(tokens), exact)
-    except RuntimeError:
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         # A mask filled with fp32's lowest value overflows bf16.
         return False
 
@@ -84,23 +85,15 @@ class Classifier(torch.nn.Module):
         return self.head(vectors)
 
     def _parts(self, rows: Sequence[Tokens]) -> Iterator[list[int]]:
-        waiting = length_sorted([len(row) for row in rows])
-        while waiting:
-            count = batch_size(self.budget, len(rows[waiting[0]]))
-            yield waiting[:count]
-            del waiting[:count]
+        lengths = [len(row) for row in rows]
+        return batches_within(self.budget, lengths, length_sorted(lengths))
 
     def _within_memory(self, work: Callable[[], Any]) -> Any:
         while True:
             try:
                 return work()
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                if self.budget == 1:
-                    raise BenchError("Out of memory on one text; lower --max-tokens or use a larger device.") from error
-                self.budget //= 2
-                notice(f"Out of memory; accumulating gradients over parts of {self.budget:,} tokens.")
+                self.budget = halved(error, self.budget, "tokens")
 
     def find_gradients(self, rows: Sequence[Tokens], labels: torch.Tensor) -> None:
         """The gradient of the batch's mean loss, summed over parts that fit and need little padding."""

@@ -9,7 +9,7 @@ from bench.errors import InputError
 from bench.models.files import read_config, weight_files
 from bench.models.hub import hub_info
 from bench.models.resolve import ModelOptions, resolve_model
-from bench.models.size import estimate_size
+from bench.models.size import count_parameters, estimate_size
 from bench.protocols.costs import Machine, pass_seconds
 from bench.submissions.files import Submission
 
@@ -52,7 +52,7 @@ def check_on_hub(submission: Submission) -> None:
     model = resolve_model(name, ModelOptions(submission.revision))
     sizes = dict(model.files)
     # A .bin file has no listed count, and its size alone does not tell fp16 from fp32.
-    parameters = info.safetensors.total if info.safetensors else estimate_size(model).parameters
+    parameters = info.safetensors.total if info.safetensors else count_parameters(model)
     if parameters > MAX_PARAMETERS or sum(sizes[file] for file in weight_files(list(sizes))) > MAX_WEIGHT_BYTES:
         raise InputError(
             f"{name} ({parameters / 1e9:.1f}B parameters) is over the runners' limit of "

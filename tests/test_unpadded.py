@@ -1,0 +1,107 @@
+"""The blocks that are written out give plain transformers' vectors, or are not used."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers.models.bert.modeling_bert import BertOutput
+
+import bench
+from bench.models import linear
+from bench.models.encoder import Encoder
+from bench.models.frozen import FrozenModel
+from bench.models.loading import load_encoder
+from bench.models.resolve import resolve_model
+from bench.models.unpadded import UnpaddedStack
+from tests import made
+from tests.test_models import CPU, TEXTS, assert_same, by_hand
+
+# Large weights, so that attention is far from even and a wrong position shows.
+SHARP = {"initializer_range": 0.3}
+FAMILIES = {"bert": {}, "roberta": {}, "xlm-roberta": {}, "distilbert": {}, "deberta-v2": made.DEBERTA_V3}
+
+
+def opened(folder, precision="fp32"):
+    return FrozenModel(resolve_model(str(folder)), CPU, precision).encoder
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_it_is_used_and_gives_the_networks_vectors(kind):
+    folder = made.model_folder(Path("model"), kind, **FAMILIES[kind], **SHARP)
+    texts = [*TEXTS, " ".join(made.WORDS), "w1 w7 w3"]
+    assert opened(folder).unpadded
+    assert_same(bench.embed(folder, texts, "fp32"), by_hand(made.network(kind, **FAMILIES[kind], **SHARP), texts))
+
+
+@pytest.mark.parametrize("buckets", [256, -1])
+def test_deberta_is_right_where_far_positions_share_a_bucket(buckets):
+    options = made.DEBERTA_V3 | SHARP | {"max_position_embeddings": 512, "position_buckets": buckets}
+    words = np.random.default_rng(0).choice(made.WORDS, 510)
+    texts = [" ".join(words[:length]) for length in (510, 298, 257, 129, 31)]
+    encoder = opened(made.model_folder(Path("model"), "deberta-v2", **options))
+    assert encoder.unpadded
+    assert_same(encoder.pool(encoder.tokenize(texts, 512)), by_hand(made.network("deberta-v2", **options), texts))
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(made.WORDS), max_size=70).map(" ".join), min_size=1, max_size=9),
+    st.integers(1, 300),
+    st.sampled_from(["mean", "first", "last"]),
+    st.sampled_from([None, [0], [1], [-1], [0, 2]]),
+)
+def test_any_batches_on_any_cores_give_each_text_its_own_vector(texts, budget, pooling, layers):
+    encoder = Encoder(made.network("deberta-v2", **made.DEBERTA_V3, **SHARP), made.tokenizer(), 64, pooling=pooling)
+    alone = np.hstack([encoder.pool([row], layers) for row in encoder.tokenize(texts, 300)])
+    encoder.unpadded, threads = UnpaddedStack(encoder.network, "plain", "fp32"), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        batches = list(encoder.encode(texts, layers, 300, budget))
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+    assert sorted(at for batch in batches for at in batch.positions) == list(range(len(texts)))
+    for batch in batches:
+        assert_same(batch.vectors, alone[:, batch.positions], 5e-5)
+
+
+@pytest.mark.parametrize(("kernel", "precision"), [("onednn", "fp32"), ("plain", "bf16"), ("onednn", "bf16")])
+def test_each_kernel_gives_the_plain_vectors(kernel, precision):
+    if kernel != "plain" and kernel not in linear.measure_kernels(CPU, precision, rows=2):
+        pytest.skip(f"this processor has no oneDNN product in {precision}")
+    encoder = Encoder(made.network("deberta-v2", **made.DEBERTA_V3), made.tokenizer(), 64)
+    tokens = encoder.tokenize(TEXTS, 300)
+    exact = encoder.pool(tokens)
+    encoder.unpadded = UnpaddedStack(encoder.network, kernel, precision)
+    assert_same(encoder.pool(tokens), exact, 2e-5 if precision == "fp32" else 0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("bert", {"hidden_act": "relu"}),
+        ("bert", {"is_decoder": True}),
+        ("distilbert", {"activation": "relu"}),
+        ("deberta-v2", made.DEBERTA_V3 | {"pos_att_type": ["c2p"]}),
+        ("deberta-v2", made.DEBERTA_V3 | {"share_att_key": False}),
+        ("deberta-v2", made.DEBERTA_V3 | {"conv_kernel_size": 3}),
+    ],
+)
+def test_it_is_not_used_for_a_config_that_it_does_not_fit(kind, options):
+    folder = made.model_folder(Path("model"), kind, **options, **SHARP)
+    assert not opened(folder).unpadded
+    assert_same(bench.embed(folder, TEXTS, "fp32"), by_hand(made.network(kind, **options, **SHARP), TEXTS))
+
+
+def test_it_is_not_used_where_transformers_computes_something_else(tiny, monkeypatch):
+    monkeypatch.setattr(BertOutput, "forward", lambda self, states, residual: self.dense(states) + 2 * residual)
+    assert not opened(tiny).unpadded
+
+
+def test_fine_tuning_still_reaches_the_position_table():
+    folder = made.model_folder(Path("model"), "deberta-v2", **made.DEBERTA_V3, **SHARP)
+    encoder, _ = load_encoder(resolve_model(str(folder)), CPU, torch.float32)
+    encoder.pooled_states(encoder.tokenize(TEXTS, 300), [-1])[0][:, 0].sum().backward()
+    assert encoder.network.encoder.rel_embeddings.weight.grad.any()
