@@ -1,21 +1,24 @@
-"""Times the product beside its baselines: `python -m benchmarks.speed`. Run it on an idle machine."""
+"""Times the product beside its baselines: `python -m benchmarks.speed [peers] [command]`. Run it on an idle machine."""
 
 import os
 import statistics
 import tempfile
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 import torch
 import transformers
-from sentence_transformers import SentenceTransformer
+from torch.nn.utils.rnn import pad_sequence
 
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import load_task
 from bench.data.dataset import prepare
 from bench.models.devices import describe_device
+from bench.models.encoder import Encoder, Tokens, batches_within, length_sorted
 from bench.models.features import TaskFeatures
 from bench.models.files import local_folder
 from bench.models.frozen import FrozenModel
@@ -35,9 +38,12 @@ from bench.runner.jobs import Job
 from bench.runner.options import Options
 from benchmarks.baselines import encode_padded, one_at_a_time
 from benchmarks.measure import Usage, run_bench, seconds
+from benchmarks.peers import load_peers
 
 TASKS = ("trustpilot-gender", "trustpilot-age", "cola")
 CPU = torch.device("cpu")
+OURS = "sociobench"
+BATCHES_A_TURN_AND_CORE = 2
 
 
 def show(name: str, figure: str) -> None:
@@ -90,23 +96,54 @@ def compare_probes(job: Job, frozen: FrozenModel) -> None:
     )
 
 
-def compare_encoders(texts: Sequence[str], frozen: FrozenModel) -> None:
-    # Every 25th of the batches that sentence-transformers would make of all the texts, so it pads as it would.
-    ordered = sorted(texts, key=len)
-    sample = [text for start in range(384, len(ordered) - 32, 800) for text in ordered[start : start + 32]]
-    other = SentenceTransformer(str(local_folder(frozen.model)), device="cpu")
-    encoder = frozen.encoder
-    ours, theirs = seconds(list, encoder.encode(sample, None, 300)), seconds(other.encode, sample)
-    rates = f"{len(sample) / ours:.1f}, {len(sample) / theirs:.1f}: {theirs / ours:.2f}x"
-    show(f"texts/s on {len(sample)} texts: ours, sentence-transformers", rates)
+def _peers_inputs(encoder: Encoder, batch: Sequence[Tokens]) -> tuple[torch.Tensor, ...]:
+    inputs, own = encoder.inputs(batch), pad_sequence([row.own for row in batch], batch_first=True)
+    return inputs["input_ids"], inputs["attention_mask"], own / own.sum(1, keepdim=True)
+
+
+def race_the_peers(texts: Sequence[str], frozen: FrozenModel, turns: int, scratch: Path) -> None:
+    """On the batches that a run would make. The contenders take turns, since a machine's speed drifts."""
+    encoder, peers = frozen.encoder, load_peers(local_folder(frozen.model), scratch)
+    tokens = encoder.tokenize(texts, 300)
+    lengths = [len(row) for row in tokens]
+    batches = [[tokens[at] for at in batch] for batch in batches_within(1024, lengths, length_sorted(lengths))]
+    a_turn = BATCHES_A_TURN_AND_CORE * torch.get_num_threads()
+    starts = [int((turn + 0.5) / turns * (len(batches) - a_turn)) for turn in range(turns)]
+
+    def pool(name: str, turn: Sequence[Sequence[Tokens]]) -> np.ndarray:
+        if name == OURS:
+            return np.hstack(list(encoder.pool_each(turn, None)))
+        return np.hstack([peers[name](*_peers_inputs(encoder, batch)) for batch in turn])
+
+    names = [OURS, *peers]
+    taken, errors = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    for name in names:
+        pool(name, batches[:2])
+    for number, start in enumerate(starts):
+        vectors, first = {}, number % len(names)
+        for name in names[first:] + names[:first]:
+            began = time.perf_counter()
+            vectors[name] = pool(name, batches[start : start + a_turn])
+            taken[name] += time.perf_counter() - began
+        for name in names:
+            errors[name] = max(errors[name], np.abs(vectors[name] - vectors["transformers"]).max())
+    timed = [row for start in starts for batch in batches[start : start + a_turn] for row in batch]
+    for name in names:
+        rate = operations(frozen.model, timed) / taken[name]
+        show(f"{name}: rate, largest difference from transformers", f"{rate / 1e9:.0f} GFLOP/s, {errors[name]:.0e}")
+    show("ours over the fastest peer", f"{min(taken[name] for name in peers) / taken[OURS]:.2f}x")
+    show("a lone matrix product", f"{best_product('fp32') / 1e9:.0f} GFLOP/s")
+    show_profile(encoder, [batches[start] for start in starts[::2]])
+
+
+def show_profile(encoder: Encoder, batches: Sequence[Sequence[Tokens]]) -> None:
     with torch.profiler.profile() as profile:
-        list(encoder.encode(sample[::4], None, 300))
+        for batch in batches:
+            encoder.pool(batch)
     steps = sorted(profile.key_averages(), key=lambda step: -step.self_cpu_time_total)
+    total = sum(step.self_cpu_time_total for step in steps)
     for step in steps[:5]:
-        show(
-            f"  {step.key}",
-            f"{step.self_cpu_time_total / sum(each.self_cpu_time_total for each in steps):.1%}",
-        )
+        show(f"  {step.key}", f"{step.self_cpu_time_total / total:.1%}")
 
 
 def job_for(model: Model, name: str) -> Job:
@@ -114,10 +151,10 @@ def job_for(model: Model, name: str) -> Job:
     return Job(model, task, prepare(task), "classic", Options())
 
 
-def operations(frozen: FrozenModel, texts: Sequence[str], max_tokens: int) -> int:
-    """Of encoding these texts, counting no padding."""
-    size, lengths = estimate_size(frozen.model), map(len, frozen.encoder.tokenize(texts, max_tokens))
-    return sum(n * size.flops_per_token + 4 * n * n * size.width * size.layers for n in lengths)
+def operations(model: Model, rows: Sequence[Tokens]) -> int:
+    """Of encoding these texts, counting no padding and nothing for DeBERTa's relative positions."""
+    size = estimate_size(model)
+    return sum(n * size.flops_per_token + 4 * n * n * size.width * size.layers for n in map(len, rows))
 
 
 def compare_words_with_encoding(frozen: FrozenModel, rate: float) -> None:
@@ -130,7 +167,8 @@ def compare_words_with_encoding(frozen: FrozenModel, rate: float) -> None:
     by_cut: dict[int, set[str]] = {}
     for job in jobs:
         by_cut.setdefault(job.max_tokens, set()).update(job.dataset.texts)
-    encoding = sum(operations(frozen, sorted(texts), cut) for cut, texts in by_cut.items()) / rate
+    rows = [row for cut, texts in by_cut.items() for row in frozen.encoder.tokenize(sorted(texts), cut)]
+    encoding = operations(frozen.model, rows) / rate
     show("lite: the words' scores, encoding (scaled)", f"{words:.0f} s, {encoding:.0f} s: {words / encoding:.1%}")
 
 
@@ -144,43 +182,49 @@ def run_command(name: str, precision: str, probe: str, work: Path, output: str) 
     return usage, encoding, probing
 
 
+def time_the_command(jobs: Sequence[Job], texts: Sequence[str], precision: str, work: Path) -> None:
+    model = jobs[0].model
+    run = partial(run_command, model.location, precision)
+    cold, encoding, probing = run("linear", work, "linear")
+    os.environ["BENCH_CACHE_DIR"] = str(work / "cache")
+    frozen = FrozenModel(model, CPU, precision)
+    parts = f"encoding {encoding:.0f}, probes and words {probing:.0f}"
+    show(f"linear probe in {frozen.precision}, cold cache", f"{cold.seconds:.0f} s ({parts}), {cold.peak_gb:.2f} GB")
+    show("the same command again", f"{run('linear', work, 'linear')[0].seconds:.1f} s")
+    linear, stacked = run("linear", work, "warm")[2], run("mlp", work, "mlp")[2]
+    show("from a warm cache: linear probes, MLPs", f"{linear:.0f} s, {stacked:.0f} s: {stacked / linear:.1f}x")
+    # Loading and encoding are the same work under both probes, so they are timed once.
+    cold_mlp = cold.seconds - probing + stacked
+
+    papers = time_papers_method(jobs, frozen)
+    for probe, ours in (("linear", cold.seconds), ("MLP", cold_mlp)):
+        show(f"papers' method over the {probe} run", f"{papers:.0f} s, {ours:.0f} s: {papers / ours:.1f}x")
+    compare_probes(jobs[1], frozen)
+    rate = operations(model, frozen.encoder.tokenize(texts, 300)) / encoding
+    limit = best_product(frozen.precision)
+    show("encoder, best matrix product", f"{rate / 1e9:.0f}, {limit / 1e9:.0f} GFLOP/s: {rate / limit:.0%}")
+    compare_words_with_encoding(frozen, rate)
+
+
 @click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(["peers", "command"]))
 @click.option("--model", "name", default="FacebookAI/roberta-base", show_default=True)
-@click.option("--precision", default="auto", show_default=True)
+@click.option("--precision", default="auto", show_default=True, help="Of the command; the peers race in fp32.")
+@click.option("--turns", default=10, show_default=True, help="How many each contender takes.")
 @click.option("--work", type=click.Path(path_type=Path), help="A new folder in which to keep the cache and results.")
-def main(name: str, precision: str, work: Path | None) -> None:
+def main(parts: tuple[str, ...], name: str, precision: str, turns: int, work: Path | None) -> None:
     model = resolve_model(name)
     local_folder(model)
     jobs = [job_for(model, task) for task in TASKS]
+    texts = list(dict.fromkeys(text for job in jobs for text in job.dataset.texts))
+    show(describe_device(CPU), model.id)
     with tempfile.TemporaryDirectory() as scratch:
         work = work or Path(scratch) / "work"
         work.mkdir()
-        run = partial(run_command, name, precision)
-        cold, encoding, probing = run("linear", work, "linear")
-        os.environ["BENCH_CACHE_DIR"] = str(work / "cache")
-        frozen = FrozenModel(model, CPU, precision)
-        limit = best_product(frozen.precision)
-        show(describe_device(CPU), frozen.precision)
-        parts = f"encoding {encoding:.0f}, probes and words {probing:.0f}"
-        show("linear probe, cold cache", f"{cold.seconds:.0f} s ({parts}), {cold.peak_gb:.2f} GB")
-        show("the same command again", f"{run('linear', work, 'linear')[0].seconds:.1f} s")
-        linear, stacked = run("linear", work, "warm")[2], run("mlp", work, "mlp")[2]
-        show("from a warm cache: linear probes, MLPs", f"{linear:.0f} s, {stacked:.0f} s: {stacked / linear:.1f}x")
-        # Loading and encoding are the same work under both probes, so they are timed once.
-        cold_mlp = cold.seconds - probing + stacked
-
-        papers = time_papers_method(jobs, frozen)
-        show(
-            "papers' method over the linear run", f"{papers:.0f} s, {cold.seconds:.0f} s: {papers / cold.seconds:.1f}x"
-        )
-        show("papers' method over the MLP run", f"{papers:.0f} s, {cold_mlp:.0f} s: {papers / cold_mlp:.1f}x")
-        compare_probes(jobs[1], frozen)
-        texts = list(dict.fromkeys(text for job in jobs for text in job.dataset.texts))
-        compare_encoders(texts, frozen)
-
-        rate, limit = operations(frozen, texts, 300) / encoding, max(limit, best_product(frozen.precision))
-        show("encoder, best matrix product", f"{rate / 1e9:.0f}, {limit / 1e9:.0f} GFLOP/s: {rate / limit:.0%}")
-        compare_words_with_encoding(frozen, rate)
+        if "peers" in parts or not parts:
+            race_the_peers(texts, FrozenModel(model, CPU, "fp32"), turns, Path(scratch))
+        if "command" in parts or not parts:
+            time_the_command(jobs, texts, precision, work)
 
 
 if __name__ == "__main__":
