@@ -75,6 +75,10 @@ def _listed(given: Name | Iterable[Name] | None) -> list[str]:
     return [] if given is None else list(map(str, [given] if isinstance(given, str | int | os.PathLike) else given))
 
 
+def _labels(given: str | Iterable[Any]) -> list[str]:
+    return split_labels(given) if isinstance(given, str) else _listed(given)
+
+
 def _as_text(name: Name | None) -> str | None:
     return None if name is None else str(name)
 
@@ -96,6 +100,8 @@ def run(
     group_column: str | None = None,
     test_data: Any = None,
     keep_labels: str | Iterable[Any] = (),
+    missing: str | Iterable[Any] = (),
+    where: str | Iterable[str] = (),
     encoding: str | None = None,
     train_encoding: str | None = None,
     test_encoding: str | None = None,
@@ -134,10 +140,12 @@ def run(
         batch_tokens=batch_tokens,
         strict=strict,
     )
-    kept = split_labels(keep_labels) if isinstance(keep_labels, str) else _listed(keep_labels)
     columns = _listed(text_column), _as_text(label_column), _as_text(group_column)
     encodings = encoding, train_encoding, test_encoding
-    own = own_task(OwnData(data, *columns, test_data, *encodings, kept), task_name)
+    own = own_task(
+        OwnData(data, *columns, test_data, *encodings, _labels(keep_labels), _labels(missing), _listed(where)),
+        task_name,
+    )
     selection = select_tasks(suite, _listed(tasks), own)
     remember_terms(_listed(accept_terms), selection.tasks)
     how_to_read = ModelOptions(revision, _as_text(tokenizer), trust_remote_code, pooling, prefix or "")

@@ -12,12 +12,20 @@ from bench.storage import DATA_SETS_FOLDER, PARTIAL_SUFFIX, cache_dir
 REMADE = {
     "rows": "prepared rows",
     "words": "scores of word counts",
+    "signatures": "samples of vectors that tell functions of one name apart",
     "finetune": "finished fine-tuning trials",
     "models": "model look-ups",
     "outputs": "checksums of files that may be written again",
     "machine": "kernel and precision choices",
 }
-KEPT = {"downloads": "downloaded data", "added": "files from `bench data add`", "terms": "accepted terms"}
+KEPT = {
+    "downloads": "downloaded data",
+    "added": "files from `bench data add`",
+    "terms": "accepted terms",
+    "corpora": "hashes of the texts that models were adapted on",
+    "offers": "which rows --code-next has listed",
+}
+_BINARY = ("words", "signatures", "corpora")
 _DIGEST = "[0-9a-f]{32}"
 
 
@@ -55,7 +63,7 @@ def entries() -> list[Entry]:
         elif kind == "added":
             files = _files(folder, "*/*")
         else:
-            files = _files(folder, "*", _is_word_scores if kind == "words" else _is_note)
+            files = _files(folder, "*", _is_note if kind not in _BINARY else _is_binary)
         found.append(Entry(kind, about, folder, files))
     return [entry for entry in found if entry.files]
 
@@ -69,8 +77,8 @@ def _is_features(path: Path) -> object:
     return re.fullmatch(r"about\.json|\d+-[0-9a-f]{8}\.npz", path.name)
 
 
-def _is_word_scores(path: Path) -> object:
-    return re.fullmatch(rf"{_DIGEST}\.npz", path.name)
+def _is_binary(path: Path) -> object:
+    return re.fullmatch(rf"{_DIGEST}\.(npz|u64)", path.name)
 
 
 def _is_note(path: Path) -> bool:

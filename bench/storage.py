@@ -5,8 +5,8 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +22,17 @@ def cache_dir() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("BENCH_CACHE_DIR") or user_cache_path("sociobench")).expanduser()
+
+
+def cache_folder(kind: str) -> Path:
+    """For its owner alone, since the cache holds her texts. A root that she chose keeps its permissions."""
+    folder = cache_dir() / kind
+    # A cache that cannot be changed can still be read, and a write to it says what is wrong.
+    with suppress(OSError):
+        for each in (folder.parent, folder):
+            each.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder
 
 
 def shipped(name: str) -> Path:
@@ -44,12 +55,20 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_is_plain(path: Path) -> None:
+    """`new/../mine.csv` seems not to exist, and turns into her file once `new` has been made."""
+    if any(part.name == ".." and not part.exists() for part in (path, *path.parents)):
+        raise InputError(f"{path} goes through a folder that does not exist; write it as {os.path.normpath(path)}.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds."""
+    check_is_plain(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
+        scratch.touch(0o600 if path.is_relative_to(cache_dir()) else 0o666)
         yield scratch
         scratch.replace(path)
     finally:
@@ -64,28 +83,14 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        raise _cannot_write(path, error) from error
+        raise cannot_write(path, error) from error
 
 
-def _cannot_write(path: Path, error: OSError) -> BenchError:
+def cannot_write(path: Path, error: OSError) -> BenchError:
     return BenchError(
         f"Could not write {path}: {error.strerror}. Free some space (`bench cache list`) or choose "
         "another folder (--output, BENCH_CACHE_DIR), then repeat the command; finished work is kept."
     )
-
-
-def refuse_to_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Only a file that sociobench wrote, and that has not been edited since, may be replaced."""
-    if not output.exists():
-        return
-    if any(path and path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output} is one of the inputs; choose another name for the output.")
-    if output.stat().st_size and not recall("outputs", file_digest(output)):
-        raise InputError(f"{output} exists, and may hold your own work; choose another name, or delete it first.")
-
-
-def note_as_written(output: Path) -> None:
-    remember("outputs", file_digest(output), True)
 
 
 def write_together(files: Mapping[Path, str | bytes]) -> None:
@@ -96,7 +101,7 @@ def write_together(files: Mapping[Path, str | bytes]) -> None:
                 scratch = replacements.enter_context(replacing(path))
                 scratch.write_bytes(content.encode() if isinstance(content, str) else content)
             except OSError as error:
-                raise _cannot_write(path, error) from error
+                raise cannot_write(path, error) from error
 
 
 def replace_folder(folder: Path, files: Mapping[str, str | bytes], manifest: str) -> None:
@@ -111,6 +116,7 @@ def replace_folder(folder: Path, files: Mapping[str, str | bytes], manifest: str
 
 
 def check_folder_is_ours(folder: Path, manifest: str, what: str) -> None:
+    check_is_plain(folder)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / manifest).exists():
         raise InputError(f"{folder} holds files that are not a sociobench {what}; name a new or empty folder.")
 
@@ -143,7 +149,7 @@ def read_arrays(path: Path, *names: str) -> dict[str, Any] | None:
 
 
 def _note_path(kind: str, key: Any) -> Path:
-    return cache_dir() / kind / f"{digest(key)[:32]}.json"
+    return cache_folder(kind) / f"{digest(key)[:32]}.json"
 
 
 def recall(kind: str, key: Any) -> Any:

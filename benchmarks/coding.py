@@ -1,10 +1,9 @@
-"""How far `bench report` and `bench label` can be trusted, on the real coding tasks read as a user's own files.
+"""How far `bench report` can be trusted, on the real coding tasks read as a user's own files.
 
-`python -m benchmarks.coding [forecast|flips|labels|regression]`. Nothing is timed, so the machine may be busy.
+`python -m benchmarks.coding [forecast|flips|regression]`. Nothing is timed, so the machine may be busy.
 """
 
 import csv
-import json
 import random
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from click.testing import CliRunner
+from openpyxl import load_workbook
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
@@ -50,11 +50,6 @@ def save(path: Path, rows: Sequence[Row]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["text", "label"], *([row.texts[0], row.label] for row in rows)])
     return path
-
-
-def read(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def vectors_of(task: str) -> dict[str, np.ndarray]:
@@ -121,43 +116,9 @@ def check_flips(folder: Path) -> None:
             options = ("--protocol", "classic", "--train-sizes", CODED, "--output", folder / "results")
             command("run", "--model", model, *data, *COLUMNS, *options)
             command("report", "--results", folder / "results", *data, "--output", folder / "report")
-            flipped = {coded[at].texts[0][:500] for at in flips}
-            hits.append(
-                sum(row["text"][:500].lstrip("'") in flipped for row in read(folder / "report/doubted-labels.csv"))
-            )
+            _, *doubted = load_workbook(folder / "report-labels-to-check.xlsx").active.values
+            hits.append(len({row[1] for row in doubted} & {coded[at].texts[0] for at in flips}))
         print(f"{task}: of the 20 most doubted rows, {hits} are among the 20 flips", flush=True)
-
-
-def label(folder: Path, model: Path, coded: Sequence[Row], hidden: Sequence[Row]) -> Any:
-    files = ("--data", save(folder / "coded.csv", coded), "--unlabelled", save(folder / "rest.csv", hidden))
-    return json.loads(command("label", "--model", model, *files, *COLUMNS, "--output", folder / "out.csv", "--json"))
-
-
-def check_labels(folder: Path) -> None:
-    model = vector_file(folder, *TASKS)
-    for task in TASKS:
-        scores, covered, share_errors, count_errors, alarms = [], [], [], [], 0
-        for coded, hidden in samples(task, 40):
-            found, truth = label(folder, model, coded, hidden), [row.label for row in hidden]
-            predicted = [row["predicted"] for row in read(folder / "out.csv")]
-            scores.append((found["macro_f1"]["value"], f1_score(truth, predicted, average="macro")))
-            alarms += any("unlike" in line for line in found["warnings"])
-            for name, its in found["classes"].items():
-                share = truth.count(name) / len(truth)
-                covered.append(its["low"] <= share <= its["high"])
-                share_errors.append(abs(its["share"] - share))
-                count_errors.append(abs(its["predicted"] / len(truth) - share))
-        told, got = np.array(scores).T
-        others = [
-            label(folder, model, coded, next(samples(other, 1))[1])["warnings"] for other in TASKS if other != task
-        ]
-        print(
-            f"{task}: told {told.mean():.3f}, got {got.mean():.3f}, mean absolute gap {np.abs(told - got).mean():.3f} "
-            f"(first five samples {np.abs(told - got)[:5].mean():.3f}); intervals cover {np.mean(covered):.1%}; "
-            f"share off by {np.mean(share_errors):.3f}, by counting {np.mean(count_errors):.3f}; 'unlike' on "
-            f"{alarms} of 40 fair samples and {sum('unlike' in str(lines) for lines in others)} of 2 other corpora",
-            flush=True,
-        )
 
 
 def check_regression(folder: Path) -> None:
@@ -188,7 +149,7 @@ def check_regression(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    checks = {"forecast": check_forecast, "flips": check_flips, "labels": check_labels, "regression": check_regression}
+    checks = {"forecast": check_forecast, "flips": check_flips, "regression": check_regression}
     for chosen in sys.argv[1:2] or checks:
         with tempfile.TemporaryDirectory() as scratch:
             checks[chosen](Path(scratch))

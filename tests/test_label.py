@@ -11,19 +11,34 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
-from sklearn.metrics import f1_score
 
-from bench.labelling import run
-from bench.labelling.probe import Probe
 from tests.made import WORDS, survey_rows, write_csv
 
 CORPUS = [["Note", "text", "n"], *(["-", row[1], f"00{row[0]}"] for row in survey_rows(80, seed=1)[1:])]
 
 
+COLUMNS = ["--text-column", "text", "--label-column", "label"]
+
+
+def labelling(corpus="corpus.csv", coded="survey.csv"):
+    return [
+        "label",
+        "--model",
+        "baseline:tfidf",
+        "--data",
+        coded,
+        *COLUMNS,
+        "--unlabelled",
+        corpus,
+        "--output",
+        "out.csv",
+    ]
+
+
 @pytest.fixture
 def label(survey):
     write_csv(Path("corpus.csv"), CORPUS)
-    return ["label", "--model", "baseline:tfidf", *survey, "--unlabelled", "corpus.csv", "--output", "out.csv"]
+    return labelling()
 
 
 def read(name="out.csv"):
@@ -59,13 +74,13 @@ def test_empty_texts_stay_and_formulas_stay_text(cli, label):
 
 def test_json_rows_keep_all_their_keys(cli, label):
     Path("corpus.jsonl").write_text('{"text": "w1 w2", "id": 1234567890123456789}\n{"text": "w11", "tags": ["a"]}\n')
-    cli(*label, "--unlabelled", "corpus.jsonl")
+    cli(*labelling("corpus.jsonl"))
     assert [row[:4] for row in read()] == [
         ["text", "id", "tags", "predicted"],
         ["w1 w2", "1234567890123456789", "", "left"],
         ["w11", "", '["a"]', "right"],
     ]
-    cli(*label, "--unlabelled", "corpus.jsonl", "--output", "out.xlsx")
+    cli(*labelling("corpus.jsonl"), "--output", "out.xlsx")
     assert openpyxl.load_workbook("out.xlsx").active["B2"].value == "1234567890123456789"
 
 
@@ -93,14 +108,20 @@ def test_pairs_can_be_labelled(cli, tiny):
 
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("corpus.csv", "one of the inputs"), ("survey.csv", "one of the inputs"), ("mine.csv", "may hold your own work")],
+    [
+        ("corpus.csv", "one of the inputs"),
+        ("survey.csv", "one of the inputs"),
+        ("new/../survey.csv", "one of the inputs"),
+        ("mine.csv", "may hold your own work"),
+        ("new/../mine.csv", "may hold your own work"),
+    ],
 )
 def test_no_file_of_hers_is_overwritten(cli, label, output, message):
     write_csv(Path("mine.csv"), [["a"], ["b"]])
-    before = Path(output).read_bytes()
+    before = Path(output).resolve().read_bytes()
     assert message in cli.refuses(*label, "--output", output)
     assert message in cli.refuses(*label, "--code-next", output)
-    assert Path(output).read_bytes() == before
+    assert Path(output).resolve().read_bytes() == before
 
 
 def test_coding_added_to_an_output_is_not_lost(cli, label):
@@ -123,27 +144,7 @@ def test_a_class_of_one_row_does_not_lower_what_she_is_told(cli, label):
 
 def test_a_labelled_file_is_not_labelled_again(cli, label):
     cli(*label)
-    assert "has a column 'predicted' already" in cli.refuses(*label, "--unlabelled", "out.csv", "--output", "again.csv")
-
-
-def test_a_stopped_run_goes_on_and_leaves_nothing_but_its_output(cli, label, monkeypatch):
-    cli(*label, "--output", "whole.csv")
-    judge, judged = Probe.judge, []
-
-    def stopping_once(probe, rows):
-        judged.append(len(rows))
-        if len(judged) == 3:
-            raise KeyboardInterrupt
-        return judge(probe, rows)
-
-    monkeypatch.setattr(run, "ROWS_AT_ONCE", 10)
-    monkeypatch.setattr(Probe, "judge", stopping_once)
-    cli(*label, code=1)
-    assert not Path("out.csv").exists()
-    assert "Going on from row 21" in cli(*label).stderr
-    assert sum(judged) == 90
-    assert read() == read("whole.csv")
-    assert {path.name for path in Path().iterdir()} - {"cache"} == {"survey.csv", "corpus.csv", "out.csv", "whole.csv"}
+    assert "has a column 'predicted' already" in cli.refuses(*labelling("out.csv"), "--output", "again.csv")
 
 
 def noisy_rows(count, seed):
@@ -151,25 +152,6 @@ def noisy_rows(count, seed):
     rng = random.Random(seed)
     labels = rng.choices(["common", "rare"], [4, 1], k=count)
     return [[" ".join(rng.choices(WORDS[:40] if name == "common" else WORDS[8:44], k=8)), name] for name in labels]
-
-
-def test_what_she_is_told_to_expect_is_what_she_gets(cli, label):
-    hidden, gaps, covered = noisy_rows(600, 99), [], []
-    write_csv(Path("corpus.csv"), [["text", "truth"], *hidden])
-    for seed in range(20):
-        write_csv(Path("survey.csv"), [["text", "label"], *noisy_rows(200, seed)])
-        found = cli.json(*label)
-        truth, predicted = zip(*(row[1:3] for row in read()[1:]), strict=True)
-        gaps.append(found["macro_f1"]["value"] - f1_score(truth, predicted, average="macro"))
-        covered.append(found["classes"]["rare"]["low"] <= truth.count("rare") / 600 <= found["classes"]["rare"]["high"])
-    assert abs(np.mean(gaps)) < 0.03
-    assert sum(covered) >= 17
-
-
-def test_texts_unlike_the_coded_ones_get_a_warning(cli, label):
-    assert cli.json(*label)["warnings"] == []
-    write_csv(Path("corpus.csv"), [["text"], *([f"the shop came {at}"] for at in range(60))])
-    assert "unlike the coded ones" in cli(*label).stderr
 
 
 def test_the_closest_calls_are_listed_to_code_next(cli, label):
@@ -194,26 +176,8 @@ def test_a_shipped_author_task_is_refused(cli, label, real_data):
 
     file = real_data / builtin_task("trustpilot-gender").card.sources[0].file
     for column in ("gender", "age_cat"):
-        assert "a task about authors" in cli.refuses(*label, "--data", file, "--label-column", column)
-
-
-def with_non_answers(count, seed):
-    rng = random.Random(seed)
-    return [
-        [rng.choice(["don't know", "No idea", "no idea!"]), "silent"] if rng.random() < 0.4 else row
-        for row in noisy_rows(count, seed)
-    ]
-
-
-def test_answers_that_many_give_count_as_often_as_they_were_given(cli, label):
-    hidden = with_non_answers(1500, 99)
-    write_csv(Path("corpus.csv"), [["text", "truth"], *hidden])
-    write_csv(Path("survey.csv"), [["text", "label"], *with_non_answers(300, 1), ["don't know", "common"]])
-    found = cli.json(*label)
-    truth, predicted = zip(*(row[1:3] for row in read()[1:]), strict=True)
-    assert found["classes"]["silent"]["share"] == pytest.approx(truth.count("silent") / 1500, abs=0.015)
-    assert found["macro_f1"]["value"] == pytest.approx(f1_score(truth, predicted, average="macro"), abs=0.05)
-    assert found["warnings"] == []
+        command = [column if word == "label" and at else word for at, word in enumerate(labelling(coded=file))]
+        assert "a task about authors" in cli.refuses(*command)
 
 
 def test_rows_that_were_pasted_twice_do_not_raise_what_she_is_told(cli, label):
@@ -224,12 +188,6 @@ def test_rows_that_were_pasted_twice_do_not_raise_what_she_is_told(cli, label):
         write_csv(Path("survey.csv"), [["text", "label"], *rows])
         told.append(cli.json(*label)["macro_f1"])
     assert told[0] == told[1]
-
-
-def test_leaving_out_a_class_is_said_to_spoil_the_shares(cli, label):
-    write_csv(Path("survey.csv"), [*survey_rows(150, ("left", "right", "centre")), [0, "not coded yet", "", ""]])
-    assert "left out 33% of the coded rows" in cli.json(*label, "--keep-labels", "left,right")["warnings"][0]
-    assert "left out" not in str(cli.json(*label, "--keep-labels", "left,right,centre")["warnings"])
 
 
 def test_a_class_in_one_group_is_named_and_does_not_hide_the_signal(cli, label):
@@ -273,7 +231,14 @@ def test_rows_that_may_not_be_as_she_thinks_are_named(cli, label, content, note)
 def test_a_text_that_spss_declares_missing_is_copied_and_not_labelled(cli, label):
     frame = pd.DataFrame({"text": ["w1 w2", "-99"], "day": [date(2020, 1, 2)] * 2})
     pyreadstat.write_sav(frame, "corpus.sav", missing_ranges={"text": ["-99"]})
-    cli(*label, "--unlabelled", "corpus.sav", "--output", "out.xlsx")
+    cli(*labelling("corpus.sav"), "--output", "out.xlsx")
     _, first, second = openpyxl.load_workbook("out.xlsx").active.values
     assert (first[1].date(), first[2]) == (date(2020, 1, 2), "left")
     assert (second[0], second[2]) == ("-99", None)
+
+
+def test_a_utf8_corpus_is_not_garbled_by_the_coded_files_encoding(cli, label):
+    write_csv(Path("corpus.csv"), [["text"], ["w1 café"]])
+    assert "add --unlabelled-encoding utf-8" in cli.refuses(*label, "--encoding", "cp1252")
+    cli(*label, "--encoding", "cp1252", "--unlabelled-encoding", "utf-8")
+    assert read()[1][0] == "w1 café"

@@ -32,13 +32,34 @@ def coin_flips(count, seed):
     return [[at, " ".join(rng.choices(WORDS, k=8)), rng.choice("aab"), ""] for at in range(count)]
 
 
-@pytest.mark.parametrize("code", [".", "#NULL!", "NA", ".a", "-99", "n.a.", "None"])
-def test_a_missing_code_is_noted_and_can_be_left_out(cli, code):
+@pytest.mark.parametrize("code", [".", "#NULL!", "NA", ".a", "-99", "n.a.", "NaN", "999"])
+def test_a_missing_code_is_refused_until_she_says_what_it_is(cli, code):
     clean = survey_rows(60)
+    expected = cli.json("data", "check", *data(clean))["fingerprint"]
     coded = data([*clean, *([0, f"text {at}", code, ""] for at in range(6))])
-    assert f"'{code.lower()}' counts as a class" in cli("data", "check", *coded).stderr
-    kept = cli.json("data", "check", *coded, "--keep-labels", "Left, RIGHT")
-    assert kept["fingerprint"] == cli.json("data", "check", *data(clean))["fingerprint"]
+    message = cli.refuses("data", "check", *coded)
+    assert "--missing" in message
+    assert "--keep-labels" in message
+    assert cli.json("data", "check", *coded, "--missing", f"{code},-1")["fingerprint"] == expected
+    assert cli.json("data", "check", *coded, "--keep-labels", "Left, RIGHT")["fingerprint"] == expected
+    assert code.lower() in cli.json("data", "check", *coded, "--keep-labels", f"left,right,{code}")["labels"]
+
+
+@pytest.mark.parametrize("word", ["None", "unknown"])
+def test_a_word_that_a_coder_may_mean_stays_a_class(cli, word):
+    assert word.lower() in cli.json("data", "check", *data(survey_rows(90, ("left", "right", word))))["labels"]
+
+
+def test_a_report_and_a_repeat_remember_the_missing_codes(cli):
+    cli(*WORDS_ONLY, *data(survey_rows(90, ("left", "right", "-99"))), "--missing", "-99")
+    assert "on 60 coded texts" in cli("report", "--data", "rows.csv").stdout
+    (words, _) = commands(load_all(Path("results")))
+    assert "--missing -99" in words
+
+
+@pytest.mark.parametrize("option", ["--label-column", "--data"])
+def test_an_option_that_chooses_rows_is_not_taken_twice(cli, survey, option):
+    assert f"{option} is given 2 times" in cli.refuses("data", "check", *survey, option, "author")
 
 
 def test_a_mistyped_label_to_keep_is_refused(cli):
@@ -147,7 +168,9 @@ def test_compare_does_not_choose_between_label_columns(cli, two_label_columns):
 
 
 def test_the_command_that_repeats_a_run_on_own_data_works(cli, two_label_columns):
-    for command in commands(load_all(Path("results"))):
+    repeats = commands(load_all(Path("results")))
+    assert len(repeats) == 4
+    for command in repeats:
         assert "Saved" not in cli(*shlex.split(command)[1:]).stderr
 
 

@@ -2,14 +2,16 @@
 
 import csv
 import html
+import json
 import random
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_support
 
 from bench.analysis.forecast import forecast, why_no_forecast
 from bench.results.store import load_all
@@ -85,11 +87,25 @@ def test_flipped_labels_are_listed_with_their_lines(cli, has_test_file):
     write_csv(Path("survey.csv"), rows)
     cli(*RUN, *(["--test-data", write_csv(Path("test.csv"), survey_rows(40, seed=3))] if has_test_file else []))
     cli("report", "--data", "survey.csv", "--doubts", "3")
-    listed = {int(row["line"]): row["text"] for row in table("doubted-labels")}
-    assert listed == {line: rows[line - 1][1] for line in flipped}
+    _, *listed = openpyxl.load_workbook("report-labels-to-check.xlsx").active.values
+    assert {int(row[0]): row[1] for row in listed} == {line: rows[line - 1][1] for line in flipped}
+    assert {int(row["line"]) for row in table("doubted-labels")} == flipped
+    shared = b"".join(path.read_bytes() for path in Path("report").iterdir())
+    assert not any(row[1].encode() in shared for row in rows[1:])
     cli("report")
     assert not Path("report/doubted-labels.csv").exists()
-    assert rows[11][1] not in page()
+
+
+def test_her_notes_in_the_rows_to_check_outlive_the_next_report(cli):
+    rows = survey_rows(100)
+    rows[5][2] = "right"
+    write_csv(Path("survey.csv"), rows)
+    cli(*RUN)
+    for _ in range(2):
+        cli("report", "--data", "survey.csv")
+    Path("report-labels-to-check.xlsx").write_text("her notes")
+    cli("report", "--data", "survey.csv")
+    assert [path.read_text() for path in Path().glob("*-edited-*")] == ["her notes"]
 
 
 def test_an_edited_file_is_not_matched_to_old_results(cli, survey):
@@ -129,11 +145,18 @@ def test_a_file_that_she_edited_outlives_the_next_report(cli, survey):
     assert "ridge regression on those weights" in Path("report/methods.txt").read_text()
 
 
-def test_a_class_without_test_rows_is_named_as_the_cause_of_a_low_score(cli):
+def test_a_class_without_test_rows_is_left_out_of_the_mean(cli):
     write_csv(Path("survey.csv"), survey_rows(150, ("left", "right", "centre")))
     write_csv(Path("test.csv"), survey_rows(40, seed=1))
-    assert "no test row has the class 'centre'" in cli(*RUN, "--test-data", "test.csv").output
-    assert "no test row has the class “centre”" in cli("report").stdout
+    done = cli(*RUN, "--test-data", "test.csv", "--json")
+    stored = next(each for each in load_all(Path("results")) if each.result.model.id == "baseline:tfidf")
+    expected = f1_score(stored.evidence["labels"], stored.evidence["n135"][0], labels=[1, 2], average="macro")
+    record = one(json.loads(done.stdout), model="baseline:tfidf", metric="macro_f1", train_size=135)
+    assert record["mean"] == pytest.approx(expected)
+    assert "the mean over 'left', 'right'" in done.stderr
+    printed = cli("report").stdout
+    assert f"macro-F1 of {expected:.3f}" in printed
+    assert "no test row has the class “centre”" in printed
 
 
 def test_keep_labels_chooses_among_the_runs_of_one_file(cli):
@@ -164,6 +187,7 @@ def test_letters_that_no_font_has_are_left_to_the_browser(cli, recwarn):
 def test_a_plan_replaces_only_a_plan(cli, survey):
     before = Path("survey.csv").read_bytes()
     assert "is not a plan" in cli.refuses(*RUN, "--dry-run", "--plan", "survey.csv")
+    assert "does not exist" in cli.refuses(*RUN, "--dry-run", "--plan", "new/../survey.csv")
     assert Path("survey.csv").read_bytes() == before
     for _ in range(2):
         cli(*RUN, "--dry-run", "--plan", "plan.json")

@@ -124,7 +124,9 @@ def test_a_suite_skips_what_cannot_be_had_unless_told_not_to(cli):
 def test_a_dry_run_plans_and_does_nothing(cli, tiny, encoded):
     plan = cli("run", "--model", tiny, "--suite", "quickstart", "--dry-run").stdout
     assert "1,500" in plan and "of disk" in plan and "Data to download: 2 files, 0.8 MB" in plan
-    assert not encoded and not Path("results").exists() and not Path("cache/downloads").exists()
+    assert not encoded
+    assert not Path("results").exists()
+    assert not list(Path().glob("cache/downloads/*"))
 
 
 def test_own_data_come_with_baselines_intervals_a_curve_and_a_comparison(cli, tiny, survey):
@@ -151,7 +153,7 @@ def test_own_data_come_with_baselines_intervals_a_curve_and_a_comparison(cli, ti
         "real difference",
     ):
         assert part in done.stdout
-    assert "were cut at 12 tokens (--max-tokens raises the cut)" in done.stderr
+    assert "were cut at 12 tokens (--max-tokens sets the cut)" in done.stderr
     found = cli.json(*run)
     assert one(found, model="baseline:majority", metric="accuracy", train_size=120)["mean"] < 0.35
     assert one(found, model="baseline:tfidf", metric="accuracy", train_size=120)["mean"] > 0.6

@@ -244,7 +244,7 @@ def test_bad_tables_are_refused(cli, rows, message):
     [
         ("open.csv", 'text,label\nfine,a\n"never closed,b\nmore,a\n', "line 3, has a quote"),
         ("broken.jsonl", '{"text": "a", "label": 1}\n{"text": \n', "line 2, is not a JSON object"),
-        ("nested.jsonl", '{"text": ["a"], "label": 1}\n', "line 1, has a list"),
+        ("nested.jsonl", '{"text": ["a", "b"], "label": 1}\n', "line 1, has a list"),
         ("keys.jsonl", '{"answer": "a", "label": 1}\n', "Its columns are: answer, label"),
         ("merged.tsv", 'text\tlabel\n"Well\ta\nso\tb\nthen"\ta\nfooter\n', "line 2, opens a quote"),
         ("fake.xlsx", "text,label\n", "as a workbook"),

@@ -82,6 +82,34 @@ def test_a_function_run_on_two_tasks_is_one_model(survey):
     found = bench.compare("a", "b")
     assert found["tasks"] == ["other", "survey"]
     assert found["significant"]
+    assert "only the name a says" in found["notes"][0]
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_texts_that_two_tasks_share_tell_whether_a_name_is_one_function(survey, is_changed):
+    made.write_csv(Path("other.csv"), made.survey_rows(100, seed=1) + made.survey_rows(3)[1:])
+    bench.run({"a": counting}, **QUICK)
+    bench.run({"a": noise if is_changed else counting}, **QUICK | {"data": "other.csv"})
+    if is_changed:
+        with pytest.raises(bench.InputError, match="could be any of"):
+            bench.compare("a", "baseline:majority")
+    else:
+        assert bench.compare("a", "baseline:majority")["notes"] == []
+
+
+def test_a_hook_that_is_added_between_two_calls_counts(tiny):
+    def with_hook(network):
+        network.encoder.layer[0].register_forward_hook(lambda _, __, output: 0 * output)
+        return network
+
+    (used, tokenizer), (fresh, _), (recorded, _) = pair(tiny), pair(tiny), pair(tiny)
+    bench.embed((used, tokenizer), TEXTS)
+    recorded(torch.tensor([[5]]), output_hidden_states=True)
+    expected = bench.embed((with_hook(fresh), tokenizer), TEXTS)
+    assert not expected[1].any()
+    for network in (used, recorded):
+        assert np.array_equal(bench.embed((with_hook(network), tokenizer), TEXTS), expected)
+        assert len(network(torch.tensor([[5]]), output_hidden_states=True).hidden_states) == 3
 
 
 @pytest.mark.parametrize(
@@ -129,6 +157,39 @@ def test_an_adapter_gives_the_adapted_models_vectors(library, tmp_path, auto, be
     assert not np.allclose(vectors, plain, atol=1e-2)
 
 
+@pytest.mark.parametrize(
+    ("adds_a_token", "options"),
+    [
+        (True, {"modules_to_save": ["word_embeddings"]}),
+        (True, {}),
+        (True, {"trainable_token_indices": [len(made.VOCABULARY)]}),
+        (False, {"trainable_token_indices": [5, 6]}),
+    ],
+)
+def test_an_adapter_that_trains_tokens_gives_pefts_vectors(library, tmp_path, adds_a_token, options):
+    peft, base, tokenizer = library("peft"), made.model_folder(tmp_path / "base"), made.tokenizer()
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(base)
+    if adds_a_token:
+        tokenizer.add_tokens(["brexit"])
+        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    adapted = peft.get_peft_model(network, peft.LoraConfig(task_type="SEQ_CLS", target_modules=["query"], **options))
+    for weight in (weight for weight in adapted.parameters() if weight.requires_grad):
+        weight.data.normal_()
+    adapted.save_pretrained("adapter")
+    tokenizer.save_pretrained("adapter")
+    texts = [*TEXTS, "brexit w1"]
+    assert np.allclose(bench.embed("adapter", texts), bench.embed((adapted, tokenizer), texts), atol=1e-4)
+
+
+def test_an_adapter_of_t5s_encoder_alone_gives_pefts_vectors(library, tmp_path):
+    peft, base = library("peft"), made.model_folder(tmp_path / "base", "t5")
+    config = peft.LoraConfig(target_modules=["q", "v"], init_lora_weights=False)
+    adapted = peft.get_peft_model(transformers.T5EncoderModel.from_pretrained(base), config).eval()
+    adapted.save_pretrained("adapter")
+    expected = adapted(**made.tokenizer()(TEXTS[0], return_tensors="pt"))[0][0, 1:-1].mean(0).detach()
+    assert np.allclose(bench.embed("adapter", TEXTS)[-1, 0], expected, atol=1e-4)
+
+
 def test_an_adapters_identity_covers_its_base(library, tmp_path, survey):
     peft, base = library("peft"), made.model_folder(tmp_path / "base")
     peft.get_peft_model(pair(base)[0], peft.LoraConfig(target_modules=["query"])).save_pretrained("adapter")
@@ -167,6 +228,32 @@ def test_a_sentence_transformer_that_runs_out_of_memory_gets_smaller_batches(sen
 def test_a_sentence_transformers_folder_is_mean_pooled_with_a_notice(sentence_model, tiny, capsys):
     assert np.allclose(bench.embed("sentences", TEXTS), bench.embed(tiny, TEXTS), atol=1e-6)
     assert "--pooling model" in capsys.readouterr().err
+
+
+def test_a_prefix_is_the_models_prompt(sentence_model):
+    sentence_model[1].include_prompt, sentence_model[1].pooling_mode = False, "mean"
+    sentence_model.save("sentences")
+    expected = sentence_model.encode(TEXTS, prompt="we came ")[None]
+    assert np.allclose(bench.embed("sentences", TEXTS, pooling="model", prefix="we came "), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["SparseEncoder", "MultiVectorEncoder"])
+def test_a_model_without_one_dense_vector_is_not_mean_pooled_as_its_own(sentence_model, kind):
+    Path("sentences/config_sentence_transformers.json").write_text(json.dumps({"model_type": kind}))
+    with pytest.raises(bench.InputError, match=f"is a {kind}"):
+        bench.embed("sentences", TEXTS, pooling="model")
+
+
+def test_a_sentence_models_own_code_is_never_run_unasked(sentence_model, monkeypatch):
+    Path("sentences/custom.py").write_text("open('ran', 'w')\nclass Module: pass\n")
+    listed = json.loads(Path("sentences/modules.json").read_text())
+    Path("sentences/modules.json").write_text(json.dumps([listed[0] | {"type": "custom.Module"}, *listed[1:]]))
+    with pytest.raises(bench.InputError, match="cannot load"):
+        bench.embed("sentences", TEXTS, pooling="model")
+    monkeypatch.setattr("bench.models.sentence.version", lambda _: "5.4.1")
+    with pytest.raises(bench.InputError, match="sentence-transformers>=6"):
+        bench.embed("sentences", TEXTS, pooling="model")
+    assert not Path("ran").exists()
 
 
 def test_a_static_model_can_be_scored(library, survey):

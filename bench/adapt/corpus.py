@@ -2,10 +2,12 @@
 
 import hashlib
 import heapq
+from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from bench.cards.schema import Source
 from bench.console import progress
@@ -26,6 +28,9 @@ class Corpus:
     paths: Sequence[Path]
     text_column: str | None
     encoding: str | None
+    other_files: Literal["read", "skip"] | None = None
+    """What to do with the files in a folder whose endings say neither text nor table."""
+    line_by_line: bool = False
 
     def files(self) -> Iterator[tuple[Path, bool]]:
         """Each file, and whether it is a table. In a folder, a .txt file is always a document."""
@@ -33,21 +38,41 @@ class Corpus:
             if not path.is_dir():
                 yield path, bool(self.text_column) or path.suffix.lower() not in PLAIN_ENDINGS
                 continue
+            unknown = Counter[str]()
             for file in sorted(path.rglob("*")):
                 ending, is_hidden = file.suffix.lower(), any(p.startswith(".") for p in file.relative_to(path).parts)
-                if file.is_file() and not is_hidden and ending in (*PLAIN_ENDINGS, *READERS, *ENDINGS):
+                if not file.is_file() or is_hidden:
+                    continue
+                if ending in (*PLAIN_ENDINGS, *READERS, *ENDINGS):
                     yield file, ending not in PLAIN_ENDINGS
+                elif self.other_files == "read":
+                    yield file, False
+                else:
+                    unknown[ending] += 1
+            if unknown and not self.other_files:
+                raise _unknown_endings(path, unknown)
 
     def documents(self) -> Iterator[str]:
         """A very long one comes in blocks, so that none is ever held whole."""
-        for path, is_table in self.files():
+        for path, is_table in list(self.files()):
             source = Source(file=path.name, encoding=self.encoding)
             if is_table:
                 for _, (text,) in read_table(path, [self.text_column or "text"], source):
                     yield from _blocks(iter(text.splitlines(keepends=True)))
             else:
                 check_size(path.stat().st_size, path.name)
-                yield from _blocks(text_lines(TableFile(path, path.name, (), source)))
+                lines = text_lines(TableFile(path, path.name, (), source))
+                for document in (iter([line]) for line in lines) if self.line_by_line else [lines]:
+                    yield from _blocks(document)
+
+
+def _unknown_endings(folder: Path, counts: Counter[str]) -> InputError:
+    listed = [f"{count:,} end in '{ending[:30]}'" for ending, count in counts.most_common(8)]
+    more = f", and the rest in {len(counts) - 8:,} other ways" if len(counts) > 8 else ""
+    return InputError(
+        f"{folder} has {counts.total():,} files that are neither text files nor tables by their names "
+        f"({', '.join(listed)}{more}). Pass --other-files read to take them as plain text, or --other-files skip."
+    )
 
 
 def _blocks(lines: Iterator[str]) -> Iterator[str]:
@@ -68,11 +93,28 @@ def _blocks(lines: Iterator[str]) -> Iterator[str]:
         yield block.strip()
 
 
+class Documents:
+    """A copy of a corpus in a scratch file, from which any document can be read."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._file, self._ends = scratch, array("q", [0])
+
+    def append(self, document: str) -> None:
+        self._ends.append(self._ends[-1] + self._file.write(document.encode()))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, number: int) -> str:
+        self._file.seek(self._ends[number])
+        return self._file.read(self._ends[number + 1] - self._ends[number]).decode()
+
+
 @dataclass(frozen=True)
 class Survey:
     """What one pass over a corpus finds."""
 
-    documents: int
+    documents: Documents
     characters: int
     fingerprint: str
     held_out: list[str]
@@ -83,13 +125,14 @@ class Survey:
         return text_hash(self.held_out[-1])
 
 
-def survey(corpus: Corpus, hashes: IO[bytes]) -> Survey:
+def survey(corpus: Corpus, hashes: IO[bytes], scratch: IO[bytes]) -> Survey:
     """Also writes the hashes by which a later run can tell whether its test texts were here."""
-    count, characters, fingerprint = 0, 0, hashlib.sha256()
+    documents, characters, fingerprint = Documents(scratch), 0, hashlib.sha256()
     lowest: list[tuple[int, str]] = []
     with progress("reading the corpus", None, " documents") as bar:
         for document in corpus.documents():
-            count, characters = count + 1, characters + len(document)
+            documents.append(document)
+            characters += len(document)
             fingerprint.update(document.encode() + b"\0")
             hashes.write(hashes_of(document).tobytes())
             key = -text_hash(document)
@@ -101,8 +144,10 @@ def survey(corpus: Corpus, hashes: IO[bytes]) -> Survey:
     if len(lowest) < 2:
         raise InputError(
             f"The corpus has {len(lowest)} distinct documents, and needs two, since one is held out. "
-            "--data takes tables and folders of .txt files."
+            "If each line of a text file is a document, pass --line-by-line."
         )
-    distinct = count if len(lowest) == MOST_HELD_OUT else len(lowest)
+    distinct = len(documents) if len(lowest) == MOST_HELD_OUT else len(lowest)
     kept = max(1, min(round(HELD_OUT_SHARE * distinct), len(lowest) - 1))
-    return Survey(count, characters, fingerprint.hexdigest(), [text for _, text in sorted(lowest, reverse=True)[:kept]])
+    return Survey(
+        documents, characters, fingerprint.hexdigest(), [text for _, text in sorted(lowest, reverse=True)[:kept]]
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from bench.adapt.corpus import Corpus, Survey
+from bench.adapt.corpus import Survey
 from bench.adapt.network import count_parameters
 from bench.adapt.record import Record, Request
 from bench.adapt.stream import Example, Sequences, Splitter, held_out_examples
@@ -46,7 +46,7 @@ class Hardware:
 
 
 def make_record(
-    request: Request, network: Any, tokenizer: Any, corpus: Corpus, survey: Survey, hardware: Hardware, on_hub: bool
+    request: Request, network: Any, tokenizer: Any, survey: Survey, hardware: Hardware, on_hub: bool
 ) -> Record:
     on_cpu, limit = hardware.device.type == "cpu", length_limit(network.base_model, tokenizer) or 512
     if (request.max_tokens or 0) > limit:
@@ -57,7 +57,7 @@ def make_record(
     held_out = held_out_examples(splitter, survey)
     bf16 = _takes_bf16(network, splitter, held_out[-part:], hardware)
 
-    sample = list(islice(Sequences(corpus, survey, splitter, batch, request.seed, 0), batch))
+    sample = list(islice(Sequences(survey, splitter, batch, request.seed, 0), batch))
     seconds = _seconds_a_step(network, splitter, sample, part, bf16) / hardware.processes
     tokens = sum(len(example["input_ids"]) for example in sample)
     held_out_tokens = sum(len(ids) + 2 for ids in splitter.pieces(survey.held_out)["ids"])
@@ -71,7 +71,7 @@ def make_record(
         request=request,
         parent_is_on_hub=on_hub,
         parameters=count_parameters(network),
-        documents=survey.documents,
+        documents=len(survey.documents),
         held_out_documents=len(survey.held_out),
         steps=steps,
         warmup_steps=min(WARMUP_STEPS, steps // 10),

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from bench.errors import InputError
+from bench.models.files import ADAPT_RECORD
 from bench.results.escape import markdown
 from bench.schema import Written, read_versioned
-from bench.storage import PARTIAL_SUFFIX, write_text
-
-FILE_NAME = "sociobench-adapt.json"
+from bench.storage import PARTIAL_SUFFIX, check_is_plain, write_text
 
 
 class Request(Written):
@@ -47,14 +46,17 @@ class Record(Written):
     held_out_loss_before: float
     held_out_loss_after: float | None = None
     """None until it is finished."""
+    checksums: dict[str, str] = {}
+    """Of the finished model's files, by name."""
 
     def write(self, folder: Path) -> None:
-        write_text(folder / FILE_NAME, self.model_dump_json(indent=1) + "\n")
+        write_text(folder / ADAPT_RECORD, self.model_dump_json(indent=1) + "\n")
 
 
 def read_record(folder: Path) -> Record | None:
     """None for a new or empty folder. Any other folder without a record is refused."""
-    path = folder / FILE_NAME
+    check_is_plain(folder)
+    path = folder / ADAPT_RECORD
     if not path.is_file():
         held = [file for file in folder.iterdir() if file.suffix != PARTIAL_SUFFIX] if folder.is_dir() else []
         if held or folder.is_file():
@@ -102,7 +104,4 @@ def model_card(record: Record, is_tess: bool) -> str:
         + (tess if is_tess else "")
         + "| | |\n|---|---|\n"
         + "".join(f"| {name} | {value} |\n" for name, value in facts.items())
-        + "\n`sociobench-corpus.u64` holds short hashes of the corpus's documents and sentences, by which `bench run` "
-        "warns of test texts among them. Anyone who has a text can check whether it was in the corpus, so delete that "
-        "file before you share a model of private texts.\n"
     )

@@ -3,25 +3,29 @@
 import math
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 from accelerate import PartialState
 
-from bench.adapt.corpus import Corpus, survey
+from bench.adapt.checkpoints import checksums_in, damaged_files, last_sound_step
+from bench.adapt.corpus import Corpus, Survey, survey
 from bench.adapt.network import is_shared, load_masked_model, save_for_transformers
 from bench.adapt.planning import SHORT_SEQUENCE, Hardware, describe_plan, make_record
 from bench.adapt.record import Record, Request, check_same_request, model_card, read_record
 from bench.adapt.stream import Sequences, Splitter, held_out_examples
-from bench.adapt.training import held_out_loss, last_checkpoint, train
+from bench.adapt.training import held_out_loss, train
 from bench.console import notice
 from bench.errors import BenchError, InputError
 from bench.models.devices import choose_device, halved, is_out_of_memory
 from bench.models.encoder import default_batch_tokens
-from bench.models.files import CORPUS_HASHES, local_file, weight_files
+from bench.models.files import CORPUS_HASHES, weight_files
 from bench.models.identity import Model
-from bench.storage import write_text, writing
+from bench.models.seen import hashes_file, place_for_hashes
+from bench.outputs import claiming
+from bench.storage import PARTIAL_SUFFIX, cache_folder, write_text, writing
 
 CHECKPOINTS = "checkpoints"
 
@@ -45,82 +49,104 @@ def adapt(
     processes = PartialState(cpu=chosen.type == "cpu")
     place = processes.device if chosen.type == "cuda" else chosen
     hardware = Hardware(place, processes.num_processes, precision, batch_tokens or default_batch_tokens(place))
-    try:
+    with ExitStack() as stack:
+        stack.callback(processes.destroy_process_group)
+        if processes.is_main_process and not dry_run:
+            stack.enter_context(claiming(output))
+        network, tokenizer = load_masked_model(model, asked["architecture"] == "tess")
+        hashes, scratch = (stack.enter_context(tempfile.TemporaryFile(dir=cache_folder("corpora"))) for _ in range(2))
+        found = survey(corpus, hashes, scratch)
+        request = Request(
+            parent=model.id, parent_revision=model.revision, corpus_fingerprint=found.fingerprint, **asked
+        )
+        if record := read_record(output):
+            check_same_request(record, request, output)
+        if processes.is_main_process and not dry_run:
+            _keep_hashes(hashes, model, request)
+        if record and record.held_out_loss_after is not None:
+            _check_finished(record, output)
+            return record if processes.is_main_process else None
         while True:
             try:
-                return _adapt(model, corpus, asked, output, hardware, dry_run)
+                return _adapt(model, network, tokenizer, found, request, output, hardware, dry_run)
             except (RuntimeError, MemoryError) as error:
                 # One process cannot start again while the others wait for it.
                 if hardware.processes > 1 and is_out_of_memory(error):
                     raise BenchError("Out of memory; lower --batch-tokens, which leaves the batch as it is.") from error
-                fewer = halved(error, hardware.batch_tokens, "tokens", smallest=asked["max_tokens"] or SHORT_SEQUENCE)
-                hardware = replace(hardware, batch_tokens=fewer)
-    finally:
-        PartialState().destroy_process_group()
+                fewer = halved(error, hardware.batch_tokens, "tokens", smallest=request.max_tokens or SHORT_SEQUENCE)
+            hardware = replace(hardware, batch_tokens=fewer)
+            network, tokenizer = load_masked_model(model, request.architecture == "tess")
 
 
 def _adapt(
-    model: Model, corpus: Corpus, asked: dict[str, Any], output: Path, hardware: Hardware, dry_run: bool
+    model: Model,
+    network: Any,
+    tokenizer: Any,
+    found: Survey,
+    request: Request,
+    output: Path,
+    hardware: Hardware,
+    dry_run: bool,
 ) -> Record | None:
     record, is_first = read_record(output), PartialState().is_main_process
-    network, tokenizer = load_masked_model(model, asked["architecture"] == "tess")
     network.to(hardware.device)
-    with tempfile.TemporaryFile() as hashes:
-        found = survey(corpus, hashes)
-        request = Request(
-            parent=model.id, parent_revision=model.revision, corpus_fingerprint=found.fingerprint, **asked
-        )
-        if record:
-            check_same_request(record, request, output)
-            if record.held_out_loss_after is not None:
-                if not weight_files(path.name for path in output.iterdir()):
-                    raise InputError(
-                        f"The model in {output} was finished, but its weights have gone; use a new folder."
-                    )
-                return record if is_first else None
-        PartialState().wait_for_everyone()
-        done = last_checkpoint(output / CHECKPOINTS)[1]
-        if is_first:
-            record = record or make_record(request, network, tokenizer, corpus, found, hardware, model.origin == "hub")
-            notice(describe_plan(record, done))
-        if dry_run:
-            return record if is_first else None
-        if is_first and record:
-            record.write(output)
-            _keep_hashes(hashes, model, output)
+    done = last_sound_step(output / CHECKPOINTS)
+    PartialState().wait_for_everyone()
+    if is_first:
+        record = record or make_record(request, network, tokenizer, found, hardware, model.origin == "hub")
+        notice(describe_plan(record, done))
+    if dry_run:
+        return record if is_first else None
+    if is_first and record:
+        record.write(output)
     PartialState().wait_for_everyone()
     record = read_record(output)
     assert record
 
     splitter, part = Splitter(tokenizer, record.max_tokens), hardware.part_size(record.batch_size, record.max_tokens)
     if record.steps:
-        sequences = Sequences(corpus, found, splitter, record.batch_size, request.seed, done)
-        train(network, splitter, sequences, record, part, output / CHECKPOINTS)
+        sequences = Sequences(found, splitter, record.batch_size, request.seed, done)
+        train(network, splitter, sequences, record, part, output / CHECKPOINTS, done)
     if not is_first:
         return None
     loss = held_out_loss(network, splitter, held_out_examples(splitter, found), part)
     if not math.isfinite(loss):
         raise BenchError("Training diverged; try a lower --learning-rate or --precision fp32, in a new folder.")
-    record = record.model_copy(update={"held_out_loss_after": loss})
-    _finish(network, tokenizer, record, output)
-    return record
+    return _finish(network, tokenizer, record.model_copy(update={"held_out_loss_after": loss}), output)
 
 
-def _keep_hashes(hashes: IO[bytes], parent: Model, output: Path) -> None:
-    with writing(output / CORPUS_HASHES) as kept:
+def _keep_hashes(hashes: IO[bytes], parent: Model, request: Request) -> None:
+    with writing(place_for_hashes(request.model_dump())) as kept:
         hashes.seek(0)
         shutil.copyfileobj(hashes, kept)
-        if CORPUS_HASHES in dict(parent.files):
-            with local_file(parent, CORPUS_HASHES).open("rb") as inherited:
+        if parents := hashes_file(parent):
+            with parents.open("rb") as inherited:
                 shutil.copyfileobj(inherited, kept)
 
 
-def _finish(network: Any, tokenizer: Any, record: Record, output: Path) -> None:
+def _check_finished(record: Record, output: Path) -> None:
+    damaged = damaged_files(output, record.checksums)
+    if damaged or not weight_files(path.name for path in output.iterdir()):
+        raise InputError(
+            f"The model in {output} was finished, but {', '.join(damaged) or 'its weights'} has been damaged, changed "
+            "or removed since. Delete the folder or name a new one, and it is trained again."
+        )
+    # A kill can come between finishing and tidying up.
+    shutil.rmtree(output / CHECKPOINTS, ignore_errors=True)
+
+
+def _finish(network: Any, tokenizer: Any, record: Record, output: Path) -> Record:
     finished = output / CHECKPOINTS / "finished"
+    shutil.rmtree(finished, ignore_errors=True)
     save_for_transformers(network, tokenizer, finished)
+    # The card is left out of these, since it is hers to edit.
+    record = record.model_copy(update={"checksums": checksums_in(finished)})
     write_text(finished / "README.md", model_card(record, is_shared(network)))
+    for left_over in [output / CORPUS_HASHES, *output.glob(f".*{PARTIAL_SUFFIX}")]:
+        left_over.unlink(missing_ok=True)
     # Without its config the folder is no model, so nothing can score it half made.
     for file in sorted(finished.iterdir(), key=lambda file: file.name == "config.json"):
         file.replace(output / file.name)
     record.write(output)
     shutil.rmtree(output / CHECKPOINTS)
+    return record

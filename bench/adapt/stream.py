@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from bench.adapt.corpus import Corpus, Survey
+from bench.adapt.corpus import Survey
 from bench.adapt.masking import NOT_PREDICTED, Vocabulary, masked, word_starts_of
 from bench.errors import InputError
 from bench.models.seen import text_hash
@@ -18,6 +18,8 @@ LONGEST_WORD = 16
 SHUFFLED_SEQUENCES = 10_000
 HELD_OUT_TOKENS = 20_000
 Example = dict[str, list[int]]
+Piece = tuple[list[int], list[int]]
+"""A sequence's tokens, and where its words start."""
 
 
 class Splitter:
@@ -70,25 +72,29 @@ def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
 
 
 class Sequences(torch.utils.data.IterableDataset[Example]):
-    def __init__(self, corpus: Corpus, survey: Survey, splitter: Splitter, batch: int, seed: int, done: int) -> None:
+    def __init__(self, survey: Survey, splitter: Splitter, batch: int, seed: int, done: int) -> None:
         """The first `done` steps' sequences are passed over."""
-        self._corpus, self._survey, self._splitter = corpus, survey, splitter
+        self._survey, self._splitter = survey, splitter
         self._batch, self._seed, self._start = batch, seed, done * batch
 
-    def _training_documents(self) -> Iterator[dict[str, str]]:
-        highest = self._survey.highest_held_out
-        return ({"text": text} for text in self._corpus.documents() if text_hash(text) > highest)
+    def _one_pass(self, rng: np.random.Generator) -> Iterator[Piece]:
+        """The documents come in a random order, so that even a short run draws on the whole corpus."""
+        documents, highest = self._survey.documents, self._survey.highest_held_out
+        shuffled = (documents[number] for number in rng.permutation(len(documents)))
+        training = (document for document in shuffled if text_hash(document) > highest)
+        while True:
+            # A long document's pieces are mixed with those of the others.
+            pieces: list[Piece] = []
+            while len(pieces) < SHUFFLED_SEQUENCES and (some := list(islice(training, 64))):
+                found = self._splitter.pieces(some)
+                pieces += zip(found["ids"], found["word_starts"], strict=True)
+            if not pieces:
+                return
+            yield from (pieces[at] for at in rng.permutation(len(pieces)))
 
-    def _pieces(self) -> Iterator[Any]:
-        import datasets
-
-        documents = datasets.IterableDataset.from_generator(self._training_documents)
-        pieces = documents.map(
-            self._splitter.pieces, input_columns="text", remove_columns="text", batched=True, batch_size=64
-        ).shuffle(self._seed, buffer_size=SHUFFLED_SEQUENCES)
+    def _pieces(self) -> Iterator[Piece]:
         for epoch in count():
-            pieces.set_epoch(epoch)
-            remaining = iter(pieces)
+            remaining = self._one_pass(np.random.default_rng([self._seed, epoch, 1]))
             first = next(remaining, None)
             if first is None:
                 raise InputError("The tokenizer finds no token in the corpus.")
@@ -99,6 +105,6 @@ class Sequences(torch.utils.data.IterableDataset[Example]):
         numbered = islice(enumerate(self._pieces()), self._start, None)
         while True:
             # A step's sequences go in order of length, so that its parts need little padding.
-            for number, piece in sorted(islice(numbered, self._batch), key=lambda pair: -len(pair[1]["ids"])):
+            for number, piece in sorted(islice(numbered, self._batch), key=lambda pair: -len(pair[1][0])):
                 rng = np.random.default_rng([self._seed, number])
-                yield masked(piece["ids"], piece["word_starts"], self._splitter.vocabulary, rng)
+                yield masked(*piece, self._splitter.vocabulary, rng)

@@ -1,6 +1,5 @@
 """The loss, and training with transformers' `Trainer`."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,16 @@ import torch
 import transformers
 from accelerate import PartialState
 
+from bench.adapt.checkpoints import checkpoint_at, seal
 from bench.adapt.masking import NOT_PREDICTED
 from bench.adapt.record import Record
 from bench.adapt.stream import Example, Sequences, Splitter
 from bench.console import progress
+from bench.storage import digest
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 5.0
 CHECKPOINT_SECONDS = 120
-WHOLE = "whole"
-"""An empty file, written last into a checkpoint."""
 
 
 def summed_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -49,12 +48,6 @@ def held_out_loss(
     return sum(float(loss) for loss, _ in sums) / max(1, sum(count for _, count in sums))
 
 
-def last_checkpoint(folder: Path) -> tuple[Path | None, int]:
-    """With its step. One that a kill cut short does not count."""
-    steps = {int(path.parent.name.split("-")[1]): path.parent for path in folder.glob(f"checkpoint-*/{WHOLE}")}
-    return (steps[max(steps)], max(steps)) if steps else (None, 0)
-
-
 class _OneDeviceEach(transformers.TrainingArguments):  # type: ignore[misc]
     @property
     def n_gpu(self) -> int:
@@ -66,7 +59,14 @@ class _Watcher(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self, bar: Any) -> None:
         self._bar = bar
 
+    def on_step_begin(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
+        # So that a step's dropout is the same whether or not the run was stopped before it.
+        torch.manual_seed(int(digest([arguments.seed, arguments.process_index, state.global_step])[:15], 16))
+
     def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step == state.max_steps:
+            # The model itself is saved next, and Trainer would go on from here for one step too many.
+            control.should_save = False
         if state.is_world_process_zero:
             self._bar.update()
 
@@ -77,15 +77,20 @@ class _Watcher(transformers.TrainerCallback):  # type: ignore[misc]
     def on_save(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
         PartialState().wait_for_everyone()
         if state.is_world_process_zero:
-            newest = Path(arguments.output_dir) / f"checkpoint-{state.global_step}"
-            (newest / WHOLE).touch()
-            for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
-                shutil.rmtree(older)
+            seal(Path(arguments.output_dir), state.global_step)
 
 
-def train(network: Any, splitter: Splitter, sequences: Sequences, record: Record, part: int, folder: Path) -> None:
-    """Each process takes `part` sequences at a time, until together they have a batch."""
-    checkpoint, done = last_checkpoint(folder)
+class _Trainer(transformers.Trainer):  # type: ignore[misc]
+    def save_model(self, output_dir: str, **_: Any) -> None:
+        """Under the weights' present names. Trainer would write the parent's old ones, and not load those again."""
+        if self.args.should_save:
+            self.model.save_pretrained(output_dir, save_original_format=False)
+
+
+def train(
+    network: Any, splitter: Splitter, sequences: Sequences, record: Record, part: int, folder: Path, done: int
+) -> None:
+    """Goes on from step `done`. Each process takes `part` sequences at a time, until together they have a batch."""
     by_time = int(CHECKPOINT_SECONDS / record.estimated_seconds_a_step)
     arguments = _OneDeviceEach(
         output_dir=str(folder),
@@ -109,7 +114,7 @@ def train(network: Any, splitter: Splitter, sequences: Sequences, record: Record
         accelerator_config={"dispatch_batches": False},
     )
     with progress("training", record.steps - done, " steps") as bar:
-        trainer = transformers.Trainer(
+        trainer = _Trainer(
             network,
             arguments,
             data_collator=splitter.padded,
@@ -119,4 +124,4 @@ def train(network: Any, splitter: Splitter, sequences: Sequences, record: Record
         )
         # It would print on standard output.
         trainer.remove_callback(transformers.PrinterCallback)
-        trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+        trainer.train(resume_from_checkpoint=str(checkpoint_at(folder, done)) if done else None)

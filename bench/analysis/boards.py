@@ -93,7 +93,7 @@ class Entry:
         return self._estimates[key]
 
 
-def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, str]:
+def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, int, bool, str]:
     """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
     result = stored.result
     return (
@@ -101,6 +101,7 @@ def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, str]:
         not result.departures,
         result.settings.pooling == "mean" and not result.settings.prefix,
         len(result.settings.vector_fixes),
+        result.settings.in_windows + result.settings.tested_classes_only,
         len(result.scores),
         result.settings.precision == "fp32",
         result.created,

@@ -85,5 +85,8 @@ def _option_that_chooses(tasks: Sequence[TaskInfo]) -> str | None:
         return "--label-column"
     if len({_keys(read.text) for read in reads}) > 1:
         return "--text-column"
-    ways = {(_keys(read.group), frozenset(_keys(read.kept_labels)), *read.files.items(), read.card) for read in reads}
+    ways = {
+        (_keys(read.group), frozenset(_keys(read.kept_labels)), *read.where, *read.files.items(), read.card)
+        for read in reads
+    }
     return "--fingerprint" if len(ways) > 1 else None

@@ -6,9 +6,10 @@ from typing import Any
 from bench.analysis.boards import Rule
 from bench.analysis.bootstrap import Estimate, estimate, mean_of
 from bench.analysis.pairing import Pair, Question, Results, layers_in, pair_on, rule_for
-from bench.analysis.signal import NO_SIGN, shows_signal
+from bench.analysis.signal import NO_SIGN, shows_signal, why_no_verdict
 from bench.errors import InputError
 from bench.results.export import render
+from bench.results.names import is_known_to_be_one
 from bench.results.standard import departures_of
 from bench.results.store import Stored
 
@@ -53,6 +54,11 @@ def _compare(pairs: Sequence[Pair], rule: Rule, layer: int | None) -> Comparison
     difference = _difference(a - b)
     if rule.metric == "macro_f1" and all(_is_noise(pair, layer) for pair in pairs):
         difference["significant"], notes = False, [*notes, f"there is {NO_SIGN}"]
+    by_task = {task: _difference(x - y) for task, x, y in zip(rule.tasks, firsts, seconds, strict=True)}
+    for task, pair in zip(rule.tasks, pairs, strict=True):
+        if withheld := why_no_verdict(pair.first.result, pair.second.result):
+            difference |= {"significant": False, "withheld": withheld}
+            by_task[task] |= {"significant": False, "withheld": withheld}
     tasks = [pair.first.result.task for pair in pairs]
     return difference | {
         "metric": rule.metric,
@@ -62,7 +68,7 @@ def _compare(pairs: Sequence[Pair], rule: Rule, layer: int | None) -> Comparison
         "notes": notes,
         "probe": rule.protocol.probe_name,
         "train_sizes": {task: pair.sizes for task, pair in zip(rule.tasks, pairs, strict=True)},
-        "by_task": {task: _difference(x - y) for task, x, y in zip(rule.tasks, firsts, seconds, strict=True)},
+        "by_task": by_task,
         "columns": {task.id: task.read_from.describe() for task in tasks if task.read_from},
     }
 
@@ -78,15 +84,21 @@ def _is_noise(pair: Pair, layer: int | None) -> bool:
 
 def _notes(pairs: Sequence[Pair], layer: int | None) -> list[str]:
     notes = set()
+    for side in ([pair.first.result for pair in pairs], [pair.second.result for pair in pairs]):
+        if not is_known_to_be_one(side):
+            notes.add(f"only the name {side[0].model.id} says that its runs on these tasks are of one source")
     for pair in pairs:
         a, b = pair.first.result, pair.second.result
-        if a.settings.max_tokens != b.settings.max_tokens:
+        only_one_is_whole = a.settings.in_windows != b.settings.in_windows and a.texts.cut + b.texts.cut > 0
+        if a.settings.max_tokens != b.settings.max_tokens or only_one_is_whole:
             notes.add("the texts were cut at different lengths")
         if pair.other_data:
             notes.add(pair.other_data)
         if layer is not None and 0 != a.model.last_layer != b.model.last_layer != 0:
             notes.add(f"layers are matched by number, and the last are {a.model.last_layer} and {b.model.last_layer}")
         for result in (a, b):
+            if result.leak:
+                notes.add(f"{result.model.id} was {result.leak}")
             if layer is None and not result.has_last_layer:
                 notes.add(f"{result.model.id} is scored at layer {result.top_layer}")
             if len(result.settings.seeds) == 1:
@@ -117,7 +129,11 @@ def side_names(found: Comparison) -> list[str]:
 
 def _cells(gap: Comparison) -> list[str]:
     interval = "{low:+z.4f} to {high:+z.4f}".format(**gap)
-    return [f"{gap['difference']:+z.4f}", interval, "yes" if gap["significant"] else "not shown"]
+    return [
+        f"{gap['difference']:+z.4f}",
+        interval,
+        "no verdict" if "withheld" in gap else "yes" if gap["significant"] else "not shown",
+    ]
 
 
 def _notes_by_layer(found: Sequence[Comparison]) -> list[str]:
@@ -137,6 +153,8 @@ def describe(found: Comparison | list[Comparison]) -> str:
         return "\n".join([*lines, *_notes_by_layer(found)])
     side = "higher" if found["difference"] > 0 else "lower"
     verdict = f"A is {side}; the difference is real" if found["significant"] else "no difference is shown"
+    if "withheld" in found:
+        verdict = f"no verdict, since {found['withheld']}"
     lines = [
         what_is_compared(found) + (f", layer {found['layer']}" if "layer" in found else ""),
         *(

@@ -48,7 +48,7 @@ def layers_in(result: Result) -> set[int]:
 def _shared_sizes(first: Stored, second: Stored, rule: Rule) -> list[int]:
     """Empty if the two cannot be compared."""
     a, b = first.result, second.result
-    if a.settings.cross_validation != b.settings.cross_validation:
+    if a.settings.way_of_scoring != b.settings.way_of_scoring:
         return []
     if rule.protocol.sizes_stand_alone or rule.train_size:
         return rule.choose_sizes([size for size in a.settings.train_sizes if size in b.settings.train_sizes], a)

@@ -9,15 +9,15 @@ from bench.analysis.boards import gather
 from bench.analysis.bootstrap import estimate
 from bench.analysis.classes import class_scores, untested_classes
 from bench.analysis.place import provisional_places
-from bench.analysis.signal import NO_SIGN, shows_signal
+from bench.analysis.signal import NO_SIGN, shows_signal, why_no_verdict
 from bench.data.labels import listed
+from bench.models.source import MUCH_CUT
 from bench.protocols.folds import FOLDS
 from bench.results.export import HEADINGS, render, score_table
-from bench.results.names import ModelKey, Names
+from bench.results.names import ModelKey, Names, marked
 from bench.results.schema import Result
 from bench.results.store import Stored
 
-MUCH_CUT = 0.05
 MANY_UNKNOWN = 0.1
 FAILED_COMPRESSION = 0.5
 
@@ -89,7 +89,7 @@ def _model_section(stored_results: Sequence[Stored]) -> str:
 
 def _own_data_section(results: Sequence[Stored], names: Names) -> str:
     ordered = sorted(results, key=lambda stored: stored.result.model.origin == "baseline")
-    named = {names.of(stored.result.model): stored for stored in ordered}
+    named = {marked(names.of(stored.result.model), stored.result): stored for stored in ordered}
     first, labels = ordered[0].result, ordered[0].evidence["labels"]
     by_group = " by group" if first.task.groups_fingerprint else ""
     method = f"{FOLDS}-fold cross-validation{by_group}" if first.settings.cross_validation else "the test split"
@@ -103,6 +103,7 @@ def _own_data_section(results: Sequence[Stored], names: Names) -> str:
     by_class = [
         [label, str(np.sum(labels == at)), *(f"{scores[at]:.3f}" for scores in f1)]
         for at, label in enumerate(first.task.classes)
+        if at in labels
     ]
     parts = [
         f"{first.task.id}{columns}, {first.settings.protocol}: {len(labels):,} rows scored by {method}\n"
@@ -135,7 +136,10 @@ def _differences(named: Mapping[str, Stored]) -> str:
         gap = scores[a] - scores[b]
         is_real = gap.excludes_zero and with_signal & {a, b}
         interval = "{:+.3f} to {:+.3f}".format(*gap.interval)
-        rows.append([a, b, f"{gap.value:+.3f}", interval, "yes" if is_real else "not shown"])
+        verdict = (
+            "no verdict" if why_no_verdict(named[a].result, named[b].result) else "yes" if is_real else "not shown"
+        )
+        rows.append([a, b, f"{gap.value:+.3f}", interval, verdict])
     return render(["A", "B", "A - B", "95% interval", "real difference"], rows, names=2) if rows else ""
 
 
@@ -144,14 +148,21 @@ def warnings(results: Sequence[Stored]) -> list[str]:
     for stored in results:
         result = stored.result
         texts, where = result.texts, f"{result.model.id} on {result.task.id}"
-        if result.score("macro_f1") and (untested := untested_classes(stored)):
+        untested = untested_classes(stored) if result.score("macro_f1") else []
+        if untested and result.settings.tested_classes_only:
+            tested = [name for name in result.task.classes if name not in untested]
+            lines.append(
+                f"{result.task.id}: no test row has the class {listed(untested)}, so macro-F1 is the mean over "
+                f"{listed(tested, 30)}."
+            )
+        elif untested:
             lines.append(
                 f"{result.task.id}: no test row has the class {listed(untested)}. It still counts in macro-F1, as 0, "
                 f"so the best possible score is {1 - len(untested) / len(result.task.classes):.2f}. Add test rows of "
                 "it, or leave it out with --keep-labels."
             )
         if texts.cut / texts.total > (MUCH_CUT if result.task.builtin else 0):
-            fix = "--max-tokens raises the cut" if texts.cut_at == result.settings.max_tokens else "the model's limit"
+            fix = "--max-tokens sets the cut" if texts.cut_at == result.settings.max_tokens else "the model's limit"
             lines.append(
                 f"{where}: {texts.cut / texts.total:.1%} of the texts were cut at {texts.cut_at} tokens ({fix})."
             )
@@ -163,7 +174,8 @@ def warnings(results: Sequence[Stored]) -> list[str]:
         if texts.scored_rows_seen:
             lines.append(
                 f"{where}: {texts.scored_rows_seen:,} of the test rows were in the corpus that the model was adapted "
-                "on, which may flatter it. Adapt on other texts (`bench data texts --split train`, with --test-data)."
+                "on, so its score gets no verdict. Adapt on other texts (`bench data texts --split train`, with "
+                "--test-data)."
             )
         if texts.without_tokens:
             lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")

@@ -1,10 +1,13 @@
 """The task that `--data` and its options describe."""
 
+import codecs
 import csv
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from bench.cards.task import Task
 from bench.errors import InputError
 
 IN_MEMORY = "data"
+_PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class OwnData:
     train_encoding: str | None = None
     test_encoding: str | None = None
     keep_labels: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    where: Sequence[str] = ()
 
 
 def split_labels(typed: str) -> list[str]:
@@ -40,7 +46,7 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
     if own.data is None:
         if own.test_data is not None or any(astuple(replace(own, test_data=None))):
             raise InputError(
-                "The column options, --test-data, --keep-labels and --encoding describe a file; name it with --data."
+                "The options for columns, labels, --test-data and encodings describe a file; name it with --data."
             )
         return None
     if not 1 <= len(own.text_columns) <= 2 or not own.label_column:
@@ -48,17 +54,39 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
     tables = {"train": own.data} if own.test_data is None else {"train": own.data, "test": own.test_data}
     encodings = {"train": own.train_encoding or own.encoding, "test": own.test_encoding or own.encoding}
     sources = [_source(table, split, encodings[split]) for split, table in tables.items()]
+    for source, its_own in zip(sources, (own.train_encoding, own.test_encoding), strict=False):
+        if len(sources) > 1 and source.get("file") and not its_own:
+            check_shared_encoding(Path(str(source["file"])), own.encoding, f"--{source['split']}-encoding")
     kept = [label for label in own.keep_labels if label.strip()]
+    filters = [{"column": own.label_column, "one_of": kept}] if kept else []
     fields = {
         "id": name or task_id_of(sources[0].get("file") or IN_MEMORY),
         "sources": sources,
         "text": list(own.text_columns),
-        "label": own.label_column,
+        "label": {"column": own.label_column, "missing": [label for label in own.missing if label.strip()]},
         "group": own.group_column,
-        "filters": [{"column": own.label_column, "one_of": kept}] if kept else [],
+        "filters": [*filters, *map(_filter, own.where)],
     }
     in_memory = {split: table for split, table in tables.items() if not isinstance(table, str | os.PathLike)}
     return Task(Card.parse(fields, str(fields["id"])), Path(), builtin=False, in_memory=in_memory)
+
+
+def _filter(typed: str) -> dict[str, Any]:
+    column, has_value, value = typed.partition("=")
+    if not has_value or not column.strip():
+        raise InputError(f"--where takes COLUMN=VALUE, such as answer=accept, and not '{typed[:60]}'.")
+    return {"column": column.strip(), "equals": value}
+
+
+def check_shared_encoding(path: Path, encoding: str | None, option: str) -> None:
+    """Any bytes are valid cp1252, so a UTF-8 file that shares another file's encoding would be garbled in silence."""
+    if not encoding or path.suffix.lower() not in _PLAIN_TEXT:
+        return
+    with path.open("rb") as file, suppress(UnicodeError, LookupError):
+        lines = (line for line in file if not line.isascii())
+        sample = b"".join(islice(lines, 1000))
+        if not sample.startswith(codecs.BOM_UTF8) and sample.decode("utf-8") != sample.decode(encoding, "replace"):
+            raise InputError(f"--encoding {encoding} would apply to {path.name}, which is UTF-8; add {option} utf-8.")
 
 
 def task_id_of(file: str) -> str:

@@ -142,6 +142,10 @@ class Card(Schema):
         return [self.group] if self.group and isinstance(self.group, str) else list(self.group or ())
 
     @property
+    def kept_labels(self) -> list[str]:
+        return [name for test in self.filters if test.column == self.label.column for name in test.one_of or ()]
+
+    @property
     def text_source(self) -> str:
         """Equal for cards that read the same texts, such as the age and the gender of one set of reviews."""
         # Keeping or leaving out some classes leaves the texts largely the same.

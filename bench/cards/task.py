@@ -29,6 +29,18 @@ class Task:
         return self.card.id
 
     @property
+    def is_own(self) -> bool:
+        """Whether its rows are a user's, to be guarded against common slips.
+
+        A card that pins its counts says exactly which rows it means, as a copy of a built-in one does.
+        """
+        return not self.builtin and not self.card.expected.model_dump(exclude_none=True, exclude={"rows"})
+
+    @property
+    def reads_whole_texts(self) -> bool:
+        return self.is_own and "max_tokens" not in self.card.model_fields_set
+
+    @property
     def argument(self) -> str:
         """What stands for this task in a command that a message suggests."""
         return self.id if self.builtin else shlex.quote(str(self.card_path))

@@ -2,7 +2,7 @@ import json
 import math
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -23,6 +23,12 @@ from bench.errors import InputError
 )
 @click.option("--text-column", help="The tables' column of texts.  [default: text]")
 @click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
+@click.option("--line-by-line", is_flag=True, help="Each line of a text file is a document.")
+@click.option(
+    "--other-files",
+    type=click.Choice(["read", "skip"], case_sensitive=False),
+    help="For a folder's files of unknown endings: read them as plain text, or skip them.",
+)
 @click.option("--output", type=click.Path(path_type=Path), required=True, help="The model folder to make.")
 @click.option("--architecture", type=click.Choice(["tess"], case_sensitive=False), help="Turn an ALBERT into a TESS.")
 @click.option("--steps", type=click.IntRange(0), help="[default: what fits in 30 minutes, or ten passes if fewer]")
@@ -48,6 +54,8 @@ def adapt(
     paths: tuple[Path, ...],
     text_column: str | None,
     encoding: str | None,
+    line_by_line: bool,
+    other_files: Literal["read", "skip"] | None,
     output: Path,
     device: str | None,
     precision: str,
@@ -66,7 +74,8 @@ def adapt(
     if asked["steps"] is not None and asked["minutes"]:
         raise InputError("Give --steps or --minutes, not both.")
     read_record(output)
-    parent, corpus = resolve_model(model, ModelOptions(revision, pooling="mean")), Corpus(paths, text_column, encoding)
+    parent = resolve_model(model, ModelOptions(revision, pooling="mean"))
+    corpus = Corpus(paths, text_column, encoding, other_files, line_by_line)
 
     from bench.adapt.run import adapt as run
 

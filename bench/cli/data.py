@@ -124,11 +124,11 @@ def check(name: str | None, accept_terms: tuple[str, ...], as_json: bool, **give
 def texts(name: str | None, split: str | None, output: Path, accept_terms: tuple[str, ...], **given: Any) -> None:
     """Write a task's texts, each once, to embed elsewhere or to pre-train on."""
     from bench.data.reading import files_of
-    from bench.storage import note_as_written, refuse_to_overwrite, write_text
+    from bench.outputs import Output
 
     task, dataset = _prepared(name, accept_terms, given)
-    refuse_to_overwrite(output, [*files_of(task), task.card_path])
+    file = Output(output, "texts")
+    file.check([*files_of(task), task.card_path])
     distinct = dict.fromkeys(text for row in (dataset.splits[split] if split else dataset.rows) for text in row.texts)
-    write_text(output, "".join(json.dumps({"text": text}) + "\n" for text in distinct))
-    note_as_written(output)
+    file.write("".join(json.dumps({"text": text}) + "\n" for text in distinct).encode())
     click.echo(f"Wrote {len(distinct):,} texts to {output}.")

@@ -13,7 +13,7 @@ from bench.errors import InputError
 @click.option("--model", "name", required=True, help="As for `bench run`, or baseline:tfidf.")
 @options.how_to_read_a_model
 @options.own_data
-@click.option(
+@options.single(
     "--unlabelled",
     "--unlabeled",
     required=True,
@@ -23,10 +23,11 @@ from bench.errors import InputError
 @click.option("--unlabelled-text-column", "columns", multiple=True, help="If it is named otherwise there.")
 @click.option("--unlabelled-encoding", help="The encoding of --unlabelled alone.")
 @click.option("--output", type=options.file, required=True, help="Its labelled copy: a .csv or .xlsx file.")
+@click.option("--random-sample", is_flag=True, help="The coded rows were drawn at random from the corpus: give shares.")
 @click.option("--code-next", type=options.file, help="Also write the rows most worth coding next to this file.")
 @click.option("--code-next-rows", type=click.IntRange(1, 100_000), default=50, show_default=True)
 @click.option("--layer", type=click.IntRange(0), help="[default: the last]")
-@click.option("--max-tokens", type=int, help="Cut texts here.  [default: 300]")
+@click.option("--max-tokens", type=int, help="Cut texts here.  [default: they are read whole]")
 @options.where_to_run
 @options.as_json
 def label(
@@ -35,6 +36,7 @@ def label(
     columns: tuple[str, ...],
     unlabelled_encoding: str | None,
     output: Path,
+    random_sample: bool,
     code_next: Path | None,
     code_next_rows: int,
     layer: int | None,
@@ -45,12 +47,14 @@ def label(
 
     The output is model-labelled. Do not use it to profile people.
     """
+    from bench.cards.own_data import check_shared_encoding
     from bench.cards.schema import Source
     from bench.data.cells import TableFile
     from bench.models.resolve import resolve_source
     from bench.runner.options import Options
 
     source = Source(file=unlabelled.name, encoding=unlabelled_encoding or given["encoding"])
+    coded_file, shared_encoding = given["data"], None if given["train_encoding"] else given["encoding"]
     wanted = columns or given["text_columns"]
     task, how_to_read = options.take_own_data(given), options.take_model_options(given)
     if task is None:
@@ -59,13 +63,15 @@ def label(
         raise InputError("Give --unlabelled-text-column as often as --text-column.")
     file = TableFile(unlabelled, unlabelled.name, wanted, source, "--unlabelled-encoding")
 
-    if source.encoding and not unlabelled_encoding:
-        notice(f"--encoding applies to {unlabelled.name} too; if that has another, name it with --unlabelled-encoding.")
+    if not unlabelled_encoding:
+        check_shared_encoding(unlabelled, source.encoding, "--unlabelled-encoding")
+        check_shared_encoding(Path(coded_file), shared_encoding, "--train-encoding")
 
-    from bench.labelling.run import Outputs, describe, label_file
+    from bench.labelling.run import Request, label_file
+    from bench.labelling.summary import describe
 
-    outputs = Outputs(output, code_next, code_next_rows)
-    found = label_file(resolve_source(name, how_to_read), task, file, outputs, layer, Options(**given))
+    request = Request(output, code_next, code_next_rows, layer, random_sample)
+    found = label_file(resolve_source(name, how_to_read), task, file, request, Options(**given))
     click.echo(json.dumps(found) if as_json else describe(found, output))
     for line in found["warnings"]:
         notice(line)

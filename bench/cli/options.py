@@ -34,6 +34,17 @@ class FromRegistry(click.Choice[str]):
         return tuple(getattr(registry, self._function)())
 
 
+def single(*names: str, **settings: Any) -> Decorator:
+    """An option that chooses rows. Given twice, click would use the last and drop the other without a word."""
+
+    def only_value(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(set(values)) > 1:
+            raise InputError(f"{option.opts[0]} is given {len(values)} times, and takes one value; run once for each.")
+        return next(iter(values), None)
+
+    return click.option(*names, multiple=True, callback=only_value, **settings)
+
+
 def probe(default: str) -> Decorator:
     text = f"Protocol 2's linear probe, or SocioProbe's MLP.  [default: {default}]"
     return click.option("--probe", type=FromRegistry("probes"), help=text)
@@ -59,18 +70,20 @@ how_to_read_a_model = _together(
 )
 
 which_tasks = _together(
-    click.option("--suite", help="quickstart, lite, coding, authors, full, socioprobe, tess or multilingual."),
+    single("--suite", help="quickstart, lite, coding, authors, full, socioprobe, tess or multilingual."),
     click.option("--task", "tasks", multiple=True, metavar="ID|CARD.yaml", help="A task; can be repeated."),
     accept_terms,
 )
 
 own_data = _together(
-    click.option("--data", metavar="FILE", help="Your own table: CSV, Excel, SPSS, Stata, JSON or Parquet."),
+    single("--data", metavar="FILE", help="Your own table: CSV, Excel, SPSS, Stata, JSON or Parquet."),
     click.option("--text-column", "text_columns", multiple=True, help="Its column of texts; twice for pairs."),
-    click.option("--label-column", help="Its column of classes."),
-    click.option("--group-column", help="Keep rows that share this column's value in one split."),
-    click.option("--test-data", metavar="FILE", help="A second table, used as the test split."),
+    single("--label-column", help="Its column of classes."),
+    single("--group-column", help="Keep rows that share this column's value in one split."),
+    single("--test-data", metavar="FILE", help="A second table, used as the test split."),
     click.option("--keep-labels", multiple=True, metavar="A,B", help="Keep only the rows of these classes."),
+    click.option("--missing", multiple=True, metavar="NA,-99", help="Labels that mean that a row is not coded."),
+    click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Keep only the rows that have this value."),
     click.option("--encoding", help="The files' encoding, if it is not UTF-8."),
     click.option("--train-encoding", help="The encoding of --data alone."),
     click.option("--test-encoding", help="The encoding of --test-data alone."),
@@ -100,7 +113,7 @@ how_to_run = _together(
     protocols,
     click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
     seeds_and_sizes,
-    click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's]"),
+    click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's; your own are read whole]"),
     shuffle_labels,
     click.option("--strict", is_flag=True, help="Fail instead of skipping a task whose data cannot be had."),
 )
@@ -131,7 +144,8 @@ def take_own_data(given: dict[str, Any]) -> Any:
     from bench.cards.own_data import OwnData, own_task, split_labels
 
     named = {field.name: given.pop(field.name) for field in fields(OwnData)}
-    named["keep_labels"] = [label for typed in named["keep_labels"] for label in split_labels(typed)]
+    for option in ("keep_labels", "missing"):
+        named[option] = [label for typed in named[option] for label in split_labels(typed)]
     return own_task(OwnData(**named))
 
 

@@ -66,6 +66,8 @@ def _with_the_runs_options(given: dict[str, Any], read: Any) -> dict[str, Any]:
         "group_column": next(iter(read.group), None),
         "test_data": beside,
         "keep_labels": [csv_line(read.kept_labels)],
+        "missing": [csv_line(read.missing)],
+        "where": read.where,
     }
     if not given["encoding"]:
         recorded |= {f"{split}_encoding": read.encodings.get(split) for split in ("train", "test")}

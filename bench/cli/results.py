@@ -61,7 +61,7 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
 @click.option(
     "--figure", type=options.file, help="For several layers: an SVG, PDF or PNG file.  [default: in --results]"
 )
-@click.option("--label-column", help="Which results on your own file, if it was run with several label columns.")
+@options.single("--label-column", help="Which results on your own file, if it was run with several label columns.")
 @click.option("--text-column", multiple=True, help="The same for text columns.")
 @click.option("--fingerprint", help="The same for any other difference: the start of the data's fingerprint.")
 @options.as_json
@@ -72,6 +72,7 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
     """
     from bench.analysis.asking import compare as compare_stored
     from bench.analysis.compare import describe, side_names
+    from bench.outputs import Output
     from bench.results.store import slug
 
     if figure and figure.suffix.lower() not in (".svg", ".pdf", ".png"):
@@ -83,5 +84,9 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
 
         name = "--".join(map(slug, [*side_names(found[0]), question["task"] or "tasks", found[0]["metric"]]))
         path = figure or results / "comparisons" / f"{name[-200:]}.svg"
-        difference_by_layer(found).write(path.with_suffix(""), [path.suffix[1:].lower()])
+        drawn = difference_by_layer(found)
+        if figure:
+            Output(figure, "figure").write(drawn.as_bytes(figure.suffix[1:].lower()))
+        else:
+            drawn.write(path.with_suffix(""), ["svg"])
         notice(f"The figure is {path}.")

@@ -1,6 +1,6 @@
 """A task's prepared rows: made once from its files, checked against its card, then cached."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import Any
 from bench.cards.schema import SPLITS, Card
 from bench.cards.task import Task
 from bench.data.labels import classes_in_one_group, listed
-from bench.data.reading import files_of, read_rows
+from bench.data.reading import Given, files_of, read_rows
 from bench.data.rows import Row
 from bench.data.splits import fingerprint, split_rows
+from bench.data.votes import majority_rows, notes_on, votes_by_text
 from bench.errors import InputError
 from bench.storage import file_digest, remembered
 
-PREPARATION_VERSION = 3
+PREPARATION_VERSION = 4
 FEW_ROWS = 10
 
 
@@ -79,18 +80,28 @@ def prepare(task: Task) -> Dataset:
 
 def _build(task: Task, paths: list[Path | None]) -> Dataset:
     card, given = task.card, read_rows(task, paths)
-    # A card that pins its counts says exactly which rows it means, as a copy of a built-in one does.
-    is_own = not task.builtin and not card.expected.model_dump(exclude_none=True, exclude={"rows"})
-    splits, removals = split_rows(card, given.rows, is_own)
-    notes = given.notes + removals + _check_splits(card, splits, removals)
+    rows, on_votes = _after_votes(given) if task.is_own else (given.rows, [])
+    splits, removals = split_rows(card, rows, task.is_own)
+    notes = given.notes + on_votes + removals + _check_splits(card, splits, on_votes + removals)
     notes += classes_in_one_group(card, (row for rows in splits.values() for row in rows))
     return Dataset(splits, given.label_counts, given.dropped, notes, fingerprint(splits))
+
+
+def _after_votes(given: Given) -> tuple[dict[str, list[Row]], list[str]]:
+    """Each text takes its majority's label. In a test file, an answer still counts for each person who gave it."""
+    rows, notes = defaultdict[str, list[Row]](list), []
+    for split, its_rows in given.rows.items():
+        votes = votes_by_text([*its_rows, *given.other_classes.get(split, ())])
+        votes = [each for each in votes if any(label in given.label_counts for label in each.leaders)]
+        rows[split] = majority_rows(votes, keeps_equal_answers=split != "train")
+        notes += notes_on(votes, given.places, "are left out")
+    return rows, notes
 
 
 def _check_splits(card: Card, splits: dict[str, list[Row]], removals: list[str]) -> list[str]:
     counts = {name: Counter(row.label for row in rows) for name, rows in splits.items()}
     classes = sorted(sum(counts.values(), Counter()))
-    after = f" ({'; '.join(removals)})" if removals else ""
+    after = f" ({'; '.join(note[:300] for note in removals)})" if removals else ""
     for name in SPLITS:
         if not splits[name]:
             need = "rows, or three groups in which the same class is the commonest" if card.group else "distinct texts"

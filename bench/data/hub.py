@@ -9,7 +9,7 @@ from bench.data.cells import Record
 from bench.data.tables import read_table, wanted_cells
 from bench.data.typed_tables import table_in_memory
 from bench.errors import DataUnavailable, InputError, first_line
-from bench.storage import DATA_SETS_FOLDER, cache_dir
+from bench.storage import DATA_SETS_FOLDER, cache_folder
 
 
 def read_dataset(source: Source, folder: Path, wanted: Sequence[str]) -> Iterator[Record]:
@@ -26,7 +26,7 @@ def read_dataset(source: Source, folder: Path, wanted: Sequence[str]) -> Iterato
             str(folder / name) if local else name,
             source.config,
             revision=source.revision,
-            cache_dir=str(cache_dir() / "downloads" / DATA_SETS_FOLDER),
+            cache_dir=str(cache_folder("downloads") / DATA_SETS_FOLDER),
         )
         if split not in builder.config.data_files:
             splits = ", ".join(map(str, builder.config.data_files))

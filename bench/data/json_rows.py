@@ -9,24 +9,66 @@ from bench.data.cells import Table, TableFile, text_lines
 from bench.data.layout import column_key, column_positions, has_columns
 from bench.errors import InputError
 
+DEEPEST_PATH = 10
+_ABSENT = object()
+
 
 def read_json(file: TableFile) -> Table:
     names = list(file.wanted)
     if file.every_column:
-        keys = dict.fromkeys(key for _, record in _objects(file) for key in record)
-        names = list(keys)
+        keys = list(dict.fromkeys(key for _, record in _objects(file) for key in record))
+        names = keys + [name for name in file.wanted if "." in name and not has_columns(keys, [name])]
     return Table(names, _rows(file, names))
+
+
+def paths_in(value: object, path: str) -> Iterator[str]:
+    """The dotted path of each plain value inside this one. A list of one item needs no number."""
+    if path.count(".") > DEEPEST_PATH or not isinstance(value, dict | list):
+        yield path
+    elif isinstance(value, list) and len(value) == 1:
+        yield from paths_in(value[0], path) if isinstance(value[0], dict) else [path]
+    else:
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value[:2]):
+            yield from paths_in(part, f"{path}.{key}")
+
+
+def _in_object(record: dict[str, Any], name: str) -> Any:
+    if name in record:
+        return record[name]
+    return next((value for key, value in record.items() if column_key(key) == column_key(name)), _ABSENT)
+
+
+def _at_path(value: Any, steps: list[str]) -> Any:
+    if not steps:
+        return value
+    if isinstance(value, dict):
+        return _at_path(_in_object(value, steps[0]), steps[1:])
+    if not isinstance(value, list):
+        return _ABSENT
+    if steps[0].isdecimal():
+        return _at_path(value[int(steps[0])], steps[1:]) if int(steps[0]) < len(value) else _ABSENT
+    found = (_at_path(item, steps) for item in value if isinstance(item, dict))
+    return [item for item in found if item is not _ABSENT] or _ABSENT
 
 
 def _rows(file: TableFile, names: list[str]) -> Iterator[tuple[int, list[object]]]:
     seen: dict[str, None] = {}
-    wanted = set(map(column_key, file.wanted))
+    wanted, found = set(map(column_key, file.wanted)), set()
+    is_wanted = [column_key(name) in wanted for name in names]
     for line, record in _objects(file):
-        seen |= dict.fromkeys(record)
-        by_key = {plain: value for key, value in record.items() if (plain := column_key(key)) in wanted}
-        yield line, [record.get(name, by_key.get(column_key(name))) for name in names]
-    if not has_columns(list(seen), file.wanted):
-        column_positions(list(seen), file.wanted, file.name)
+        values = []
+        for name, searches in zip(names, is_wanted, strict=True):
+            value = _in_object(record, name) if searches else record.get(name)
+            if value is _ABSENT:
+                value = _at_path(record, name.split(".")) if "." in name else _ABSENT
+            if value is not _ABSENT:
+                found.add(column_key(name))
+            values.append(None if value is _ABSENT else value)
+        if not wanted <= found and len(seen) < 50:
+            seen |= dict.fromkeys(path for key, value in record.items() for path in paths_in(value, key))
+        yield line, values
+    if lacking := [name for name in file.wanted if column_key(name) not in found]:
+        column_positions(list(seen), lacking, file.name)
 
 
 def _objects(file: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:

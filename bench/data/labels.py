@@ -1,6 +1,7 @@
 """What is wrong with a column of labels or groups, and what only looks wrong."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
@@ -12,10 +13,10 @@ from bench.errors import InputError
 MAX_CLASSES = 200
 MIN_ROWS = 20
 MANY_NUMBERS = 12
-_MISSING = re.compile(
-    r"n[/.]?a\.?|<na>|na[nt]|null|nil|none|missing|unknown|\[(deleted|removed)\]|\\n|\.[a-z]?|-+|\?+"
-    r"|#(n/[abd]|nv|[^\s#]+[!?])|-(6+|7+|8+|9+)|99+"
-)
+_MISSING_CODE = re.compile(r"n[/.]?a\.?|<na>|na[nt]|null|\\n|\.[a-z]?|#(n/[abd]|nv|[^\s#]+[!?])|-(6+|7+|8+|9+)|99+")
+"""What R, pandas, Stata, SPSS, Excel and databases write where there is no value."""
+_MISSING_WORD = re.compile(r"nil|none|missing|unknown|\[(deleted|removed)\]|-+|\?+")
+"""What may mean the same, but can as well be a coder's class."""
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _RANGES = "to make classes of numbers, write a card (`bench tasks new`) whose label has `ranges:`"
 
@@ -27,6 +28,31 @@ class NumbersAsLabels(InputError):
 def listed(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(repr(name[:40]) for name in names[:most]) + more
+
+
+def is_missing_code(cell: str) -> bool:
+    return bool(_MISSING_CODE.fullmatch(cell.lower()))
+
+
+def _may_be_missing(cell: str) -> bool:
+    return is_missing_code(cell) or bool(_MISSING_WORD.fullmatch(cell.lower()))
+
+
+def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
+    """As a class, even a few such rows would pull macro-F1 far down."""
+    declared = {class_name(name) for name in (*card.kept_labels, *(card.label.classes or ()), *card.label.meanings)}
+    codes = [label for label in counts if is_missing_code(label) and label not in declared]
+    if not codes or card.label.ranges:
+        return
+    if has_card:
+        drop, keep = "list it under the label's `missing:` (--missing in `bench tasks new`)", "under `classes:`"
+    else:
+        drop, keep = f"pass --missing {shlex.quote(','.join(codes[:20]))}", "with --keep-labels"
+    raise InputError(
+        f"{card.id}: {sum(counts[code] for code in codes):,} rows have the label {listed(codes)}, which programs "
+        f"write for a missing value. If those rows are not coded, {drop}; if it is a real class, name all the "
+        f"classes, with that one, {keep}."
+    )
 
 
 def check_labels(card: Card, counts: Mapping[str, int]) -> None:
@@ -51,8 +77,7 @@ def check_labels(card: Card, counts: Mapping[str, int]) -> None:
 
 def check_kept_labels(card: Card, counts: Mapping[str, int]) -> None:
     """A mistyped class would be left out without a word."""
-    kept = [name for test in card.filters if test.column == card.label.column for name in test.one_of or ()]
-    if not card.label.ranges and (absent := [name for name in kept if class_name(name) not in counts]):
+    if not card.label.ranges and (absent := [name for name in card.kept_labels if class_name(name) not in counts]):
         raise InputError(
             f"{card.id}: no row has the label {listed(absent)} that is to be kept (--keep-labels); "
             "`bench data check` without that option lists the labels."
@@ -62,16 +87,15 @@ def check_kept_labels(card: Card, counts: Mapping[str, int]) -> None:
 def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row]) -> list[str]:
     sizes = Counter(row.group for row in rows)
     notes = [
-        f"the label '{label}' counts as a class; if it means that a row has no label, empty those cells or name "
-        "the real classes with --keep-labels"
+        f"the label '{label}' counts as a class; if it means that a row has no label, name it with --missing"
         for label in counts
-        if _MISSING.fullmatch(label)
+        if _MISSING_WORD.fullmatch(label)
     ]
     notes += [
         f"the group '{group}' counts as one group, of {size:,} rows; if it means that a row has no group, "
         "empty those cells to leave the rows out, or give each a name of its own"
         for group, size in sizes.items()
-        if size > 1 and _MISSING.fullmatch(group.lower()) and (not group.isdigit() or size > 5 * median(sizes.values()))
+        if size > 1 and _may_be_missing(group) and (not group.isdigit() or size > 5 * median(sizes.values()))
     ]
     if joined := _joined(counts):
         notes.append(
@@ -94,7 +118,7 @@ def classes_in_one_group(card: Card, rows: Iterable[Row]) -> list[str]:
 
 
 def _are_numbers(labels: Iterable[str]) -> bool:
-    return all(_NUMBER.fullmatch(label) or _MISSING.fullmatch(label) for label in labels)
+    return all(_NUMBER.fullmatch(label) or _may_be_missing(label) for label in labels)
 
 
 def _joined(labels: Iterable[str]) -> list[str]:

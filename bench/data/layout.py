@@ -91,7 +91,7 @@ def column_positions(names: Sequence[str], wanted: Sequence[str], table: str) ->
         matches = [at for at, found in enumerate(names) if found.strip() == name] or [
             at for at, found in enumerate(names) if column_key(found) == column_key(name)
         ]
-        shown = [found.strip()[:40] for found in names[:50] if found.strip()]
+        shown = [found.strip()[:80] for found in names[:50] if found.strip()]
         if not shown:
             raise InputError(f"{table} is empty.")
         if not matches:

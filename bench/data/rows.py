@@ -29,7 +29,8 @@ class Dropped:
     counts: Counter[str] = field(default_factory=Counter)
     first_place: dict[str, str] = field(default_factory=dict)
     by_filters: int = 0
-    labelled_but_filtered: int = 0
+    other_classes: list[tuple[int, Row]] = field(default_factory=list)
+    """With its line, each row that only its label keeps out. It is still a vote on its text."""
 
 
 def columns_of(card: Card) -> list[str]:
@@ -52,18 +53,24 @@ def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped
     """Each row with its line."""
     sides = len(card.text)
     first_filter = sides + 1 + len(card.group_columns)
+    any_label = Label(column=card.label.column, missing=card.label.missing)
     for line, cells in records:
-        if not all(map(_passes, card.filters, cells[first_filter:])):
-            dropped.by_filters += 1
-            dropped.labelled_but_filtered += all(map(str.strip, cells[: sides + 1]))
+        tests = zip(card.filters, cells[first_filter:], strict=False)
+        failed = {test.column for test, cell in tests if not _passes(test, cell)}
+        dropped.by_filters += bool(failed)
+        if failed - {card.label.column}:
             continue
         texts = tuple(map(str.strip, cells[:sides]))
         group = sys.intern(_group(cells[sides + 1 : first_filter]))
         try:
-            label = _label(card.label, class_name(cells[sides]))
+            label = _label(any_label if failed else card.label, class_name(cells[sides]))
             key = text_digest("\x1f".join(texts))
         except ValueError as error:
             raise InputError(f"{name}, line {line}: {error}.") from error
+        if failed:
+            if label and all(texts) and (group or not card.group):
+                dropped.other_classes.append((line, Row(key, label, group, texts)))
+            continue
         if label is None:
             continue
         if not all(texts) or not label or (card.group and not group):

@@ -15,16 +15,16 @@ from bench.console import notice
 from bench.data.cells import check_size
 from bench.data.tables import read_table
 from bench.errors import DataUnavailable, InputError
-from bench.storage import cache_dir, digest, file_digest, writing
+from bench.storage import cache_folder, digest, file_digest, writing
 
 
 def _own_copy(task: Task, source: Source) -> Path:
     """Where a fetched or added file is kept. Added files are apart, since clearing cannot undo their loss."""
     if source.url:
         # Two cards may use one name for different files.
-        return cache_dir() / "downloads" / digest(source.url)[:12] / _name(source)
+        return cache_folder("downloads") / digest(source.url)[:12] / _name(source)
     owner = task.id if task.builtin else digest([str(task.folder.resolve()), task.id, source.file])[:12]
-    return cache_dir() / "added" / owner / _name(source)
+    return cache_folder("added") / owner / _name(source)
 
 
 def locate(task: Task, source: Source) -> Path | None:

@@ -8,8 +8,9 @@ from operator import attrgetter
 
 from bench.cards.schema import SPLITS, Card
 from bench.data.labels import listed
-from bench.data.near_duplicates import keep_together, likeness
+from bench.data.near_duplicates import keep_together
 from bench.data.rows import Row
+from bench.errors import InputError
 from bench.storage import text_digest
 
 TEST_SHARE = Fraction(1, 10)
@@ -21,10 +22,13 @@ def split_rows(
     """The three splits in key order, and notes on what was removed or overlaps."""
     splits = {name: sorted(given[name]) for name in SPLITS if name in card.published}
     notes: list[str] = []
-    if "train" not in splits:
+    # A user's training file is never taken as it is, since what it shares with her test file would leak.
+    if "train" not in splits or is_own:
+        most = None if splits.pop("train", None) else card.subsample
         pool, notes = pool_rows(given["train"], splits)
-        pool = pool[: card.subsample]
+        pool = pool[:most]
         if is_own:
+            _check_groups_are_apart(card, pool, splits.get("test", []))
             pool, splits, more = keep_together(pool, splits)
             pool, lone = _without_lone_classes(pool, splits)
             notes += more + lone
@@ -37,6 +41,15 @@ def split_rows(
             if shared := set(map(value, splits[first])) & set(map(value, splits[second])) - {""}:
                 notes.append(f"{len(shared):,} {what} are in both the {first} and {second} splits, as given")
     return {name: splits[name] for name in SPLITS}, notes
+
+
+def _check_groups_are_apart(card: Card, pool: Sequence[Row], test: Sequence[Row]) -> None:
+    if shared := {row.group for row in pool} & {row.group for row in test} - {""}:
+        raise InputError(
+            f"{card.id}: {len(shared):,} groups are in both the training and the test data, such as "
+            f"{listed(sorted(shared), 3)}, so a probe could score by recognising them. Put each group in one file, "
+            "or join the files and leave out --test-data."
+        )
 
 
 def pool_rows(rows: Sequence[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
@@ -56,15 +69,15 @@ def pool_rows(rows: Sequence[Row], published: Mapping[str, list[Row]]) -> tuple[
 
 
 def _without_lone_classes(pool: list[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
-    """One row cannot be both learnt from and tested on, so its class would add a certain 0 to macro-F1."""
-    texts = {(row.label, likeness(row.texts)) for rows in (pool, *published.values()) for row in rows}
-    counts = Counter(label for label, _ in texts)
+    """One row or group cannot be both learnt from and tested on, so its class would add a certain 0 to macro-F1."""
+    units = {(row.label, row.group or row.key) for rows in (pool, *published.values()) for row in rows}
+    counts = Counter(label for label, _ in units)
     lone = sorted({row.label for row in pool if counts[row.label] == 1})
     if not lone:
         return pool, []
     note = (
         f"left out the class{'es' if lone[1:] else ''} {listed(lone)}, with only one row{' each' if lone[1:] else ''}; "
-        "add examples, or choose the classes with --keep-labels (the copies of a text count as one row)"
+        "add examples, or choose the classes with --keep-labels (a group, or the copies of a text, count as one row)"
     )
     return [row for row in pool if counts[row.label] > 1], [note]
 

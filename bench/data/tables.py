@@ -7,11 +7,13 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from bench.cards.schema import Source
 from bench.data import archives
 from bench.data.cells import MAX_CELL_CHARACTERS, Record, Table, TableFile, cell_text, cell_too_long, check_size
 from bench.data.delimited import read_delimited
-from bench.data.json_rows import read_json
+from bench.data.json_rows import paths_in, read_json
 from bench.data.layout import column_positions, repeats_header
 from bench.data.typed_tables import read_parquet, read_statistics_file
 from bench.data.workbooks import read_workbook
@@ -63,16 +65,28 @@ def without_qualtrics_rows(table: Table, name: str) -> Table:
 def wanted_cells(table: Table, wanted: Sequence[str], name: str, keeps_blank_rows: bool = False) -> Iterator[Record]:
     positions = column_positions(table.names, wanted, name)
     for line, values in table.rows:
-        cells = scalar_cells([values[at] for at in positions], name, line)
+        cells = scalar_cells([values[at] for at in positions], wanted, name, line)
         is_filled = any(map(str.strip, cells)) or any(cell_text(value).strip() for value in values)
         if (is_filled or keeps_blank_rows) and not repeats_header(cells, wanted):
             yield line, cells
 
 
-def scalar_cells(values: Sequence[object], name: str, line: int) -> list[str]:
-    for value in values:
+def _only_item(value: object) -> object:
+    """Coding tools keep a single choice in a list."""
+    while isinstance(value, list | tuple | np.ndarray) and len(value) < 2:
+        value = value[0] if len(value) else None
+    return value
+
+
+def scalar_cells(values: Sequence[object], columns: Sequence[str], name: str, line: int) -> list[str]:
+    values = [value if isinstance(value, str) else _only_item(value) for value in values]
+    for value, column in zip(values, columns, strict=True):
         if not isinstance(value, str) and hasattr(value, "__len__"):
-            raise InputError(f"{name}, line {line}, has a list, object or bytes where a text or label should be.")
+            part = next(paths_in(value, column), column)
+            raise InputError(
+                f"{name}, line {line}, has a list, object or bytes in '{column}', where one text or label should be; "
+                f"in a JSON file, name a part of it, such as '{part}'."
+            )
     cells = list(map(cell_text, values))
     if max(map(len, cells)) > MAX_CELL_CHARACTERS:
         raise cell_too_long(name, line)

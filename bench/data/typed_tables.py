@@ -1,5 +1,6 @@
 """Reads tables whose columns have types: Parquet, SPSS and Stata files, data frames and `datasets` tables."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -38,22 +39,55 @@ def read_parquet(file: TableFile) -> Table:
     return Table(names, enumerate(rows(), 1))
 
 
+def _encodings_to_try(file: TableFile) -> list[str | None]:
+    """None where the file says its own. Stata's before version 14 do not, and programs fill them with either."""
+    if file.source.encoding:
+        return [file.source.encoding]
+    with file.path.open("rb") as content:
+        is_old_stata = file.name.lower().endswith(".dta") and not re.search(rb"<release>(11[89]|12)", content.read(40))
+    return ["utf-8", "cp1252"] if is_old_stata else [None]
+
+
+def _decoded(value: Any, encoding: str | None) -> Any:
+    """From text that was read as Latin-1, which keeps its bytes. The reader knows few of Python's encodings."""
+    if encoding and isinstance(value, dict):
+        return {_decoded(key, encoding): _decoded(item, encoding) for key, item in value.items()}
+    if encoding and isinstance(value, list):
+        return [_decoded(item, encoding) for item in value]
+    return value.encode("latin-1").decode(encoding) if encoding and isinstance(value, str) else value
+
+
+def _read_columns(file: TableFile, encoding: str | None) -> list[Any]:
+    """The needed names, and by name the values, the value labels and what is declared missing."""
+    import pyreadstat
+
+    read = pyreadstat.read_dta if file.name.lower().endswith(".dta") else pyreadstat.read_sav
+    options = {"encoding": "ISO-8859-1" if encoding else None, "output_format": "dict"}
+    stored_names = read(file.path, metadataonly=True, **options)[1].column_names
+    as_stored = dict(zip(_decoded(stored_names, encoding), stored_names, strict=True))
+    names = [as_stored[name] for name in _needed(list(as_stored), file.wanted, file.name, file.every_column)]
+    columns, about = read(file.path, usecols=names, user_missing=file.every_column, **options)
+    columns = {name: list(values) for name, values in columns.items()}
+    return _decoded([names, columns, about.variable_value_labels, about.missing_ranges], encoding)
+
+
 def read_statistics_file(file: TableFile) -> Table:
     """A code is read as its value label. One that is declared missing is empty, unless it is only to be copied."""
     import pyreadstat
 
-    read = pyreadstat.read_dta if file.name.lower().endswith(".dta") else pyreadstat.read_sav
-    options = {"encoding": file.source.encoding, "output_format": "dict"}
+    first, *others = _encodings_to_try(file)
     try:
-        every_name = read(file.path, metadataonly=True, **options)[1].column_names
-        names = _needed(every_name, file.wanted, file.name, file.every_column)
-        columns, about = read(file.path, usecols=names, user_missing=file.every_column, **options)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        try:
+            names, columns, labels, missing_ranges = _read_columns(file, first)
+        except UnicodeError:
+            if not others:
+                raise
+            names, columns, labels, missing_ranges = _read_columns(file, others[0])
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, LookupError) as error:
         raise InputError(
             f"Cannot read {file.name} as an SPSS or Stata file: {first_line(error)}. "
             f"If it is an old one, name its encoding with {file.encoding_option}."
         ) from error
-    labels = about.variable_value_labels
     labelled = ([labels.get(name, {}).get(value, value) for value in columns[name]] for name in names)
     wanted = _needed(names, file.wanted, file.name)
     notes = [
@@ -65,7 +99,7 @@ def read_statistics_file(file: TableFile) -> Table:
     missing = {
         cell_text(labels.get(name, {}).get(span["lo"], span["lo"]))
         for name in wanted
-        for span in about.missing_ranges.get(name, ())
+        for span in missing_ranges.get(name, ())
     }
     return Table(names, enumerate(zip(*labelled, strict=True), 1), notes, missing)
 

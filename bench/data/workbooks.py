@@ -9,6 +9,7 @@ from typing import Any
 
 from bench.data.cells import Table, TableFile, cell_text, check_size
 from bench.data.layout import HEADER_WITHIN, find_header, has_columns, note_lines_above
+from bench.data.merged_cells import Rows, filled_down, merged_down
 from bench.errors import InputError, first_line
 
 GRID_CELLS = 3_000_000
@@ -41,7 +42,8 @@ def read_workbook(file: TableFile) -> Table:
     header, width = headers[title], len(headers[title].names)
     below = islice(enumerate(sheets[title](), 1), header.row + 1, None)
     top = ["".join(map(cell_text, row)) for row in islice(sheets[title](), header.row if file.every_column else 0)]
-    rows = ((line, [*row[:width], *[""] * (width - len(row))]) for line, row in below)
+    rows: Rows = ((line, [*row[:width], *[""] * (width - len(row))]) for line, row in below)
+    rows = filled_down(rows, merged_down(file, title, list(sheets).index(title)))
     return Table(header.names, rows, note_lines_above(header, top, file.name))
 
 
@@ -72,7 +74,8 @@ def _whole_sheets(file: TableFile) -> Sheets:
 
     def rows(title: str) -> Iterable[Sequence[object]]:
         sheet = book.get_sheet_by_name(title)
-        return sheet.iter_rows() if sheet.start else ()
+        # calamine leaves out the empty columns on the left.
+        return ([*[""] * sheet.start[1], *row] for row in sheet.iter_rows()) if sheet.start else ()
 
     return {title: partial(rows, title) for title in book.sheet_names}
 

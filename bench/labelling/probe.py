@@ -7,8 +7,11 @@ from scipy import sparse
 
 from bench.analysis.bootstrap import Estimate, over_seeds, resampling
 from bench.analysis.signal import mcc_shows_signal
+from bench.data.labels import MIN_ROWS
 from bench.errors import InputError
+from bench.labelling.corpus import NO_TEXT
 from bench.labelling.reading import Reading, Rows
+from bench.labelling.verdicts import UNLABELLED, verdict_type
 from bench.protocols.linear.decisions import Calibration, choose_exponent, classes_given, classes_of
 from bench.protocols.linear.inputs import known_rows
 from bench.protocols.metrics import MACRO_F1, MCC, Evidence
@@ -19,14 +22,13 @@ FAR_SHARE = 0.05
 """A text is far from the coded ones if it is farther from its nearest than all but this share of them are."""
 
 
-def verdict_type(classes: int) -> np.dtype[Any]:
-    """What is kept of each row. `predicted` is -1 where there is no text."""
-    return np.dtype([("predicted", "<i2"), ("is_far", "?"), ("p", "<f4", (classes,))])
-
-
 class Probe:
-    def __init__(self, coded: Problem, reading: Reading) -> None:
+    def __init__(self, coded: Problem, reading: Reading, text_ids: np.ndarray, was_offered: np.ndarray) -> None:
         self._reading, self.known = reading, known_rows(coded.examples, coded.examples.train)
+        self.text_ids, self.is_sampled = text_ids, ~was_offered
+        # A common answer is in the corpus more often than it was coded, and those copies are new rows.
+        ids, first_rows, copies = np.unique(text_ids, return_index=True, return_counts=True)
+        self._coded_row = dict(zip(ids[copies == 1].tolist(), first_rows[copies == 1].tolist(), strict=True))
         held_out, self._score = reading.fit(self.known)
         self._calibration, self._exponent = Calibration(self.known, [held_out]), choose_exponent(self.known, held_out)
         self.held_out_probabilities = self._probabilities(held_out)
@@ -37,7 +39,8 @@ class Probe:
         likeness, groups = self._likeness(self._neighbours), self.known.groups
         units = np.arange(len(likeness)) if groups is None else groups[:NEIGHBOURS]
         likeness[units[:, None] == units] = -1
-        self._far_below = np.quantile(likeness.max(axis=1), FAR_SHARE)
+        nearest, is_sampled = likeness.max(axis=1), self.is_sampled[:NEIGHBOURS]
+        self._far_below = np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE)
 
     def cross_validated(self, fingerprint: str) -> tuple[Estimate, bool]:
         """Macro-F1 with one row or group left out at a time, and whether there is a sign of any signal.
@@ -47,14 +50,15 @@ class Probe:
         labels, groups = self.known.labels, self.known.groups
         # A class of one row or group is never predicted when that is left out, so it does not count.
         testable = self.known.counts_without_each()[np.arange(len(labels)), labels] > 0
+        if self.is_sampled.sum() >= MIN_ROWS:
+            testable &= self.is_sampled
         if len(np.unique(labels[testable])) < 2:
             raise InputError("Two classes must each have two coded rows, in different groups if there are groups.")
-        evidence = Evidence(labels[testable], self.known.classes, self._held_out_classes[None, testable], {})
-        total = resampling(fingerprint, None if groups is None else groups[testable])
+        predictions = self._held_out_classes[None, testable]
+        evidence = Evidence(labels[testable], self.known.classes, predictions, {}, tested_classes_only=True)
+        total = resampling(fingerprint, None if groups is None else np.unique(groups[testable], return_inverse=True)[1])
         assert MACRO_F1.compute and MCC.compute
         f1, mcc = (over_seeds(compute(evidence, total), fingerprint) for compute in (MACRO_F1.compute, MCC.compute))
-        scale = self.known.classes / len(np.unique(evidence.labels))
-        f1 = Estimate(f1.value * scale, f1.draws * scale)
         # F1 on a few rows of a rare class runs low. Resampling lowers it again by about as much, which shows how much.
         bias = float(f1.draws.mean()) - f1.value
         expected = Estimate(float(np.clip(f1.value - bias, 0, 1)), f1.draws - 2 * bias, MACRO_F1.bounds)
@@ -67,13 +71,20 @@ class Probe:
         products = inputs @ self._neighbours.T
         return products.toarray() if sparse.issparse(products) else products
 
-    def judge(self, rows: Rows) -> np.ndarray:
+    def judge(self, rows: Rows, text_ids: np.ndarray, measures_distance: np.ndarray) -> np.ndarray:
+        """A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike."""
         verdicts = np.zeros(len(rows), verdict_type(self.known.classes))
-        verdicts["predicted"] = -1
-        if filled := [at for at, row in enumerate(rows) if all(row)]:
-            inputs = self._reading.inputs([rows[at] for at in filled])
+        verdicts["predicted"], verdicts["is_far"] = UNLABELLED, -1
+        coded_rows = np.array([self._coded_row.get(its_id, -1) for its_id in text_ids.tolist()])
+        is_coded = coded_rows >= 0
+        verdicts["predicted"][is_coded] = self._held_out_classes[coded_rows[is_coded]]
+        verdicts["p"][is_coded] = self.held_out_probabilities[coded_rows[is_coded]]
+        new = np.flatnonzero(~is_coded & (text_ids != NO_TEXT))
+        if len(new):
+            inputs = self._reading.inputs([rows[at] for at in new.tolist()])
             scores = self._score(inputs)
-            verdicts["predicted"][filled] = classes_of(self.known, scores, self._exponent)
-            verdicts["p"][filled] = self._probabilities(scores)
-            verdicts["is_far"][filled] = self._likeness(inputs).max(axis=1) < self._far_below
+            verdicts["predicted"][new] = classes_of(self.known, scores, self._exponent)
+            verdicts["p"][new] = self._probabilities(scores)
+            if len(measured := np.flatnonzero(measures_distance[new])):
+                verdicts["is_far"][new[measured]] = self._likeness(inputs[measured]).max(axis=1) < self._far_below
         return verdicts

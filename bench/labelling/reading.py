@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from bench.errors import InputError
-from bench.models.features import TaskFeatures, layer_numbers
-from bench.models.source import Identified
+from bench.labelling.vocabulary import Vocabulary, hashed_counts
+from bench.models.features import CachedSource, layer_numbers
+from bench.models.source import CUT, Identified
+from bench.models.windows import as_they_are, in_windows
 from bench.protocols.linear.inputs import InputMaker, similarity_features
 from bench.protocols.linear.ridge import Known, fit_vectors
+from bench.protocols.linear.tfidf import Matrix
 from bench.protocols.linear.words import EXACT_UP_TO, fit_sparse
-from bench.protocols.problem import Problem
+from bench.protocols.problem import Baseline, Problem
 
 Rows = Sequence[Sequence[str]]
 Fit = tuple[np.ndarray, Callable[[Any], np.ndarray]]
@@ -41,27 +42,30 @@ def _fit_dense(inputs: np.ndarray, known: Known) -> Fit:
 
 
 class ModelReading:
-    def __init__(self, embedder: Identified, coded: Problem, layer: int | None, max_tokens: int, cache: bool) -> None:
-        self._embedder, self._max_tokens, self.texts_cut = embedder, max_tokens, 0
+    def __init__(
+        self, embedder: Identified, coded: Problem, layer: int | None, max_tokens: int, whole: bool, cache: bool
+    ) -> None:
+        self._embedder, self._max_tokens, self._whole, self.texts_cut = embedder, max_tokens, whole, 0
         if not cache:
             # A file of vectors knows its layers only once it has been read.
             next(embedder.encode(coded.texts[:1], None, max_tokens))
         (self.layer,) = layer_numbers(embedder, "last" if layer is None else [layer])
         if cache:
-            features = TaskFeatures(embedder, coded.texts, [self.layer], max_tokens)
-            features.encode_missing(f"{coded.name}: encoding")
-            vectors = features.load([self.layer])[0]
+            found = CachedSource(embedder).read(coded.name, coded.texts, [self.layer], max_tokens, whole).subject
+            assert not isinstance(found, Baseline)
+            vectors = found.load([self.layer])[0]
         else:
             vectors = self._encode(coded.texts)
         self._make = InputMaker(torch.from_numpy(vectors), coded.sides)
         self.coded_inputs = self._make(torch.from_numpy(vectors), coded.sides).numpy()
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
-        vectors = np.empty((len(texts), self._embedder.profile.widths[self.layer]), np.float32)
-        for batch in self._embedder.encode(texts, [self.layer], self._max_tokens):
+        windows = in_windows(self._embedder, texts, self._max_tokens) if self._whole else as_they_are(texts)
+        vectors = np.empty((len(windows.pieces), self._embedder.profile.widths[self.layer]), np.float32)
+        for batch in self._embedder.encode(windows.pieces, [self.layer], self._max_tokens):
             vectors[batch.positions] = batch.vectors[0]
-            self.texts_cut += int(batch.counts[:, 0].sum())
-        return vectors
+            self.texts_cut += int(batch.counts[:, CUT].sum())
+        return windows.mean(vectors)
 
     def inputs(self, rows: Rows) -> np.ndarray:
         """New texts are not cached: there may be millions, and each is read once."""
@@ -73,34 +77,25 @@ class ModelReading:
 
 
 class WordReading:
-    """The protocol's TF-IDF, through scikit-learn's own vectorisers, which can take texts that come later."""
-
-    def __init__(self, coded: Problem) -> None:
+    def __init__(self, coded: Problem, count: Callable[[Sequence[str]], list[Matrix]] = hashed_counts) -> None:
         if len(coded.sides) > EXACT_UP_TO:
             raise InputError(f"Word counts can label from at most {EXACT_UP_TO:,} coded rows; use a model.")
         rows = [[coded.texts[at] for at in row] for row in coded.sides]
-        texts = [text for row in rows for text in row]
-        kinds = (
-            TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options)
-            for options in ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)})
-        )
-        self._kinds = [kind.fit(texts) for kind in kinds if any(map(kind.build_analyzer(), texts))]
-        self._coded_cosines = self._cosines(rows) if coded.sides.shape[1] == 2 else None
-        self.coded_inputs = self.inputs(rows)
-
-    def _tfidf(self, texts: Sequence[str]) -> Any:
-        return sparse.hstack([kind.transform(texts) for kind in self._kinds], format="csr") * np.float32(2**-0.5)
-
-    def _cosines(self, rows: Rows) -> np.ndarray:
-        first, second = map(self._tfidf, zip(*rows, strict=True))
-        return np.asarray(first.multiply(second).sum(axis=1, dtype=float)).ravel()
+        self._count, counts = count, count([text for row in rows for text in row])
+        self._vocabulary, self._is_pairs = Vocabulary(counts), coded.sides.shape[1] == 2
+        if self._is_pairs:
+            self._coded_cosines = self._vocabulary.pair_cosines(counts, are_new=False)
+            self.coded_inputs = similarity_features(self._coded_cosines, self._coded_cosines)
+        else:
+            self.coded_inputs = self._vocabulary.tfidf(counts, are_new=False)
 
     def inputs(self, rows: Rows) -> Any:
-        if self._coded_cosines is None:
-            return self._tfidf([row[0] for row in rows])
-        return similarity_features(self._cosines(rows), self._coded_cosines)
+        counts = self._count([text for row in rows for text in row])
+        if self._is_pairs:
+            return similarity_features(self._vocabulary.pair_cosines(counts, are_new=True), self._coded_cosines)
+        return self._vocabulary.tfidf(counts, are_new=True)
 
     def fit(self, known: Known) -> Fit:
-        if self._coded_cosines is None:
-            return fit_sparse(self.coded_inputs, known, torch.device("cpu"))
-        return _fit_dense(self.coded_inputs, known)
+        if self._is_pairs:
+            return _fit_dense(self.coded_inputs, known)
+        return fit_sparse(self.coded_inputs, known, torch.device("cpu"))

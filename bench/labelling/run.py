@@ -1,10 +1,9 @@
 """Labels a file: reads it once to check it, once to judge its rows, and once to write them out."""
 
 import hashlib
-import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,134 +13,136 @@ from bench.analysis.signal import NO_SIGN
 from bench.cards.task import Task
 from bench.console import notice, progress
 from bench.data.cells import TableFile
-from bench.data.near_duplicates import likeness
 from bench.data.reading import files_of
 from bench.errors import InputError
-from bench.labelling import files
-from bench.labelling.coded import Coded, read_coded
-from bench.labelling.probe import Probe, verdict_type
+from bench.labelling.code_next import closest_calls, remember_offer
+from bench.labelling.coded import Coded, read_given, settle
+from bench.labelling.copy import check_copy_can_be_made, write_copy
+from bench.labelling.corpus import NO_TEXT, Corpus, Row, read_corpus, text_id
+from bench.labelling.probe import Probe
 from bench.labelling.reading import ModelReading, Reading, WordReading
-from bench.labelling.shares import class_shares, how_unlike, tally
+from bench.labelling.shares import placeholders, tally
+from bench.labelling.summary import HOW_TO_GET_SHARES, summarise
+from bench.labelling.verdicts import Verdicts
 from bench.models.devices import choose_device
 from bench.models.identity import MAJORITY, TFIDF, Model
 from bench.models.opening import open_embedder
+from bench.outputs import Output, claiming
 from bench.protocols.problem import Problem
-from bench.results.export import render
+from bench.results.sheets import ENDINGS
 from bench.runner.jobs import examples_of, sides_of
 from bench.runner.options import Options
-from bench.storage import digest, file_digest, note_as_written, refuse_to_overwrite
+from bench.storage import digest
 
 ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2_000_000
+DISTANCES_MEASURED = 1000
+"""So many rows are enough to tell whether a corpus is far from the coded texts."""
 
 
 @dataclass(frozen=True)
-class Outputs:
-    labelled: Path
+class Request:
+    """Each field is the option of the same name."""
+
+    output: Path
     code_next: Path | None
     code_next_rows: int
+    layer: int | None
+    random_sample: bool
 
 
-def label_file(
-    model: Model, task: Task, file: TableFile, outputs: Outputs, layer: int | None, options: Options
-) -> dict[str, Any]:
+def label_file(model: Model, task: Task, file: TableFile, request: Request, options: Options) -> dict[str, Any]:
     """Returns what `bench label --json` prints."""
+    outputs = [Output(request.output, "labelled corpus")]
+    if request.code_next:
+        outputs.append(Output(request.code_next, "rows to code next"))
     _check_outputs(outputs, [*files_of(task), file.path])
-    coded = read_coded(task, file)
-    classes = coded.dataset.classes
-    for note in coded.dataset.notes:
-        notice(f"{task.id}: {note}")
-    rows = _count_rows(file, classes, outputs.labelled)
+    with ExitStack() as claims:
+        for output in outputs:
+            claims.enter_context(claiming(output.path))
+        given = read_given(task)
+        corpus = read_corpus(file)
+        coded = settle(task, given, corpus)
+        for note in coded.dataset.notes:
+            notice(f"{task.id}: {note}")
+        check_copy_can_be_made(corpus, coded.dataset.classes, outputs[0])
+        whole = task.reads_whole_texts and not options.max_tokens
+        max_tokens = options.max_tokens or task.card.max_tokens
+        reading = _reading(model, problem_of(coded), request.layer, max_tokens, whole, options)
+        return _label(model, coded, corpus, reading, request, outputs, [max_tokens, whole])
 
-    problem = Problem(task.id, examples_of(coded.dataset), coded.dataset.texts, sides_of(coded.dataset), [0], [])
-    max_tokens = options.max_tokens or task.card.max_tokens
-    reading = _reading(model, problem, layer, max_tokens, options)
-    probe = Probe(problem, reading)
+
+def problem_of(coded: Coded) -> Problem:
+    return Problem(coded.name, examples_of(coded.dataset), coded.dataset.texts, sides_of(coded.dataset), [0], [])
+
+
+def _label(
+    model: Model,
+    coded: Coded,
+    corpus: Corpus,
+    reading: Reading,
+    request: Request,
+    outputs: Sequence[Output],
+    cut: object,
+) -> dict[str, Any]:
+    classes, probe = coded.dataset.classes, Probe(problem_of(coded), reading, coded.text_ids, coded.was_offered)
     f1, has_signal = probe.cross_validated(coded.dataset.fingerprint)
-    notice(f"Cross-validated macro-F1: {f1.describe()}. Labelling {rows:,} rows.")
+    notice(f"Cross-validated macro-F1: {f1.describe()}. Labelling {len(corpus.text_ids):,} rows.")
 
-    fit = hashlib.sha256(probe.held_out_probabilities.round(3).tobytes()).hexdigest()
-    source = file_digest(file.path), list(file.wanted), file.source.encoding
-    key = digest([model.key, coded.dataset.fingerprint, fit, layer, max_tokens, source])
+    fit = hashlib.sha256(probe.held_out_probabilities.round(3).tobytes() + coded.was_offered.tobytes()).hexdigest()
+    source = corpus.digest, list(corpus.file.wanted), corpus.file.source.encoding
+    key = digest([model.key, coded.dataset.fingerprint, fit, request.layer, cut, source])
     # A file of vectors may have changed since, and costs nothing to read again.
-    verdicts = files.Verdicts(outputs.labelled, key, verdict_type(len(classes)), goes_on=not model.vectors)
-    _judge_rows(file, rows, probe, verdicts)
-    _write(file, verdicts, coded, outputs)
-    for path in filter(None, (outputs.labelled, outputs.code_next)):
-        note_as_written(path)
+    verdicts = Verdicts(request.output, key, len(classes), goes_on=not model.vectors)
+    warnings = _judge_rows(corpus, probe, verdicts)
     found = tally(verdicts.parts(), len(classes))
+    closest = (
+        closest_calls(verdicts.beside(corpus.rows()), coded.text_ids.tolist(), request.code_next_rows)
+        if outputs[1:]
+        else []
+    )
+    for output in outputs:
+        output.check()
+    write_copy(outputs[0], corpus, verdicts.beside(corpus.rows()), classes)
+    if outputs[1:]:
+        remember_offer(coded.text_ids.tolist(), [text_id(row.texts) for row, _ in closest])
+        write_copy(outputs[1], corpus, closest, classes, with_lines=True)
     verdicts.remove()
 
-    warnings = [] if has_signal else [f"There is {NO_SIGN}, so these labels are no better than guesses."]
-    if coded.share_left_out:
-        warnings.append(
-            f"--keep-labels left out {coded.share_left_out:.0%} of the coded rows, but every text of the corpus gets "
-            "one of the kept classes. If it holds texts of the other classes, the shares and the macro-F1 are wrong: "
-            "code those rows as one class, such as 'other', and keep it."
-        )
-    if unlike := how_unlike(probe, found):
-        warnings.append(
-            f"The new texts are unlike the coded ones: {unlike}. Expect a lower macro-F1, and do not trust the "
-            "shares; code a random sample of this file."
-        )
+    if not has_signal:
+        warnings.insert(0, f"There is {NO_SIGN}, so these labels are no better than guesses.")
     if isinstance(reading, ModelReading) and reading.texts_cut:
-        warnings.append(f"{reading.texts_cut:,} texts were cut short; --max-tokens raises the cut.")
-    shares = zip(classes, class_shares(probe, found).tolist(), probe.known.counts, found.predicted, strict=True)
-    return {
-        "model": model.name,
-        "revision": model.revision or None,
-        "coded_rows": len(problem.sides),
-        "rows": found.rows,
-        "labelled_rows": found.labelled,
-        "macro_f1": {"value": f1.value, "low": f1.interval[0], "high": f1.interval[1]},
-        "classes": {
-            name: {"share": share, "low": low, "high": high, "coded": int(coded), "predicted": int(predicted)}
-            for name, (share, low, high), coded, predicted in shares
-        },
-        "warnings": warnings,
-    }
+        warnings.append(f"{reading.texts_cut:,} texts were cut short; without --max-tokens they are read whole.")
+    summary = summarise(probe, f1, found, corpus, classes, request.random_sample)
+    if summary["why_no_shares"] not in (None, HOW_TO_GET_SHARES):
+        warnings.append(summary["why_no_shares"])
+    return {"model": model.name, "revision": model.revision or None, **summary, "warnings": warnings}
 
 
-def _check_outputs(outputs: Outputs, inputs: Sequence[Path | None]) -> None:
-    for path in filter(None, (outputs.labelled, outputs.code_next)):
-        refuse_to_overwrite(path, inputs)
-        if path.suffix.lower() not in files.OUTPUT_ENDINGS:
-            raise InputError(f"The name of {path} must end in {' or '.join(files.OUTPUT_ENDINGS)}.")
-    if outputs.code_next and outputs.code_next.resolve() == outputs.labelled.resolve():
+def _check_outputs(outputs: Sequence[Output], inputs: Sequence[Path | None]) -> None:
+    for output in outputs:
+        output.check(inputs)
+        if output.path.suffix.lower() not in ENDINGS:
+            raise InputError(f"The name of {output.path} must end in {' or '.join(ENDINGS)}.")
+    if len({output.path.resolve() for output in outputs}) < len(outputs):
         raise InputError("--code-next and --output name the same file.")
 
 
-def _count_rows(file: TableFile, classes: Sequence[str], output: Path) -> int:
-    """Any fault in the file shows here, before a model loads."""
-    count, has_text, doubts = 0, False, dict[str, int]()
-    with files.open_rows(file) as (names, rows, notes):
-        files.check_columns_are_free(names, classes, file.name)
-        for row in rows:
-            count, has_text = count + 1, has_text or all(row.texts)
-            if doubt := files.doubt_about(row):
-                doubts.setdefault(doubt, row.line)
-    for note in [*notes, *(f"{file.name}, line {line}, {doubt}" for doubt, line in doubts.items())]:
-        notice(note)
-    if not has_text:
-        raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")
-    if output.suffix.lower() == ".xlsx" and count > files.SHEET_ROWS:
-        raise InputError(f"A workbook holds {files.SHEET_ROWS:,} rows, and there are {count:,}; write a .csv file.")
-    return count
-
-
-def _reading(model: Model, coded: Problem, layer: int | None, max_tokens: int, options: Options) -> Reading:
+def _reading(
+    model: Model, coded: Problem, layer: int | None, max_tokens: int, whole: bool, options: Options
+) -> Reading:
     if model.id == MAJORITY:
         raise InputError(f"{MAJORITY} reads no text; name a model or {TFIDF}.")
     if model.is_baseline:
         return WordReading(coded)
     embedder = open_embedder(model, choose_device(options.device), options.precision, options.batch_tokens)
-    return ModelReading(embedder, coded, layer, max_tokens, cache=model.is_checkpoint)
+    return ModelReading(embedder, coded, layer, max_tokens, whole, cache=model.is_checkpoint)
 
 
-def _batches(rows: Iterator[files.Row]) -> Iterator[list[tuple[str, ...]]]:
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch, characters = [], 0
     for row in rows:
-        batch.append(row.texts)
+        batch.append(row)
         characters += sum(map(len, row.texts))
         if len(batch) == ROWS_AT_ONCE or characters > CHARACTERS_AT_ONCE:
             yield batch
@@ -150,64 +151,30 @@ def _batches(rows: Iterator[files.Row]) -> Iterator[list[tuple[str, ...]]]:
         yield batch
 
 
-def _judge_rows(file: TableFile, total: int, probe: Probe, verdicts: files.Verdicts) -> None:
-    if verdicts.count:
-        notice(f"Going on from row {verdicts.count + 1:,}.")
-    with files.open_rows(file) as (_, rows, _), progress("labelling", total - verdicts.count, " rows") as bar:
-        for batch in _batches(islice(rows, verdicts.count, None)):
-            verdicts.add(probe.judge(batch))
+def rows_to_measure(count: int) -> np.ndarray:
+    return np.random.default_rng(0).random(count) * count < DISTANCES_MEASURED
+
+
+def _judge_rows(corpus: Corpus, probe: Probe, verdicts: Verdicts) -> list[str]:
+    """Returns a warning for each text that is left unlabelled."""
+    is_placeholder = np.isin(corpus.text_ids, placeholders(corpus, probe.text_ids))
+    ids, measured = np.where(is_placeholder, NO_TEXT, corpus.text_ids), rows_to_measure(len(corpus.text_ids))
+    first_rows: dict[int, Row] = {}
+    has_started = False
+    with progress("labelling", len(ids), " rows") as bar:
+        for batch in _batches(corpus.rows()):
+            part = slice(verdicts.count, verdicts.count + len(batch))
+            for at in np.flatnonzero(is_placeholder[part]):
+                first_rows.setdefault(corpus.text_ids[part][at], batch[at])
+            if not verdicts.take_saved(batch):
+                if verdicts.count and not has_started:
+                    notice(f"Going on from row {verdicts.count + 1:,}.")
+                has_started = True
+                verdicts.add(batch, probe.judge([row.texts for row in batch], ids[part], measured[part]))
             bar.update(len(batch))
-
-
-def _write(file: TableFile, verdicts: files.Verdicts, coded: Coded, outputs: Outputs) -> None:
-    classes, with_mark = coded.dataset.classes, files.starts_with_a_mark(file.path)
-    with files.open_rows(file) as (names, rows, _):
-        header, judged = [*names, *files.added_columns(classes)], chain.from_iterable(verdicts.parts())
-        cells = (files.labelled_cells(row, verdict, classes) for row, verdict in zip(rows, judged, strict=True))
-        files.write_table(outputs.labelled, chain([header], cells), with_mark)
-    if outputs.code_next:
-        with files.open_rows(file) as (_, rows, _):
-            pairs = zip(rows, chain.from_iterable(verdicts.parts()), strict=True)
-            chosen = _closest_calls(pairs, coded, outputs.code_next_rows)
-        listed = ([row.line, *files.labelled_cells(row, verdict, classes)] for row, verdict in chosen)
-        files.write_table(outputs.code_next, [["line_in_file", *header], *listed], with_mark)
-
-
-def _closest_calls(pairs: Iterator[tuple[files.Row, Any]], coded: Coded, count: int) -> list[tuple[files.Row, Any]]:
-    """The rows whose two likeliest classes are nearest each other: no text twice, and none that is coded."""
-    taken = {likeness(row.texts) for row in coded.dataset.rows}
-    kept: list[tuple[float, int, files.Row, Any]] = []
-    for row, verdict in pairs:
-        second, first = np.sort(verdict["p"])[-2:]
-        closeness = float(second - first)
-        is_closer = len(kept) < count or closeness > kept[0][0]
-        if verdict["predicted"] >= 0 and is_closer and (key := likeness(row.texts)) not in taken:
-            taken.add(key)
-            heapq.heappush(kept, (closeness, -row.line, row, verdict.copy()))
-            if len(kept) > count:
-                heapq.heappop(kept)
-    return [(row, verdict) for _, _, row, verdict in sorted(kept, reverse=True)]
-
-
-def describe(found: dict[str, Any], output: Path) -> str:
-    empty = found["rows"] - found["labelled_rows"]
-    rows = [
-        [
-            name,
-            f"{its['share']:.1%}",
-            f"{its['low']:.1%} to {its['high']:.1%}",
-            f"{its['predicted']:,}",
-            f"{its['coded']:,}",
-        ]
-        for name, its in found["classes"].items()
+    return [
+        f"{corpus.file.name}, line {row.line}, has the text {' | '.join(row.texts)[:60]}, which is in "
+        f"{corpus.copies_of([its_id])[0]:,} rows and in no coded one. They are left unlabelled, and out of the "
+        "shares; if it is a real answer, code it."
+        for its_id, row in first_rows.items()
     ]
-    return "\n".join(
-        [
-            f"Wrote {output}: {found['labelled_rows']:,} rows labelled by {found['model']}"
-            + (f", and {empty:,} without a text left blank." if empty else "."),
-            "Expect a macro-F1 of {value:.3f} (95% interval {low:.3f} to {high:.3f})".format(**found["macro_f1"])
-            + f", by leave-one-out cross-validation on {found['coded_rows']:,} coded rows.\n",
-            render(["class", "share of the corpus", "95% interval", "rows predicted", "rows coded"], rows),
-            "\nThe shares come from the probabilities, and hold if the coded rows are a random sample of the corpus.",
-        ]
-    )

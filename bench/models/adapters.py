@@ -38,6 +38,21 @@ def base_folder(model: Model) -> Iterator[Path]:
         yield Path(scratch)
 
 
+def _is_spare(name: str) -> bool:
+    """Of a table that was trained whole, peft also saves its inner copies, which it does not read back."""
+    return name.endswith((".modules_to_save.weight", ".original_module.weight"))
+
+
+def _make_room_for_new_tokens(network: Any, weights: dict[str, torch.Tensor], body: str) -> None:
+    table = network.get_input_embeddings()
+    names = [name for name, module in network.named_modules(remove_duplicate=False) if module is table]
+    for key in (
+        f"{body}{name}{part}.weight" for name in names for part in ("", ".base_layer", ".token_adapter.base_layer")
+    ):
+        if key in weights and len(weights[key]) != len(table.weight):
+            table = network.resize_token_embeddings(len(weights[key]), mean_resizing=False)
+
+
 def merge_adapter(network: Any, model: Model) -> None:
     """Refuses an adapter unless it sets every LoRA weight that its config adds, and all of its own are used."""
     peft = optional_library("peft", "sources", f"the adapter {model.id}")
@@ -58,15 +73,19 @@ def merge_adapter(network: Any, model: Model) -> None:
         # It was trained with a task head, whose model holds this network under that name.
         holder, body = torch.nn.Module(), f"{_WRAPPED}{network.base_model_prefix}."
         holder.add_module(network.base_model_prefix, network)
+        holder.get_input_embeddings = network.get_input_embeddings
     parts = tuple(f"{body}{name}." for name, _ in network.named_children())
-    in_body = {name: weight for name, weight in weights.items() if name.startswith(parts)}
+    in_body = {name: weight for name, weight in weights.items() if name.startswith(parts) and not _is_spare(name)}
+    _make_room_for_new_tokens(network, in_body, body)
     # The task head is not loaded, and initialisations such as PiSSA's must change the base as they did in training.
     config.task_type, config.base_model_name_or_path = None, None
     saved_whole = [name for name in config.modules_to_save or () if any(f".{name}." in key for key in in_body)]
     config.modules_to_save = saved_whole or None
     adapted = peft.get_peft_model(holder, config)
     report = peft.set_peft_model_state_dict(adapted, in_body)
-    unset = [name for name in report.missing_keys if "lora_" in name and "pooler" not in name]
+    # Neither a pooler nor a decoder is ever run here.
+    unused = (f"{body}pooler.", f"{body}decoder.") if hasattr(network, "encoder") else ()
+    unset = [name for name in report.missing_keys if "lora_" in name and not name.startswith(unused)]
     if not in_body or unset or report.unexpected_keys:
         example = next(iter([*report.unexpected_keys, *unset, *weights]), "it has no weights")
         raise InputError(f"The adapter {model.id} does not fit its base model ({example}); check its {ADAPTER_CONFIG}.")

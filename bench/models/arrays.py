@@ -63,6 +63,9 @@ class FunctionEmbedder:
     def cut_at(self, max_tokens: int) -> None:
         return None
 
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return [0] * len(texts)
+
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
         for start in range(0, len(texts), TEXTS_A_CALL):
             part = [self._prefix + text for text in texts[start : start + TEXTS_A_CALL]]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bench.models.source import Batch, uncounted
-from bench.storage import cache_dir, digest, read_arrays, text_digest, write_arrays, write_text
+from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays, write_text
 
 SHARD_BYTES = 64_000_000
 SHARD_SECONDS = 20
@@ -29,7 +29,7 @@ class Shard:
 
 
 def features_folder(key: Any) -> Path:
-    return cache_dir() / "features" / digest(key)[:32]
+    return cache_folder("features") / digest(key)[:32]
 
 
 class FeatureCache:

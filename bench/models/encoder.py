@@ -49,6 +49,11 @@ def shorter_limit(max_tokens: int, model_limit: int | None) -> int:
     return min(max_tokens, model_limit or max_tokens)
 
 
+def count_tokens(tokenizer: Any, prefix: str, texts: Sequence[str]) -> list[int]:
+    parts = ([prefix + text for text in texts[start : start + 256]] for start in range(0, len(texts), 256))
+    return [len(ids) for part in parts for ids in tokenizer(part, truncation=False, verbose=False)["input_ids"]]
+
+
 def length_sorted(lengths: Sequence[int]) -> list[int]:
     return sorted(range(len(lengths)), key=lambda position: -lengths[position])
 

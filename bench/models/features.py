@@ -10,6 +10,7 @@ from bench.console import notice, progress
 from bench.errors import BenchError, InputError
 from bench.models.cache import FeatureCache
 from bench.models.source import Embedder, Identified, Reading
+from bench.models.windows import MeanOfWindows, as_they_are, in_windows
 
 
 def layer_numbers(embedder: Embedder, asked: str | list[int]) -> list[int]:
@@ -25,14 +26,20 @@ def layer_numbers(embedder: Embedder, asked: str | list[int]) -> list[int]:
 class CachedSource:
     embedder: Identified
 
-    def read(self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int) -> Reading:
+    def read(
+        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
+    ) -> Reading:
         embedder, numbers = self.embedder, layer_numbers(self.embedder, layers)
         for line in embedder.profile.notices:
             notice(line, once=True)
-        features = TaskFeatures(embedder, texts, numbers, max_tokens)
+        windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
+        features = TaskFeatures(embedder, windows.pieces, numbers, max_tokens)
         seconds = features.encode_missing(f"{task}: encoding")
         cut_at, counts = embedder.cut_at(max_tokens), features.cache.counts()
-        return Reading(features, embedder.profile, numbers, embedder.precision, cut_at, counts, seconds)
+        vectors = MeanOfWindows(windows, features) if windows.texts_split else features
+        return Reading(
+            vectors, embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split
+        )
 
 
 class TaskFeatures:

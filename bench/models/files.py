@@ -11,7 +11,9 @@ from bench.models.hub import HubRefused, status_of
 from bench.models.identity import Files, Model
 
 ADAPTER_CONFIG = "adapter_config.json"
+ADAPT_RECORD = "sociobench-adapt.json"
 CORPUS_HASHES = "sociobench-corpus.u64"
+"""In the folders of models that were adapted by version 0.2."""
 SUPPORT_FILES = (".json", ".txt", ".model", ".spm", ".codes", ".tiktoken", ".py")
 MODULE_FOLDER = r"([^/]+_)?\d+_[^/]+"
 """Where sentence-transformers keeps a module: `1_Pooling`, or `query_1_Pooling` on one route of several."""

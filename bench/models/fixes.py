@@ -28,6 +28,7 @@ def _has_adapter_beside_weights(model: Model) -> bool:
 FIXES: dict[str, Callable[[Model], bool]] = {
     BYTE_FALLBACK: _spells_with_bytes,
     "adapter-applied": _has_adapter_beside_weights,
+    "prefix-as-prompt": lambda model: model.pooling == "model" and bool(model.prefix),
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,7 +13,7 @@ from bench.console import notice
 from bench.models.cache import features_folder
 from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens, unpadded_stack_agrees
 from bench.models.devices import SHARE_FOR_WEIGHTS, describe_device, total_memory
-from bench.models.encoder import Encoder, shorter_limit
+from bench.models.encoder import Encoder, count_tokens, shorter_limit
 from bench.models.identity import Model
 from bench.models.linear import choose_kernel, measure_kernels, use_kernel
 from bench.models.size import count_parameters
@@ -64,6 +65,16 @@ class FrozenModel:
 
     def cut_at(self, max_tokens: int) -> int:
         return shorter_limit(max_tokens, self.profile.limit)
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return count_tokens(self._tokenizer, self.model.prefix, texts)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        """Without the weights, which a run from the cache does not need."""
+        from bench.models.loading import load_tokenizer
+
+        return load_tokenizer(self.model)
 
     def cache_folder(self, max_tokens: int) -> Path:
         key = [self._key, self.precision, self._bf16_weights, self.device.type, self.cut_at(max_tokens)]

@@ -9,7 +9,7 @@ import torch
 
 from bench.errors import BenchError, InputError, first_line
 from bench.models.checks import check_tokenizer
-from bench.models.encoder import Encoder, shorter_limit
+from bench.models.encoder import Encoder, count_tokens, shorter_limit
 from bench.models.loading import describe_network, length_limit, text_encoder
 from bench.models.source import Batch
 
@@ -20,10 +20,34 @@ def evaluating(network: Any) -> Iterator[None]:
     modes = [(module, module.training) for module in network.modules()]
     network.eval()
     try:
-        yield
+        with _fresh_recording_hooks(network):
+            yield
     finally:
         for module, training in modes:
             module.training = training
+
+
+@contextmanager
+def _fresh_recording_hooks(network: Any) -> Iterator[None]:
+    """transformers records hidden states by hooks that it adds once, and these miss what any later hook changes.
+
+    So earlier ones are set aside, and those added here do not stay.
+    """
+    flag = "_output_capturing_hooks_installed"
+    before = [(module, module._forward_hooks.copy(), vars(module).pop(flag, False)) for module in network.modules()]
+    for module, hooks, _ in before:
+        for key, hook in hooks.items():
+            if getattr(hook, "__module__", None) == "transformers.utils.output_capturing":
+                del module._forward_hooks[key]
+    try:
+        yield
+    finally:
+        for module, hooks, was_hooked in before:
+            # In place, since her handles point to this very dictionary.
+            module._forward_hooks.clear()
+            module._forward_hooks.update(hooks)
+            if was_hooked or flag in vars(module):
+                vars(module)[flag] = was_hooked
 
 
 class PairEmbedder:
@@ -49,6 +73,9 @@ class PairEmbedder:
 
     def cut_at(self, max_tokens: int) -> int:
         return shorter_limit(max_tokens, self.profile.limit)
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return count_tokens(self._encoder.tokenizer, self._encoder.prefix, texts)
 
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
         with evaluating(self._network):

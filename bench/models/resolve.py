@@ -142,6 +142,11 @@ def _with_own_modules(name: str, options: ModelOptions) -> Model:
         raise InputError(
             f"{name} has no modules.json, so it has no pooling of its own; use --pooling mean, first or last."
         )
+    if (kind := _sentence_config(model).get("model_type", "SentenceTransformer")) != "SentenceTransformer":
+        raise InputError(
+            f"{name} is a {kind}, which does not give one dense vector for a text; use --pooling mean for its hidden "
+            "states, or pass its vectors as a function or a file."
+        )
     if odd := [
         path for path in _module_kinds(model) if path not in ("", ".") and not re.fullmatch(MODULE_FOLDER, path)
     ]:
@@ -179,6 +184,11 @@ def _module_kinds(model: Model) -> dict[str, str]:
     }
 
 
+def _sentence_config(model: Model) -> dict[str, Any]:
+    name = "config_sentence_transformers.json"
+    return read_config(model, name) if name in dict(model.files) else {}
+
+
 def _is_static(model: Model) -> bool:
     return "StaticEmbedding" in _module_kinds(model).values()
 
@@ -191,8 +201,7 @@ def _mention_own_modules(model: Model) -> None:
         if _pools_otherwise(model, f"{folder}/config.json"):
             extras.append("another pooling than the mean")
     extras += [f"a {kind} module" for kind in kinds.values() if kind not in ("Transformer", "Pooling", "Normalize")]
-    if "config_sentence_transformers.json" in dict(model.files):
-        config = read_config(model, "config_sentence_transformers.json")
+    if config := _sentence_config(model):
         prompts = config.get("prompts") or {}
         if prompts.get(config.get("default_prompt_name")):
             extras.append("a prompt")

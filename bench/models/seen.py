@@ -1,14 +1,20 @@
-"""Which texts were in the corpus of an adapted model. Its folder keeps a short hash of each document and sentence."""
+"""Which texts were in the corpus of an adapted model, by a short hash of each document and sentence.
+
+Whoever has the hashes can test guesses at the corpus, so they are kept in the user's cache and not with the model.
+"""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bench.models.files import CORPUS_HASHES, local_file
+from bench.console import notice
+from bench.models.files import ADAPT_RECORD, CORPUS_HASHES, local_file, read_config
 from bench.models.identity import Model
-from bench.storage import text_digest
+from bench.storage import cache_folder, digest, text_digest
 
 HASH = np.dtype("<u8")
 HASHES_AT_ONCE = 4_000_000
@@ -16,7 +22,7 @@ SHORTEST_SENTENCE = 20
 
 
 def text_hash(text: str) -> int:
-    """Stored in model folders, so it must never change."""
+    """Stored for good, so it must never change."""
     plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     return int(text_digest(plain.rstrip(".!?。") or plain)[:16], 16)
 
@@ -30,15 +36,36 @@ def hashes_of(document: str) -> np.ndarray:
     return np.array(sorted(set(map(text_hash, parts))), HASH)
 
 
+def place_for_hashes(request: Mapping[str, Any]) -> Path:
+    """From the request in a model's record. They include those of the parent's own corpus."""
+    key = request.get("parent_revision"), request.get("corpus_fingerprint")
+    return cache_folder("corpora") / f"{digest(key)[:32]}.u64"
+
+
+def hashes_file(model: Model) -> Path | None:
+    if CORPUS_HASHES in dict(model.files):
+        return local_file(model, CORPUS_HASHES)
+    if ADAPT_RECORD not in dict(model.files) or model.untrained:
+        return None
+    if (path := place_for_hashes(read_config(model, ADAPT_RECORD).get("request", {}))).exists():
+        return path
+    notice(
+        f"{model.id} was adapted elsewhere, so test texts cannot be looked for in its corpus. Repeating its "
+        "`bench adapt` command here, with this folder as --output, makes that possible and trains nothing.",
+        once=True,
+    )
+    return None
+
+
 def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:
     """How many rows have a text that was in the corpus, whole or sentence by sentence. None if nothing is known."""
-    owner = next((part for part in (model, model.base) if part and CORPUS_HASHES in dict(part.files)), None)
-    if owner is None:
+    path = next(filter(None, (hashes_file(part) for part in (model, model.base) if part)), None)
+    if path is None:
         return None
     ways = {text: ({text_hash(text)}, set(map(text_hash, _sentences(text)))) for row in rows for text in row}
     wanted = np.array([value for sets in ways.values() for values in sets for value in values], HASH)
     found: set[int] = set()
-    with local_file(owner, CORPUS_HASHES).open("rb") as file:
+    with path.open("rb") as file:
         while len(block := np.fromfile(file, HASH, HASHES_AT_ONCE)):
             found.update(wanted[np.isin(wanted, block)].tolist())
     return sum(any(values and values <= found for text in row for values in ways[text]) for row in rows)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from bench.console import notice
@@ -14,7 +15,7 @@ from bench.errors import BenchError, InputError, first_line, optional_library
 from bench.models.arrays import as_layers
 from bench.models.cache import features_folder
 from bench.models.devices import halved
-from bench.models.encoder import length_sorted, shorter_limit
+from bench.models.encoder import count_tokens, length_sorted, shorter_limit
 from bench.models.files import local_folder
 from bench.models.fixes import BYTE_FALLBACK
 from bench.models.identity import Model
@@ -24,13 +25,16 @@ from bench.models.source import CUT, Batch, Profile, uncounted
 
 TEXTS_AT_ONCE = 256
 TEXTS_A_PASS = 32
+SAFE_FROM_VERSION = 6
 
 
 class SentenceEmbedder:
     precision = "fp32"
 
     def __init__(self, name: str, network: Any, prefix: str) -> None:
-        self.name, self._network, self._prefix = name, network, prefix
+        self.name, self._network = name, network
+        # A prefix is the model's prompt: it takes the default one's place, and some poolings leave it out.
+        self._prompt = prefix or network.prompts.get(network.default_prompt_name) or ""
         self._texts_a_pass = TEXTS_A_PASS
 
     @cached_property
@@ -44,11 +48,16 @@ class SentenceEmbedder:
         """A static model has no limit, and cuts nothing."""
         return shorter_limit(max_tokens, self.profile.limit) if self.profile.limit else None
 
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return count_tokens(self._network.tokenizer, self._prompt, texts)
+
     def _vectors(self, texts: Sequence[str]) -> Any:
         while True:
             try:
                 with evaluating(self._network):
-                    vectors = self._network.encode(list(texts), batch_size=self._texts_a_pass, show_progress_bar=False)
+                    vectors = self._network.encode(
+                        list(texts), prompt=self._prompt, batch_size=self._texts_a_pass, show_progress_bar=False
+                    )
                 return as_layers(vectors, len(texts), self.name)
             except (RuntimeError, MemoryError) as error:
                 self._texts_a_pass = halved(error, self._texts_a_pass, "texts")
@@ -66,14 +75,11 @@ class SentenceEmbedder:
 
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
         limit, order = self.cut_at(max_tokens), length_sorted([len(text) for text in texts])
-        prompt = self._network.prompts.get(self._network.default_prompt_name) or ""
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             positions = order[start : start + TEXTS_AT_ONCE]
-            part, counts = [self._prefix + texts[at] for at in positions], uncounted(len(positions))
+            part, counts = [texts[at] for at in positions], uncounted(len(positions))
             if limit:
-                prompted = [prompt + text for text in part]
-                ids = self._network.tokenizer(prompted, truncation=True, max_length=limit + 1)["input_ids"]
-                counts[:, CUT] = [len(row) > limit for row in ids]
+                counts[:, CUT] = np.array(self.count_tokens(part)) > limit
             with self._cutting(limit):
                 vectors = self._vectors(part)
             yield Batch(positions, list(vectors), counts)
@@ -86,6 +92,11 @@ class SavedSentenceModel(SentenceEmbedder):
         if precision == "bf16":
             raise InputError("--pooling model runs in fp32; leave out --precision bf16.")
         library = optional_library("sentence_transformers", "sources", f"{model.id}'s own pooling")
+        if int(version("sentence-transformers").split(".")[0]) < SAFE_FROM_VERSION and not model.trust_remote_code:
+            raise InputError(
+                f"Before version {SAFE_FROM_VERSION}, sentence-transformers runs the code in a model's folder unasked; "
+                f'run `pip install "sentence-transformers>={SAFE_FROM_VERSION}"`.'
+            )
         notice(f"Loading {model.id}")
         try:
             network = library.SentenceTransformer(

@@ -10,6 +10,7 @@ import numpy as np
 from bench.protocols.problem import Baseline, Vectors
 
 CUT, EMPTY, UNKNOWN_TOKENS, OWN_TOKENS = range(4)
+MUCH_CUT = 0.05
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class Embedder(typing.Protocol):
     def cut_at(self, max_tokens: int) -> int | None:
         """Where it cuts texts. None if it knows nothing of tokens."""
 
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        """Of each whole text, with its prefix and the tokens that are added. Asked only of one that cuts texts."""
+
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
         """Every text once, in any order. None stands for all layers."""
 
@@ -76,17 +80,23 @@ class Reading:
     counts: tuple[int, ...] = (0, 0, 0, 0)
     """The sums of `Batch.counts`."""
     encode_seconds: float = 0
+    texts_in_windows: int = 0
 
 
 class Source(typing.Protocol):
     """A cache round an `Embedder`, or a baseline."""
 
-    def read(self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int) -> Reading: ...
+    def read(
+        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
+    ) -> Reading:
+        """With `whole`, a longer text is read in windows of `max_tokens`."""
 
 
 @dataclass(frozen=True)
 class BaselineSource:
     baseline: Baseline
 
-    def read(self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int) -> Reading:
+    def read(
+        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
+    ) -> Reading:
         return Reading(self.baseline, Profile("baseline", 0, [0], None), [0])

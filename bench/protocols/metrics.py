@@ -27,6 +27,8 @@ class Evidence:
     """[seed][row]: the predicted class, or the bits that the label cost."""
     beside: Mapping[str, np.ndarray]
     """Further [seed][row] arrays that a protocol's metrics read."""
+    tested_classes_only: bool = False
+    """Whether macro-F1 leaves out the classes that no row has, which otherwise count as 0."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,15 @@ def _of_predictions(score: Callable[..., np.ndarray]) -> Callable[[Evidence, Tot
     return compute
 
 
-MACRO_F1 = Metric("macro_f1", "macro-F1", _of_predictions(confusion.macro_f1), bounds=(0, 1))
+def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
+    over_all_classes = _of_predictions(confusion.macro_f1)(evidence, total)
+    if not evidence.tested_classes_only:
+        return over_all_classes
+    # The others have added 0 to the sum.
+    return over_all_classes * evidence.classes / len(np.unique(evidence.labels))
+
+
+MACRO_F1 = Metric("macro_f1", "macro-F1", _macro_f1, bounds=(0, 1))
 ACCURACY = Metric("accuracy", "accuracy", _of_predictions(confusion.accuracy), bounds=(0, 1))
 MCC = Metric("mcc", "MCC", _of_predictions(confusion.mcc), bounds=(-1, 1))
 CLASSIFICATION = (MACRO_F1, ACCURACY, MCC)

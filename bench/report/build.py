@@ -13,9 +13,9 @@ from bench.cards.task import Task
 from bench.data.dataset import prepare
 from bench.errors import InputError
 from bench.report import exhibits, prose
-from bench.report.doubts import doubted_rows, has_probabilities
+from bench.report.doubts import doubted_rows, has_probabilities, workbook_beside, write_workbook
 from bench.report.edits import replace_report
-from bench.report.runs import Runs
+from bench.report.runs import Run, Runs
 from bench.results.escape import csv_text, latex
 from bench.results.export import render
 from bench.results.findings import Table
@@ -24,11 +24,11 @@ from bench.storage import shipped
 PAGE = "index.html"
 
 
-def _doubts(runs: Runs, task: Task, count: int) -> Table:
+def _judge(runs: Runs) -> Run:
     judges = [run for run in runs.ranked if has_probabilities(run.stored)]
     if not judges:
         raise InputError("Doubted labels need the linear probe's results on your own file; run with --probe linear.")
-    return exhibits.doubt_table(judges[0], doubted_rows(judges[0].stored, task, count))
+    return judges[0]
 
 
 def _as_csv(table: Table) -> str:
@@ -40,14 +40,8 @@ def _as_csv(table: Table) -> str:
     return csv_text(table.header, ([cell(text, at) for at, text in enumerate(row)] for row in table.rows))
 
 
-def _as_latex(name: str, table: Table) -> str:
-    text = render(table.header, table.rows, "latex", table.names)
-    # A whole text needs a column that wraps.
-    return text.replace("{ll", r"{lp{0.45\linewidth}", 1) if name == "doubted-labels" else text
-
-
 def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -> list[str]:
-    """Returns the answer. With `own_rows`, the report lists the texts whose labels are doubted."""
+    """Returns the answer. With `own_rows`, it lists the doubted labels, and their texts go in a workbook beside it."""
     best = runs.ranked[0]
     why_not = why_no_forecast(best.stored, best.sizes)
     forecasts = [] if why_not else forecast(best.stored, best.sizes)
@@ -59,8 +53,9 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
     }
     if forecasts:
         tables["more-labels"] = exhibits.forecast_table(best, forecasts)
+    doubted = doubted_rows(_judge(runs).stored, own_rows, doubts) if own_rows else []
     if own_rows:
-        tables["doubted-labels"] = _doubts(runs, own_rows, doubts)
+        tables["doubted-labels"] = exhibits.doubt_table(_judge(runs), doubted)
     figures = {"confusion": exhibits.confusion_figure(best)}
     if any(len(run.sizes) > 1 for run in runs.ranked):
         figures["learning-curves"] = exhibits.curve_figure(runs, forecasts)
@@ -85,10 +80,16 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
         methods=methods,
         bibtex=bibtex,
         version=__version__,
+        workbook=workbook_beside(folder).name,
     )
     files: dict[str, str | bytes] = {PAGE: page, **drawn, "references.bib": bibtex + "\n"}
     files |= {"methods.txt": methods + "\n", "methods.tex": latex(methods) + "\n"}
     for name, table in tables.items():
-        files |= {f"{name}.csv": _as_csv(table), f"{name}.tex": _as_latex(name, table) + "\n"}
+        files |= {
+            f"{name}.csv": _as_csv(table),
+            f"{name}.tex": render(table.header, table.rows, "latex", table.names) + "\n",
+        }
     replace_report(folder, files)
+    if doubted:
+        write_workbook(tables["doubted-labels"], doubted, workbook_beside(folder))
     return answer

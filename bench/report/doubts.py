@@ -1,13 +1,20 @@
 """The rows whose label a probe most doubts, when it has not seen them. Results hold no text, so the file is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from bench.cards.task import Task
+from bench.console import notice
 from bench.data.dataset import prepare
 from bench.data.reading import Reader, files_of
 from bench.errors import InputError
+from bench.outputs import Output
+from bench.report.edits import set_aside
+from bench.results.findings import Table
+from bench.results.sheets import SHEET_CELL, write_table
 from bench.results.store import Stored
 
 
@@ -59,3 +66,21 @@ def doubted_rows(stored: Stored, task: Task, count: int) -> list[Doubt]:
         )
         for at in chosen
     ]
+
+
+def workbook_beside(report: Path) -> Path:
+    """Outside the folder, which she will share."""
+    return report.resolve().with_name(f"{report.resolve().name}-labels-to-check.xlsx")
+
+
+def write_workbook(table: Table, doubts: Sequence[Doubt], path: Path) -> None:
+    """The table of doubts, with each row's texts."""
+    output, sides = Output(path, "labels to check"), ["text", "second text"][: len(doubts[0].texts)]
+    if not output.is_free():
+        set_aside([path])
+    rows = (
+        [row[0], *(text[:SHEET_CELL] for text in doubt.texts), *row[1:]]
+        for row, doubt in zip(table.rows, doubts, strict=True)
+    )
+    write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows])
+    notice(f"The rows to check are in {path}, with their texts. The report itself holds none.")

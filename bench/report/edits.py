@@ -15,7 +15,7 @@ def _lines(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
 
 
-def _set_aside(paths: Iterable[Path]) -> None:
+def set_aside(paths: Iterable[Path]) -> None:
     for path in paths:
         names = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
@@ -25,6 +25,6 @@ def _set_aside(paths: Iterable[Path]) -> None:
 def replace_report(folder: Path, files: Mapping[str, str | bytes]) -> None:
     as_written, names = set(_lines(folder / DIGESTS)), {*_lines(folder / MANIFEST), *files}
     at_risk = [path for path in sorted(folder.glob("*")) if path.name in names and path.is_file()]
-    _set_aside(path for path in at_risk if file_digest(path) not in as_written)
+    set_aside(path for path in at_risk if file_digest(path) not in as_written)
     replace_folder(folder, files, MANIFEST)
     write_text(folder / DIGESTS, "\n".join(file_digest(folder / name) for name in files))

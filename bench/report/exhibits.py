@@ -11,13 +11,13 @@ from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.classes import class_scores, confusion_by_seed
 from bench.analysis.figures import COLOURS, STYLE, Curve, Figure, draw_curves
 from bench.analysis.forecast import Forecast
+from bench.analysis.signal import why_no_verdict
 from bench.report.doubts import Doubt
 from bench.report.runs import Run, Runs
 from bench.results.findings import Table
 
 NUMBERED_UP_TO = 25
 """With more classes the confusion matrix's counts would not be legible."""
-SHOWN_CHARACTERS = 600
 
 
 def _ends(score: Estimate, digits: int = 3) -> list[str]:
@@ -29,7 +29,8 @@ def models_table(runs: Runs) -> Table:
     for run in runs.ranked:
         gap = best.score - run.score
         is_real = gap.interval[0] > 0 and best.has_signal
-        behind = ["", ""] if run is best else [f"{gap.value:z.3f}", "yes" if is_real else "not shown"]
+        verdict = "no verdict" if why_no_verdict(best.result, run.result) else "yes" if is_real else "not shown"
+        behind = ["", ""] if run is best else [f"{gap.value:z.3f}", verdict]
         rows.append([run.name, *_ends(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind])
     header = ["model", "macro-F1", "from", "to", "accuracy", "behind the first", "real difference"]
     return Table("Each model's macro-F1 with its 95% interval", header, rows)
@@ -73,7 +74,9 @@ def class_table(run: Run) -> Table:
     scores, classes = class_scores(run.stored), run.result.task.classes
     counts = np.bincount(run.stored.evidence["labels"], minlength=len(classes))
     rows = [
-        [name, str(counts[at]), *(f"{values[at]:.3f}" for values in scores.values())] for at, name in enumerate(classes)
+        [name, str(counts[at]), *(f"{values[at]:.3f}" for values in scores.values())]
+        for at, name in enumerate(classes)
+        if counts[at]
     ]
     return Table(f"{run.name}, by class", ["class", "rows", *scores], rows)
 
@@ -125,9 +128,6 @@ def doubt_table(run: Run, doubts: Sequence[Doubt]) -> Table:
     rows = [
         [
             f"{doubt.file}, {doubt.line}" if has_two_files else str(doubt.line),
-            " | ".join(
-                text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…" for text in doubt.texts
-            ),
             doubt.label,
             doubt.likelier,
             f"{doubt.label_probability:.2f}",
@@ -135,5 +135,5 @@ def doubt_table(run: Run, doubts: Sequence[Doubt]) -> Table:
         ]
         for doubt in doubts
     ]
-    header = ["line", "text", "coded as", "likelier", "p coded", "p likelier"]
-    return Table(f"The labels that {run.name} most doubts", header, rows, names=4)
+    header = ["line", "coded as", "likelier", "p coded", "p likelier"]
+    return Table(f"The labels that {run.name} most doubts", header, rows, names=3)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench.analysis.classes import class_scores, untested_classes
 from bench.analysis.forecast import Forecast
-from bench.analysis.signal import NO_SIGN
+from bench.analysis.signal import NO_SIGN, why_no_verdict
 from bench.models.identity import MAJORITY, TFIDF
 from bench.protocols.folds import FOLDS
 from bench.report.runs import Run, Runs
@@ -39,6 +39,8 @@ def how_scored(run: Run) -> str:
 
 def _against(first: Run, second: Run, role: str = "") -> str:
     gap = first.score - second.score
+    if withheld := why_no_verdict(first.result, second.result):
+        return f"There is no verdict against {role}{_called(second)}, since {withheld}."
     verdict = "really beats" if gap.interval[0] > 0 else "is not shown to beat"
     return (
         f"It {verdict} {role}{_called(second)}: it is ahead by {gap.value:.3f} (95% interval {_range(*gap.interval)})."
@@ -69,7 +71,11 @@ def answer(runs: Runs) -> list[str]:
     elif not is_words:
         lines.append(f"Word counts were not run; add --model {TFIDF} to see whether a model is needed at all.")
     f1, classes = class_scores(best.stored)["F1"], best.result.task.classes
-    if untested := "” or “".join(untested_classes(best.stored)):
+    untested = "” or “".join(untested_classes(best.stored))
+    if untested and best.result.settings.tested_classes_only:
+        tested = "”, “".join(name for name in classes if name not in untested_classes(best.stored))
+        lines.append(f"The mean is over “{tested}”, since no test row has the class “{untested}”.")
+    elif untested:
         lines.append(f"The score is too low, since no test row has the class “{untested}”, whose F1 counts as 0.")
     elif (never := int((f1 == 0).sum())) > 1:
         lines.append(f"{never} of the {len(classes)} classes are never predicted rightly.")
@@ -107,10 +113,13 @@ def _representation(run: Run) -> str:
         else f"its {settings.pooling} token's hidden state"
     )
     prefix = f", after the prefix “{settings.prefix}”" if settings.prefix else ""
-    return (
-        f"Each text was represented by {pooled} at layer {run.result.top_layer} of the frozen model {source}{prefix}; "
-        f"{run.result.texts.cut:,} of {run.result.texts.total:,} texts were cut at {run.result.texts.cut_at} tokens."
-    )
+    texts = run.result.texts
+    if texts.in_windows:
+        long = f"{texts.in_windows:,} longer texts were averaged over windows of up to {texts.cut_at} tokens"
+    else:
+        long = f"{texts.cut:,} of {texts.total:,} texts were cut at {texts.cut_at} tokens"
+    layer = run.result.top_layer
+    return f"Each text was represented by {pooled} at layer {layer} of the frozen model {source}{prefix}; {long}."
 
 
 def methods(runs: Runs) -> str:
@@ -124,13 +133,14 @@ def methods(runs: Runs) -> str:
     }
     others = [_called(run) for run in runs.ranked[1:]]
     compared = f"It scored highest of {len(runs.ranked)} methods on those texts; the others were {', '.join(others)}. "
+    leak = f"The model was {result.leak}, which may flatter it. " if result.leak else ""
     return (
         f"We classified {sum(task.splits.values()):,} distinct coded texts into {len(task.classes)} classes with "
         f"sociobench {result.versions.get('sociobench', '')} (protocol {settings.protocol}, version "
         f"{settings.protocol_version}; data fingerprint {task.fingerprint[:12]}). {_representation(best)} "
         f"{probes.get(str(result.probe), '')}By {how_scored(best)}, macro-F1 was {best.score.value:.3f} (95% interval "
-        f"{_range(*best.score.interval)}). {compared if others else ''}Intervals are from a bootstrap of 2,000 draws "
-        f"over {_groups(best) or 'texts'} and {len(settings.seeds)} seeds."
+        f"{_range(*best.score.interval)}). {leak}{compared if others else ''}Intervals are from a bootstrap of "
+        f"2,000 draws over {_groups(best) or 'texts'} and {len(settings.seeds)} seeds."
     )
 
 

@@ -66,6 +66,8 @@ def _name(result: Result, names: Names) -> str:
     marks = [departure.label(result.settings) for departure in departures_of(result) if not departure.shows_in_records]
     if not result.probe:
         marks.append("fine-tuned")
+    if result.leak:
+        marks.append(result.leak)
     if not result.has_last_layer:
         marks.append(f"layer {result.top_layer}")
     return names.of(result.model) + (f" ({', '.join(marks)})" if marks else "")
@@ -92,12 +94,11 @@ def choose_runs(results: Sequence[Stored], task: str, probe: str | None, choice:
 
     names = Names(stored.result for stored in kept)
     runs = {_name(stored.result, names): stored for stored in sorted(kept, key=preference)}
-    by_folds = any(stored.result.settings.cross_validation for stored in kept)
-    comparable = [
-        Run(name, stored) for name, stored in runs.items() if stored.result.settings.cross_validation == by_folds
-    ]
+    way = max(stored.result.settings.way_of_scoring for stored in kept)
+    comparable = [Run(name, stored) for name, stored in runs.items() if stored.result.settings.way_of_scoring == way]
     if others := [name for name in runs if all(run.name != name for run in comparable)]:
-        notes.append(f"Left out, since they were scored on a test split and not by folds: {', '.join(others)}.")
+        how = "on a test split and not by folds" if way[0] else "with untested classes as 0"
+        notes.append(f"Left out, since they were scored {how}: {', '.join(others)}.")
     full = max(run.sizes[-1] for run in comparable)
     ranked = [run for run in comparable if run.sizes[-1] == full]
     ranked.sort(key=lambda run: (run.result.model.id == MAJORITY, -run.score.value, run.name))

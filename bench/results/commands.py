@@ -46,6 +46,8 @@ def _run_options(result: Result) -> Words:
         words.append("--trust-remote-code")
     for departure in departures_of(result):
         words += departure.options(settings)
+    if not result.task.builtin and result.texts.cut and not settings.in_windows and "--max-tokens" not in words:
+        words += ["--max-tokens", str(settings.max_tokens)]
     standard = standard_of(result)
     if standard and settings.train_sizes != standard.train_sizes() and "--train-sizes" not in words:
         words += ["--train-sizes", ",".join(map(str, settings.train_sizes))]
@@ -69,12 +71,15 @@ def data_options(task: TaskInfo) -> Words:
         ("--text-column", read.text),
         ("--label-column", [read.label]),
         ("--group-column", read.group),
+        ("--where", read.where),
     ):
         words += [word for value in values for word in (option, value)]
     if "test" in read.files:
         words += ["--test-data", read.files["test"]]
     if read.kept_labels:
         words += ["--keep-labels", csv_line(read.kept_labels)]
+    if read.missing:
+        words += ["--missing", csv_line(read.missing)]
     for split, encoding in read.encodings.items():
         words += [f"--{split}-encoding", encoding]
     return tuple(words)

@@ -1,7 +1,7 @@
 """Which results are of one model, and a name for each model that tells it from the rest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from bench.models.identity import UNTRAINED
 from bench.results.schema import ModelInfo, Result
@@ -10,17 +10,43 @@ ModelKey = tuple[str, str]
 """An id and a revision."""
 
 
+def _known_sources(runs: Sequence[Result]) -> list[set[str]]:
+    """The revisions of these runs, in sets that are each known to be of one source."""
+    sources: list[set[str]] = []
+    for model in (run.model for run in runs):
+        own = {model.revision, *model.same_as}
+        sources = [own.union(*(each for each in sources if each & own)), *(each for each in sources if not each & own)]
+    return [source & {run.model.revision for run in runs} for source in sources]
+
+
+def is_known_to_be_one(runs: Sequence[Result]) -> bool:
+    return len(_known_sources(runs)) == 1
+
+
+def _sources(runs: Sequence[Result]) -> list[set[str]]:
+    """A source known by its vectors has a revision for each task. A name joins them, unless something shows two."""
+    revisions = {run.model.revision for run in runs}
+    by_task = Counter(task for task, _ in {(run.task.fingerprint, run.model.revision) for run in runs})
+    are_several = max(by_task.values()) > 1 or any(revisions.intersection(run.model.differs_from) for run in runs)
+    if not are_several:
+        return [revisions]
+    known = _known_sources(runs)
+    # A function that was changed only for some texts can agree with both of its versions.
+    is_sound = all(
+        source.isdisjoint(run.model.differs_from) for source in known for run in runs if run.model.revision in source
+    )
+    return known if is_sound else [{revision} for revision in revisions]
+
+
 class Names:
     def __init__(self, results: Iterable[Result]) -> None:
         listed = list(results)
         self._keys = {(each.id, each.revision): (each.id, each.revision) for each in (run.model for run in listed)}
-        # A source known by its vectors has a revision for each task. It is one model until some task has two.
-        by_task: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        by_name = defaultdict(list)
         for result in (result for result in listed if result.model.origin == "vectors"):
-            by_task[result.model.id][result.task.fingerprint].add(result.model.revision)
-        for name, tasks in by_task.items():
-            if all(len(revisions) == 1 for revisions in tasks.values()):
-                revisions = set().union(*tasks.values())
+            by_name[result.model.id].append(result)
+        for name, runs in by_name.items():
+            for revisions in _sources(runs):
                 self._keys |= {(name, revision): (name, min(revisions)) for revision in revisions}
         self._namesakes = Counter(name for name, _ in set(self._keys.values()))
 
@@ -32,6 +58,10 @@ class Names:
 
     def at(self, name: str, revision: str) -> str:
         return f"{name}@{self._keys[name, revision][1][:8]}" if self._namesakes[name] > 1 else name
+
+
+def marked(name: str, result: Result) -> str:
+    return f"{name} ({result.leak})" if result.leak else name
 
 
 def _without_owner(name: str) -> str:

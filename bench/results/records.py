@@ -16,7 +16,8 @@ def _conditions(result: Result) -> dict[str, str]:
     return {
         "seeds": ",".join(map(str, settings.seeds)),
         "precision": settings.precision,
-        "cut at": str(settings.max_tokens),
+        "cut at": "no length" if settings.in_windows else str(settings.max_tokens),
+        "mean over": "tested classes" if settings.tested_classes_only else "all classes",
         "remote code": "on" if settings.trust_remote_code else "off",
         "base": str(settings.base_model),
         "fixes": ",".join(settings.vector_fixes) or "none",
@@ -37,6 +38,8 @@ def _always_named(result: Result) -> list[str]:
     """What changes a score's meaning, and would not show in a record's own fields."""
     settings = result.settings
     names = [departure.label(settings) for departure in departures_of(result) if not departure.shows_in_records]
+    if result.leak:
+        names.append(result.leak)
     if result.protocol is None:
         names.append(f"protocol v{settings.protocol_version}")
     return names + [f"{name} {value}" for name, value in (settings.model_extra or {}).items()]

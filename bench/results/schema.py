@@ -30,6 +30,9 @@ class ModelInfo(Written):
     """The model's own id, where `id` is a name that the user gave the run."""
     file_sha256: Sha256 | None = None
     """Of a file of vectors, so that its path finds its results. No part of the key."""
+    same_as: list[str] = []
+    """Of a source known by its vectors: other runs' revisions that are known to be of it, and below, not to be."""
+    differs_from: list[str] = []
 
     @property
     def own_id(self) -> str:
@@ -47,6 +50,8 @@ class ReadFrom(Written):
     label: str
     group: list[str] = []
     kept_labels: list[str] = []
+    missing: list[str] = []
+    where: list[str] = []
     card: str | None = None
     """This and the files are bare names, without their folders."""
     files: dict[str, str] = {}
@@ -58,7 +63,7 @@ class ReadFrom(Written):
             parts.append(f"group {', '.join(map(repr, self.group))}")
         if self.kept_labels:
             parts.append(f"only {', '.join(self.kept_labels)}")
-        return ", ".join(parts)
+        return ", ".join([*parts, *(f"where {condition}" for condition in self.where)])
 
 
 class TaskInfo(Written):
@@ -95,6 +100,15 @@ class Settings(Written):
     base_model: Name | None = None
     pooling: str = "mean"
     prefix: str = ""
+    in_windows: bool = False
+    """Whether some text was longer than `max_tokens`, and was read whole."""
+    tested_classes_only: bool = False
+    """Whether some class had no test row, and macro-F1 left it out."""
+
+    @property
+    def way_of_scoring(self) -> tuple[bool, bool]:
+        """Scores are compared only where this is equal."""
+        return self.cross_validation, self.tested_classes_only
 
 
 class Score(Written):
@@ -117,6 +131,7 @@ class TextCounts(Written):
     cut: NonNegativeInt
     without_tokens: NonNegativeInt
     cut_at: PositiveInt | None
+    in_windows: NonNegativeInt = 0
     unknown_token_share: float | None = None
     scored_rows_seen: NonNegativeInt | None = None
     """How many of the scored rows were in the corpus that `bench adapt` trained the model on."""
@@ -151,6 +166,12 @@ class Result(Written):
     @property
     def has_last_layer(self) -> bool:
         return self.top_layer in (None, self.model.last_layer)
+
+    @property
+    def leak(self) -> str | None:
+        """What makes its score unfit for any verdict."""
+        seen = self.texts.scored_rows_seen
+        return f"adapted on {seen:,} of the test rows" if seen else None
 
     @property
     def key(self) -> str:

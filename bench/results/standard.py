@@ -156,4 +156,8 @@ def why_unofficial(result: Result) -> str | None:
         return ", ".join(departures)
     if result.settings.cross_validation != standard.cross_validation:
         return "cross-validation"
+    if result.settings.in_windows or result.settings.tested_classes_only:
+        return "a rule for a user's own data"
+    if result.leak:
+        return result.leak
     return None if result.has_last_layer else "no last layer"

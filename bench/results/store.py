@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -67,7 +68,8 @@ class Stored:
                     "alone; run it with --layers all into a new --output folder."
                 )
         beside = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
-        return Evidence(self.evidence["labels"], len(result.task.classes), arrays[name], beside)
+        labels, classes = self.evidence["labels"], len(result.task.classes)
+        return Evidence(labels, classes, arrays[name], beside, result.settings.tested_classes_only)
 
 
 def _checked(path: Path, checksum: str) -> bytes:
@@ -130,6 +132,15 @@ def load(path: Path) -> Stored:
 
 def result_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.rglob("*.json")) if RESULT_NAME.fullmatch(path.name)]
+
+
+def load_readable(folder: Path) -> list[Stored]:
+    """For a run, which a damaged result of some other run must not stop."""
+    found = []
+    for path in result_files(folder):
+        with suppress(InputError):
+            found.append(load(path))
+    return found
 
 
 def load_all(folder: Path, *, may_be_empty: bool = False) -> list[Stored]:

@@ -26,6 +26,7 @@ from bench.runner.plan import Step
 
 BYTES_PER_TOKEN = 4.4
 SAMPLED_TEXTS = 300
+LONGEST = 1_000_000
 START_SECONDS = 4
 IMPORT_SECONDS = 5
 LOADED_PARAMETERS_PER_SECOND = 1.5e8
@@ -107,10 +108,12 @@ class _Checkpoint:
         step = _step(job)
         texts = self._not_cached(job) if job.protocol.probe else []
         if texts:
-            layers, lengths = self.layers(job), self.tokens(texts, job.max_tokens)
+            layers, lengths = self.layers(job), self.tokens(texts, LONGEST if job.reads_whole_texts else job.max_tokens)
+            windows = np.ceil(lengths / job.max_tokens).clip(min=1).astype(int)
+            passes, lengths = len(texts) * windows.mean(), np.repeat(lengths / windows, windows)
             stopping_early = replace(self.size, layers=min(self.size.layers, max(layers)))
-            seconds = len(texts) * pass_seconds(stopping_early, lengths, self._machine)
-            disk = len(texts) * len(layers) * self.size.width * 4
+            seconds = passes * pass_seconds(stopping_early, lengths, self._machine)
+            disk = round(passes) * len(layers) * self.size.width * 4
             step = replace(step, texts_to_encode=len(texts), seconds=seconds, disk_bytes=disk)
         if self.is_loaded or (job.protocol.probe and not texts):
             return step

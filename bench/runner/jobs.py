@@ -64,7 +64,18 @@ class Job:
     def train_sizes(self) -> list[int]:
         return self.standard.train_sizes(self.options.train_sizes)
 
-    def settings(self, precision: str) -> Settings:
+    @property
+    def reads_whole_texts(self) -> bool:
+        return self.task.reads_whole_texts and not self.options.max_tokens
+
+    @property
+    def tested_classes_only(self) -> bool:
+        """The shipped cards keep their rule, by which a class without test rows counts as 0."""
+        if not self.task.is_own or not self.protocol.has_curve or self.standard.cross_validation:
+            return False
+        return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes)
+
+    def settings(self, precision: str, in_windows: bool = False) -> Settings:
         has_layers = self.protocol.probe is not None and not self.model.is_baseline
         return Settings(
             protocol=self.protocol.name,
@@ -82,6 +93,8 @@ class Job:
             base_model=self.model.base_name,
             pooling=self.model.pooling,
             prefix=self.model.prefix,
+            in_windows=in_windows,
+            tested_classes_only=self.tested_classes_only,
         )
 
     def problem(self, device: str = "cpu") -> Problem:
@@ -105,7 +118,9 @@ def read_from(task: Task) -> ReadFrom:
         text=card.text,
         label=card.label.column,
         group=card.group_columns,
-        kept_labels=[name for test in card.filters if test.column == card.label.column for name in test.one_of or ()],
+        kept_labels=card.kept_labels,
+        missing=card.label.missing,
+        where=[f"{test.column}={test.equals}" for test in card.filters if test.equals is not None],
         card=task.card_path.name if task.card_path else None,
         files={source.split: Path(source.file).name for source in card.sources if source.file},
         encodings={source.split: source.encoding for source in card.sources if source.encoding},
@@ -134,9 +149,8 @@ def identified(job: Job) -> Job:
     """A source that is known by its vectors gets its revision from those of the job's texts."""
     if job.model.vectors is None:
         return job
-    return replace(
-        job, model=replace(job.model, revision=job.model.vectors.revision(job.dataset.texts, job.max_tokens))
-    )
+    revision = job.model.vectors.revision(job.dataset.texts, job.max_tokens, job.reads_whole_texts)
+    return replace(job, model=replace(job.model, revision=revision))
 
 
 def check(job: Job) -> None:
@@ -151,6 +165,8 @@ def check(job: Job) -> None:
             raise InputError(f"A model's own pooling cannot be fine-tuned; leave out --pooling model, or {instead}.")
         if job.options.shuffle_labels:
             raise InputError(f"--shuffle-labels is a control for probes; {instead}.")
+    if job.tested_classes_only and len({row.label for row in job.dataset.splits["test"]}) < 2:
+        raise InputError(f"{job.task.id}: all test rows are of one class, so no score would mean anything; add others.")
     groups = {row.group for row in job.dataset.rows}
     if job.standard.cross_validation and job.dataset.has_groups and len(groups) < FOLDS:
         raise InputError(f"{job.task.id}: cross-validation by group needs at least {FOLDS} groups.")

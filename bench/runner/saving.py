@@ -18,7 +18,7 @@ from bench.models.source import Profile
 from bench.protocols.examples import Examples
 from bench.protocols.problem import Outcome
 from bench.results import store
-from bench.results.schema import Score, TextCounts
+from bench.results.schema import Result, Score, TextCounts
 from bench.results.standard import describe_departures
 from bench.runner.jobs import Job
 
@@ -33,6 +33,19 @@ class Measured:
     layers: Sequence[int | None]
     precision: str
     texts: TextCounts
+
+
+def _namesakes(model: Model, folder: Path) -> dict[str, list[str]]:
+    """What is known of the other runs of its name, where the name is all that a source has."""
+    if model.vectors is None:
+        return {}
+    found = store.load_readable(folder / store.slug(model.name))
+    others = {each.result.model.revision for each in found if each.result.model.id == model.name} - {model.revision}
+    verdicts = {other: model.vectors.is_same_source(model.revision, other) for other in sorted(others)}
+    return {
+        "same_as": [other for other, is_same in verdicts.items() if is_same],
+        "differs_from": [other for other, is_same in verdicts.items() if is_same is False],
+    }
 
 
 def _model_info(model: Model, profile: Profile) -> dict[str, Any]:
@@ -63,11 +76,19 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
         )
 
 
+def _cut_its_texts(result: Result) -> bool:
+    """If no text is long, cutting and reading in windows give one and the same result."""
+    return bool(result.texts.cut) and not result.settings.in_windows
+
+
 def find_stored(job: Job) -> store.Stored | None:
     """With `--precision auto` either precision will do, so a finished run needs no device at all."""
     model, asked = job.model, job.options.precision
     paths = [
-        store.result_path(job.options.output, model.name, model.revision, job.task_info, job.settings(precision))
+        store.result_path(
+            job.options.output, model.name, model.revision, job.task_info, job.settings(precision, in_windows)
+        )
+        for in_windows in ((True, False) if job.reads_whole_texts else (False,))
         for precision in (("fp32", "bf16") if asked == "auto" or not model.is_checkpoint else (asked,))
     ]
     if model.alias or model.is_checkpoint:
@@ -76,6 +97,8 @@ def find_stored(job: Job) -> store.Stored | None:
         if path.is_file():
             try:
                 found = store.load(path)
+                if job.reads_whole_texts and job.protocol.probe and _cut_its_texts(found.result):
+                    continue
                 found.evidence_bytes()
                 found.lower_layers_bytes()
                 return found
@@ -100,7 +123,7 @@ def save(
     device: str,
     seconds: dict[str, float],
 ) -> store.Stored:
-    rows, settings = outcomes[0].rows, job.settings(measured.precision)
+    rows, settings = outcomes[0].rows, job.settings(measured.precision, bool(measured.texts.in_windows))
     evidence: dict[str, np.ndarray] = {}
     lower_layers: dict[str, np.ndarray] = {}
     for outcome in outcomes:
@@ -115,7 +138,7 @@ def save(
     if examples.groups is not None:
         evidence["groups"] = np.unique(examples.groups[rows], return_inverse=True)[1].astype(np.int32)
     fields = {
-        "model": _model_info(job.model, measured.profile),
+        "model": _model_info(job.model, measured.profile) | _namesakes(job.model, job.options.output),
         "task": job.task_info,
         "settings": settings,
         "departures": describe_departures(settings, job.standard),

@@ -28,11 +28,11 @@ def do_job(job: Job, source: Source, device: torch.device) -> Stored:
     subject, measured, encoding = _subject(job, problem, source, device)
     start = time.perf_counter()
     outcomes = _run(protocol, problem, subject)
-    scores = _scores(protocol, problem.examples, outcomes, measured.layers)
+    scores = _scores(job, problem.examples, outcomes, measured.layers)
     if job.options.shuffle_labels:
         problem = problem.shuffled()
         outcomes = _run(protocol, problem, subject)
-        scores = _with_selectivity(protocol, scores, _scores(protocol, problem.examples, outcomes, measured.layers))
+        scores = _with_selectivity(protocol, scores, _scores(job, problem.examples, outcomes, measured.layers))
     seconds = {"encode": encoding, "train": time.perf_counter() - start}
     return save(job, measured, problem.examples, outcomes, scores, describe_device(device), seconds)
 
@@ -44,15 +44,20 @@ def _subject(job: Job, problem: Problem, source: Source, device: torch.device) -
         tunable = TunableModel(job, problem.examples, device)
         counts = _text_counts(len(job.dataset.rows), tunable.counts, tunable.cut_at)
         return tunable, Measured(tunable.profile, [None], tunable.precision, counts), 0
-    reading = source.read(job.task.id, job.dataset.texts, job.options.layers, job.max_tokens)
-    counts = _text_counts(len(job.dataset.texts), reading.counts, reading.cut_at)
+    reading = source.read(job.task.id, job.dataset.texts, job.options.layers, job.max_tokens, job.reads_whole_texts)
+    counts = _text_counts(len(job.dataset.texts), reading.counts, reading.cut_at, reading.texts_in_windows)
     return reading.subject, Measured(reading.profile, reading.layers, reading.precision, counts), reading.encode_seconds
 
 
-def _text_counts(total: int, counts: Sequence[int], cut_at: int | None) -> TextCounts:
+def _text_counts(total: int, counts: Sequence[int], cut_at: int | None, in_windows: int = 0) -> TextCounts:
     unknown = round(counts[UNKNOWN_TOKENS] / counts[OWN_TOKENS], 5) if counts[OWN_TOKENS] else None
     return TextCounts(
-        total=total, cut=counts[CUT], without_tokens=counts[EMPTY], cut_at=cut_at, unknown_token_share=unknown
+        total=total,
+        cut=counts[CUT],
+        without_tokens=counts[EMPTY],
+        cut_at=cut_at,
+        in_windows=in_windows,
+        unknown_token_share=unknown,
     )
 
 
@@ -76,16 +81,14 @@ def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
     return _run(protocol, replace(problem, device="cpu"), subject)
 
 
-def _scores(
-    protocol: Protocol, examples: Examples, outcomes: Sequence[Outcome], layers: Sequence[int | None]
-) -> list[Score]:
+def _scores(job: Job, examples: Examples, outcomes: Sequence[Outcome], layers: Sequence[int | None]) -> list[Score]:
     scores = []
     for outcome in outcomes:
         for at, layer in enumerate(layers):
             beside = {name: array[at] for name, array in outcome.beside.items()}
-            values = protocol.score(
-                Evidence(examples.labels[outcome.rows], examples.classes, outcome.by_seed[at], beside)
-            )
+            labels = examples.labels[outcome.rows]
+            evidence = Evidence(labels, examples.classes, outcome.by_seed[at], beside, job.tested_classes_only)
+            values = job.protocol.score(evidence)
             values |= {name: figure[at] for name, figure in outcome.figures.items()}
             scores += [
                 Score(layer=layer, train_size=outcome.train_size, metric=metric, values=by_seed.tolist())

@@ -96,7 +96,10 @@ def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
 def _views(site: Site, found: Sequence[Stored], task: TaskInfo) -> Iterator[View]:
     """For the Compare page: each model's preferred run, as `bench compare` takes it."""
     for protocol in dict.fromkeys(stored.result.protocol for stored in found):
-        runs = [stored for stored in found if stored.result.protocol == protocol]
+        runs = [stored for stored in found if stored.result.protocol == protocol and not stored.result.leak]
+        way = max((stored.result.settings.way_of_scoring for stored in runs), default=None)
+        if not (runs := [stored for stored in runs if stored.result.settings.way_of_scoring == way]):
+            continue
         ((usual, _),) = Counter(stored.result.settings.train_sizes[-1] for stored in runs).most_common(1)
         entries: dict[ModelKey, Entry] = {}
         for stored in (stored for stored in runs if stored.result.settings.train_sizes[-1] == usual):

@@ -11,7 +11,7 @@ from bench.analysis.layers import LEAST_GAIN, by_layer
 from bench.models.identity import TFIDF
 from bench.results.export import HEADINGS
 from bench.results.store import Stored
-from bench.studies.points import Runs, by_short_name
+from bench.studies.points import ADAPTED_ON_TEST_ROWS, Runs, by_short_name
 
 
 def _figure(score: Estimate, kind: str = "95% interval") -> str:
@@ -57,6 +57,8 @@ def _headline(runs: Runs) -> Headline:
 
 
 def _against(first: str, second: str, gap: Estimate) -> str:
+    if first.endswith(ADAPTED_ON_TEST_ROWS) or second.endswith(ADAPTED_ON_TEST_ROWS):
+        return f"There is no verdict between {first} and {second}: the difference is {_figure(gap)}."
     if not gap.excludes_zero:
         return f"No difference is shown between {first} and {second}: it is {_figure(gap)}."
     if gap.value > 0:

@@ -13,6 +13,7 @@ from bench.results.schema import Result
 from bench.results.store import Stored
 
 METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words")
+ADAPTED_ON_TEST_ROWS = " (adapted on test rows)"
 
 Runs = Mapping[str, Sequence[Stored]]
 
@@ -46,7 +47,8 @@ class Findings:
 def by_short_name(runs: Runs) -> Runs:
     """Without the owners' names, except where two models would then be alike."""
     short = short_names({name: results[0].result.model.id for name, results in runs.items()})
-    return {short[name]: results for name, results in runs.items()}
+    leaky = {name for name, results in runs.items() if any(stored.result.leak for stored in results)}
+    return {short[name] + (ADAPTED_ON_TEST_ROWS if name in leaky else ""): results for name, results in runs.items()}
 
 
 def named_results(runs: Runs) -> Iterator[tuple[str, Result]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.protocols.linear.ridge import Scores
 from bench.protocols.problem import Problem
-from bench.storage import cache_dir, digest, read_arrays, write_arrays
+from bench.storage import cache_folder, digest, read_arrays, write_arrays
 
 VERSION = 1
 
@@ -15,7 +15,7 @@ def _paths(problem: Problem) -> dict[int, Path]:
     groups = None if examples.groups is None else [examples.groups[rows].tolist(), examples.group_names]
     task = digest([[examples.keys[row] for row in rows], examples.labels[rows].tolist(), examples.classes, groups])
     key = [VERSION, task, problem.sides.shape[1], problem.own_data]
-    return {seed: cache_dir() / "words" / f"{digest([key, seed])[:32]}.npz" for seed in problem.seeds}
+    return {seed: cache_folder("words") / f"{digest([key, seed])[:32]}.npz" for seed in problem.seeds}
 
 
 def missing_files(problem: Problem) -> list[Path]:

@@ -1,0 +1,47 @@
+"""The labelled copy of a corpus."""
+
+import codecs
+import json
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from bench.errors import InputError
+from bench.labelling.corpus import Corpus, Row
+from bench.labelling.verdicts import UNLABELLED
+from bench.outputs import Output
+from bench.results.sheets import SHEET_ROWS, write_table
+
+LINE_COLUMN = "line_in_file"
+
+
+def added_columns(classes: Sequence[str]) -> list[str]:
+    return ["predicted", *(f"p_{name}" for name in classes)]
+
+
+def check_copy_can_be_made(corpus: Corpus, classes: Sequence[str], output: Output) -> None:
+    if taken := [name for name in corpus.names if name.strip().lower() in added_columns(classes)]:
+        raise InputError(f"{corpus.file.name} has a column '{taken[0]}' already; rename it, since that name is added.")
+    if output.path.suffix.lower() == ".xlsx" and (rows := len(corpus.text_ids)) > SHEET_ROWS:
+        raise InputError(f"A workbook holds {SHEET_ROWS:,} rows, and there are {rows:,}; write a .csv file.")
+
+
+def _cells(row: Row, verdict: Any, classes: Sequence[str]) -> list[object]:
+    own = [
+        json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
+        for value in row.values
+    ]
+    if verdict["predicted"] == UNLABELLED:
+        return [*own, *[""] * (1 + len(classes))]
+    return [*own, classes[verdict["predicted"]], *(round(p, 6) for p in verdict["p"].tolist())]
+
+
+def write_copy(
+    output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], classes: Sequence[str], with_lines: bool = False
+) -> None:
+    with corpus.file.path.open("rb") as file:
+        has_mark = file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE))
+    start = 0 if with_lines else 1
+    header: list[object] = [LINE_COLUMN, *corpus.names, *added_columns(classes)]
+    rows = ([row.line, *_cells(row, verdict, classes)] for row, verdict in judged)
+    write_table(output, (cells[start:] for cells in chain([header], rows)), has_mark)

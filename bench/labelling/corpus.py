@@ -1,0 +1,114 @@
+"""The file to label: its rows, and what a first reading of them shows."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bench.console import notice
+from bench.data.cells import TableFile, cell_text
+from bench.data.labels import is_missing_code
+from bench.data.layout import column_positions, repeats_header
+from bench.data.near_duplicates import likeness
+from bench.data.tables import open_table, scalar_cells
+from bench.errors import InputError
+from bench.storage import file_digest
+
+NO_TEXT = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    values: Sequence[object]
+    texts: tuple[str, ...]
+
+
+def text_id(texts: Sequence[str]) -> int:
+    """Equal for texts that differ only in case, spacing or punctuation."""
+    return int(likeness(texts)[:15], 16) + 1 if all(texts) else NO_TEXT
+
+
+@contextmanager
+def open_rows(file: TableFile) -> Iterator[tuple[Sequence[str], Iterator[Row], list[str]]]:
+    """Its column names, every row with all its cells, and notes on it."""
+    with open_table(replace(file, every_column=True)) as table:
+        positions = column_positions(table.names, file.wanted, file.name)
+
+        def rows() -> Iterator[Row]:
+            for line, values in table.rows:
+                cells = scalar_cells([values[at] for at in positions], file.wanted, file.name, line)
+                texts = tuple("" if cell in table.missing else cell.strip() for cell in cells)
+                # A text can be the word "text", so the other cells must repeat their names too.
+                if len(values) == 1 or not repeats_header(list(map(cell_text, values)), table.names):
+                    yield Row(line, values, texts)
+
+        yield table.names, rows(), table.notes
+
+
+@dataclass(frozen=True)
+class Corpus:
+    file: TableFile
+    digest: str
+    names: Sequence[str]
+    text_ids: np.ndarray
+    """For each row. Eight bytes a row are all that is held, since there may be millions."""
+    missing_codes: set[int]
+    """The ids of texts such as NA, which programs write where there is none."""
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each text's id, and its number of copies."""
+        return np.unique(self.text_ids[self.text_ids != NO_TEXT], return_counts=True)
+
+    @cached_property
+    def texts(self) -> int:
+        return int(self.distinct[1].sum())
+
+    def copies_of(self, ids: Sequence[int] | np.ndarray) -> np.ndarray:
+        known, copies = self.distinct
+        places = np.searchsorted(known, ids).clip(max=len(known) - 1)
+        return np.where(known[places] == ids, copies[places], 0)
+
+    def rows(self) -> Iterator[Row]:
+        """Refuses, at the latest in place of ending, if they may no longer be the rows that were first read."""
+        try:
+            with open_rows(self.file) as (_, rows, _):
+                yield from (row for row, _ in zip(rows, self.text_ids, strict=True))
+        except (InputError, ValueError):
+            self._check_unchanged()
+            raise
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        if file_digest(self.file.path) != self.digest:
+            raise InputError(
+                f"{self.file.name} was saved again while it was being labelled, so nothing was written; "
+                "repeat the command."
+            )
+
+
+def read_corpus(file: TableFile) -> Corpus:
+    """Any fault in the file shows here, before a model loads."""
+    digest, ids, codes, several_lines = file_digest(file.path), array("q"), set(), None
+    with open_rows(file) as (names, rows, notes):
+        for row in rows:
+            ids.append(text_id(row.texts))
+            if any(len(text) < 12 and is_missing_code(text) for text in row.texts):
+                codes.add(ids[-1])
+            if len(row.values) == 1 and "\n" in row.texts[0]:
+                several_lines = several_lines or row.line
+    for note in notes:
+        notice(note)
+    if several_lines:
+        notice(
+            f"{file.name}, line {several_lines}, starts a text of several lines; if they are several texts, remove "
+            "the quote at its start"
+        )
+    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT})
+    if not corpus.texts:
+        raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")
+    return corpus
