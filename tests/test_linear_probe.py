@@ -7,10 +7,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from bench.protocols import registry
 from bench.protocols.examples import Examples
-from bench.protocols.linear import words
+from bench.protocols.linear import iterative, ridge, words
 from bench.protocols.linear.decisions import Calibration
 from bench.protocols.linear.mdl import blocks_of
 from bench.protocols.linear.ridge import Known, fit_vectors
@@ -19,7 +20,9 @@ from bench.protocols.metrics import Evidence
 from bench.protocols.problem import Baseline, Problem
 from benchmarks import plain_linear
 from tests import made
+from tests.test_label import noisy_rows
 
+CPU = torch.device("cpu")
 seeds = st.integers(0, 1000)
 few = settings(max_examples=8)
 
@@ -167,16 +170,34 @@ def test_cross_validation_keeps_each_rows_held_out_probabilities():
     assert (guessed.argmax(axis=1) == noise.examples.labels).mean() < 0.45
 
 
+@pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("grouped", [False, True])
-def test_words_on_large_own_data_are_approximated_aloud(monkeypatch, capsys, grouped):
-    problem, _ = planted(rows=600, grouped=grouped)
-    texts = [row[1] for row in made.survey_rows(600)[1:]]
-    problem = replace(problem, texts=texts, examples=replace(problem.examples, labels=np.arange(600) % 2))
-    problem = replace(problem, examples=replace(problem.examples, groups=np.arange(600) // 15 if grouped else None))
-    exact = scores(problem, Baseline.WORDS)["mdl_gain"]
-    monkeypatch.setattr(words, "EXACT_UP_TO", 100)
-    monkeypatch.setattr(words, "ROWS_IN_A_PART", 50)
-    assert np.array_equal(scores(problem, Baseline.WORDS)["mdl_gain"], exact)
-    approximate = scores(replace(problem, own_data=True), Baseline.WORDS)["mdl_gain"]
-    assert "scored approximately" in capsys.readouterr().err
-    assert 0 < np.abs(approximate - exact).max() < 0.1
+def test_the_iterative_ridge_gives_the_exact_ones_scores(monkeypatch, grouped, classes):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=500)
+    inputs = sparse.random(500, 3000, 0.01, "csr", np.float32, rng) + sparse.csr_matrix(
+        np.eye(classes, 3000, dtype=np.float32)[labels] * (rng.random((500, 1)) < 0.4)
+    )
+    known = Known(labels[:400], classes, np.arange(400) // 7 if grouped else None)
+    monkeypatch.setattr(ridge, "PENALTIES", (3.0,))
+    monkeypatch.setattr(iterative, "PENALTIES", (3.0,))
+    monkeypatch.setattr(iterative, "FIRST_PENALTY", 0)
+    held_out, score = iterative.fit_iteratively(inputs[:400], known)
+    np.testing.assert_allclose(
+        score(inputs[400:]), words.fit_sparse(inputs[:400], known, CPU)[1](inputs[400:]), atol=3e-3
+    )
+    is_left_out = (np.arange(400) // (7 if grouped else 1)) % 5 == 2
+    rest = Known(labels[:400][~is_left_out], classes)
+    refitted = words.fit_sparse(inputs[:400][~is_left_out], rest, CPU)[1](inputs[:400][is_left_out])
+    np.testing.assert_allclose(held_out[is_left_out], refitted, atol=3e-3)
+
+
+def test_words_on_large_own_data_keep_their_code_length(monkeypatch):
+    problem, _ = planted(rows=1500)
+    texts, labels = zip(*noisy_rows(1500, 0), strict=True)
+    examples = replace(problem.examples, labels=np.unique(labels, return_inverse=True)[1])
+    problem = replace(problem, texts=texts, examples=examples)
+    exact = scores(problem, Baseline.WORDS)["codelength_bits"]
+    monkeypatch.setattr("bench.protocols.problem.EXACT_WORD_ROWS", 200)
+    found = scores(replace(problem, own_data=True), Baseline.WORDS)["codelength_bits"]
+    assert 0 < abs(found.mean() / exact.mean() - 1) < 0.01

@@ -101,7 +101,7 @@ def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, int, bool, s
         not result.departures,
         result.settings.pooling == "mean" and not result.settings.prefix,
         len(result.settings.vector_fixes),
-        result.settings.in_windows + result.settings.tested_classes_only,
+        result.settings.in_windows + result.settings.tested_classes_only + result.settings.iterative_words,
         len(result.scores),
         result.settings.precision == "fp32",
         result.created,

@@ -15,9 +15,11 @@ from bench.models.windows import as_they_are, in_windows
 from bench.protocols.linear.inputs import InputMaker, similarity_features
 from bench.protocols.linear.ridge import Known, fit_vectors
 from bench.protocols.linear.tfidf import Matrix
-from bench.protocols.linear.words import EXACT_UP_TO, fit_sparse
+from bench.protocols.linear.words import fit_sparse
 from bench.protocols.problem import Baseline, Problem
 
+MOST_ROWS_FOR_WORDS = 8000
+"""Shares need each row left out alone, whose time grows with the cube of their number."""
 Rows = Sequence[Sequence[str]]
 Fit = tuple[np.ndarray, Callable[[Any], np.ndarray]]
 
@@ -78,8 +80,8 @@ class ModelReading:
 
 class WordReading:
     def __init__(self, coded: Problem, count: Callable[[Sequence[str]], list[Matrix]] = hashed_counts) -> None:
-        if len(coded.sides) > EXACT_UP_TO:
-            raise InputError(f"Word counts can label from at most {EXACT_UP_TO:,} coded rows; use a model.")
+        if len(coded.sides) > MOST_ROWS_FOR_WORDS:
+            raise InputError(f"Word counts can label from at most {MOST_ROWS_FOR_WORDS:,} coded rows; use a model.")
         rows = [[coded.texts[at] for at in row] for row in coded.sides]
         self._count, counts = count, count([text for row in rows for text in row])
         self._vocabulary, self._is_pairs = Vocabulary(counts), coded.sides.shape[1] == 2

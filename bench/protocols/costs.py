@@ -83,14 +83,10 @@ def _ridge_seconds(rows: int, width: int, machine: Machine) -> float:
 
 
 def _word_ridge_seconds(work: Workload, rows: int, machine: Machine) -> float:
-    from bench.protocols.linear.words import EXACT_UP_TO, ROWS_IN_A_PART, is_approximate
-
     if work.sides == 2:
         return _ridge_seconds(rows, 8, machine)
-    if rows > EXACT_UP_TO and is_approximate(work.problem):
-        parts = -(-rows // ROWS_IN_A_PART)
-        scoring = 2e-8 * rows * work.characters_a_row
-        return parts * (_word_ridge_seconds(work, rows // parts, machine) + scoring)
+    if rows > work.problem.words_are_exact_up_to:
+        return 1.2e-6 * rows * work.characters_a_row * (1 + work.problem.examples.classes / 4)
     sparse_work = work.characters_a_row * rows * (2.5e-7 + 1e-10 * rows)
     return 0.005 + sparse_work + _ridge_seconds(rows, rows, machine)
 
@@ -114,12 +110,16 @@ def linear_classic(work: Workload, machine: Machine, planned: Planned) -> float:
 
 
 def linear_mdl(work: Workload, machine: Machine, planned: Planned) -> float:
-    from bench.protocols.linear.word_cache import missing_files
+    from bench.protocols.linear.mdl import blocks_of
+    from bench.protocols.linear.word_cache import WordCache
 
     problem, known = work.problem, cuts(len(work.problem.examples.train))[:-1]
     calibration = sum(8e-4 + 3e-7 * rows * problem.examples.classes**1.5 for rows in known)
     seconds = 2.0 * len(problem.seeds) * calibration
-    if missing := set(missing_files(problem)) - planned:
+    cache = WordCache(problem)
+    # A seed's largest block stands for all of its blocks.
+    paths = {cache.path(seed, len(blocks[0].known)) for seed in problem.seeds if (blocks := blocks_of(problem, seed))}
+    if missing := {path for path in paths if not path.is_file()} - planned:
         planned.update(missing)
         words = sum(_word_ridge_seconds(work, rows, machine) for rows in known)
         seconds += _counting_seconds(work) + len(missing) * words

@@ -1,5 +1,6 @@
 """What a protocol is given, and what it gives back."""
 
+import math
 import typing
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from bench.protocols.examples import Examples
+
+EXACT_WORD_ROWS = 2500
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Problem:
     cross_validation: bool = False
     own_data: bool = False
     device: str = "cpu"
+
+    @property
+    def words_are_exact_up_to(self) -> float:
+        """Above so many known rows, the linear probe fits word counts iteratively. Shipped cards are always exact."""
+        return EXACT_WORD_ROWS if self.own_data and self.sides.shape[1] == 1 else math.inf
 
     def shuffled(self) -> "Problem":
         return replace(self, examples=self.examples.shuffled())

@@ -18,6 +18,7 @@ def _conditions(result: Result) -> dict[str, str]:
         "precision": settings.precision,
         "cut at": "no length" if settings.in_windows else str(settings.max_tokens),
         "mean over": "tested classes" if settings.tested_classes_only else "all classes",
+        "words": "iterative" if settings.iterative_words else "direct",
         "remote code": "on" if settings.trust_remote_code else "off",
         "base": str(settings.base_model),
         "fixes": ",".join(settings.vector_fixes) or "none",

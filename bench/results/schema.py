@@ -104,6 +104,8 @@ class Settings(Written):
     """Whether some text was longer than `max_tokens`, and was read whole."""
     tested_classes_only: bool = False
     """Whether some class had no test row, and macro-F1 left it out."""
+    iterative_words: bool = False
+    """Whether word counts were fitted on so many rows of a user's own that a fifth was left out at a time."""
 
     @property
     def way_of_scoring(self) -> tuple[bool, bool]:

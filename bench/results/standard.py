@@ -156,7 +156,7 @@ def why_unofficial(result: Result) -> str | None:
         return ", ".join(departures)
     if result.settings.cross_validation != standard.cross_validation:
         return "cross-validation"
-    if result.settings.in_windows or result.settings.tested_classes_only:
+    if result.settings.in_windows or result.settings.tested_classes_only or result.settings.iterative_words:
         return "a rule for a user's own data"
     if result.leak:
         return result.leak

@@ -9,11 +9,11 @@ import numpy as np
 from bench.cards.task import Task
 from bench.data.dataset import Dataset
 from bench.errors import InputError
-from bench.models.identity import Model
+from bench.models.identity import TFIDF, Model
 from bench.protocols import registry
 from bench.protocols.examples import Examples
 from bench.protocols.folds import FOLDS
-from bench.protocols.problem import Problem
+from bench.protocols.problem import EXACT_WORD_ROWS, Problem
 from bench.protocols.protocol import Protocol
 from bench.results.schema import ReadFrom, Settings, TaskInfo
 from bench.results.standard import Standard
@@ -75,6 +75,15 @@ class Job:
             return False
         return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes)
 
+    @property
+    def iterative_words(self) -> bool:
+        if self.task.builtin or len(self.task.card.text) > 1 or self.protocol.probe_name != "linear":
+            return False
+        if self.protocol.has_curve:
+            return self.model.id == TFIDF and self.train_sizes[-1] > EXACT_WORD_ROWS
+        # Every code is set beside that of the words, whose largest fit is on half of the rows.
+        return self.train_sizes[-1] // 2 > EXACT_WORD_ROWS
+
     def settings(self, precision: str, in_windows: bool = False) -> Settings:
         has_layers = self.protocol.probe is not None and not self.model.is_baseline
         return Settings(
@@ -95,6 +104,7 @@ class Job:
             prefix=self.model.prefix,
             in_windows=in_windows,
             tested_classes_only=self.tested_classes_only,
+            iterative_words=self.iterative_words,
         )
 
     def problem(self, device: str = "cpu") -> Problem:

@@ -1,9 +1,12 @@
-"""The online code with the linear probe. Each seed sends the training labels in its own order, in four codes:
+"""The online code (Voita and Titov, 2020) with the linear probe:
 
-the blind code L₀ from the class shares alone, L from the model, one from the words, and one from words and model.
+L = t₁·log₂K − Σᵢ Σ log₂ pᵢ(label), over the rows from tᵢ to tᵢ₊₁, where pᵢ is fitted on the first tᵢ rows.
+
+Each seed sends the training labels in its own order, and in four codes that differ only in what pᵢ may read:
+nothing (the blind code L₀), the model (L), the words, and both the words and the model.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -16,7 +19,7 @@ from bench.protocols.linear.decisions import bits
 from bench.protocols.linear.inputs import Inputs, known_rows
 from bench.protocols.linear.ridge import Scores, no_scores
 from bench.protocols.linear.subjects import device_for, layers_of, ridge_bytes
-from bench.protocols.linear.word_cache import cached_word_scores
+from bench.protocols.linear.word_cache import WordCache
 from bench.protocols.mdl import cuts
 from bench.protocols.problem import Baseline, Outcome, Problem, Vectors
 from bench.storage import text_digest
@@ -44,66 +47,79 @@ def blocks_of(problem: Problem, seed: int) -> list[Block]:
     return [Block(seed, order[:start], order[start:end]) for start, end in reversed(list(pairwise(ends)))]
 
 
+def cost(problem: Problem, block: Block, *ridges: Scores) -> np.ndarray:
+    """−log₂ pᵢ(label) for each row of a block, where pᵢ reads these ridges' scores."""
+    return bits(known_rows(problem.examples, block.known), ridges, problem.examples.labels[block.rows])
+
+
+def whole_code(problem: Problem, blocks: Sequence[Block], costs: Sequence[np.ndarray]) -> np.ndarray:
+    """[seed][row], in key order: log₂K for a row of the first block, and its block's cost for any other."""
+    train = problem.examples.train
+    code = np.full((len(problem.seeds), len(train)), np.log2(problem.examples.classes), np.float32)
+    for block, its_cost in zip(blocks, costs, strict=True):
+        code[problem.seeds.index(block.seed), np.searchsorted(train, block.rows)] = its_cost
+    return code
+
+
 def mdl(problem: Problem, subject: Vectors | Baseline) -> list[Outcome]:
-    examples = problem.examples
     blocks = [block for seed in problem.seeds for block in blocks_of(problem, seed)]
     word_scores = _word_scores(problem, blocks)
-
-    def code(block: Block, *ridges: Scores) -> np.ndarray:
-        return bits(known_rows(examples, block.known), ridges, examples.labels[block.rows])
-
-    def with_model(inputs: Inputs, block: Block, words: Scores) -> tuple[np.ndarray, np.ndarray]:
-        model = inputs.scores(examples, block.known, block.rows)
-        return code(block, model), code(block, words, model)
-
-    def work(vectors: Vectors) -> Iterator[Callable[[], tuple[np.ndarray, np.ndarray]]]:
-        with progress(f"{problem.name}: mdl", len(vectors.widths), " layers") as bar:
-            for make_inputs in layers_of(problem, vectors):
-                inputs = make_inputs(examples.train)
-                yield from (partial(with_model, inputs, *pair) for pair in zip(blocks, word_scores, strict=True))
-                bar.update()
-
-    blind = _by_row(problem, blocks, [code(block) for block in blocks])
-    words = _by_row(problem, blocks, list(map(code, blocks, word_scores)))
-    if isinstance(subject, Baseline) or not blocks:
-        # Words add nothing to themselves, and the class shares add nothing to words.
-        layers = 1 if isinstance(subject, Baseline) else len(subject.widths)
-        model, joint = (np.repeat(same, layers, 0) for same in (words if subject is Baseline.WORDS else blind, words))
+    blind = whole_code(problem, blocks, [cost(problem, block) for block in blocks])
+    words = whole_code(problem, blocks, [cost(problem, *pair) for pair in zip(blocks, word_scores, strict=True)])
+    # For each layer, the code of the model and that of both. A baseline adds nothing to the words.
+    if subject is Baseline.WORDS:
+        by_layer = [(words, words)]
+    elif isinstance(subject, Baseline):
+        by_layer = [(blind, words)]
     else:
-        largest = ridge_bytes(problem, subject, max(len(block.known) for block in blocks))
-        coded = in_parallel(work(subject), len(blocks), largest, device_for(problem))
-        model, joint = (_by_row(problem, blocks, part) for part in zip(*coded, strict=True))
-    beside = {"blind": np.broadcast_to(blind, model.shape), "beyond_words": words - joint}
-    return [Outcome(len(examples.train), examples.train, model, beside)]
+        by_layer = _codes_by_layer(problem, subject, blocks, word_scores)
+    model, both = (np.stack(codes) for codes in zip(*by_layer, strict=True))
+    beside = {"blind": np.broadcast_to(blind, model.shape), "beyond_words": words - both}
+    return [Outcome(len(problem.examples.train), problem.examples.train, model, beside)]
 
 
-def _by_row(problem: Problem, blocks: Sequence[Block], costs: Sequence[np.ndarray]) -> np.ndarray:
-    """[layer][seed][row] in key order, from the bits of each layer's blocks in turn."""
-    examples, layers = problem.examples, len(costs) // len(blocks) if blocks else 1
-    by_row = np.full((layers, len(problem.seeds), len(examples.train)), np.log2(examples.classes), np.float32)
-    for at, cost in enumerate(costs):
-        layer, block = at // len(blocks), blocks[at % len(blocks)]
-        by_row[layer, problem.seeds.index(block.seed), np.searchsorted(examples.train, block.rows)] = cost
-    return by_row
+def _codes_by_layer(
+    problem: Problem, vectors: Vectors, blocks: Sequence[Block], word_scores: Sequence[Scores]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    def costs(inputs: Inputs, block: Block, words: Scores) -> tuple[np.ndarray, np.ndarray]:
+        model = inputs.scores(problem.examples, block.known, block.rows)
+        return cost(problem, block, model), cost(problem, block, words, model)
+
+    codes, memory = [], ridge_bytes(problem, vectors, _most_known(blocks))
+    with progress(f"{problem.name}: mdl", len(vectors.widths), " layers") as bar:
+        for make_inputs in layers_of(problem, vectors):
+            inputs = make_inputs(problem.examples.train)
+            work = (partial(costs, inputs, *pair) for pair in zip(blocks, word_scores, strict=True))
+            found = in_parallel(work, len(blocks), memory, device_for(problem))
+            model, both = [pair[0] for pair in found], [pair[1] for pair in found]
+            codes.append((whole_code(problem, blocks, model), whole_code(problem, blocks, both)))
+            bar.update()
+    return codes
+
+
+def _most_known(blocks: Sequence[Block]) -> int:
+    return max((len(block.known) for block in blocks), default=0)
 
 
 def _word_scores(problem: Problem, blocks: Sequence[Block]) -> list[Scores]:
+    examples, cache = problem.examples, WordCache(problem)
     if not problem.texts:
-        return [no_scores(known_rows(problem.examples, block.known), len(block.rows)) for block in blocks]
+        return [no_scores(known_rows(examples, block.known), len(block.rows)) for block in blocks]
+    saved = [cache.read(block.seed, len(block.known)) for block in blocks]
+    lacking = [block for block, scores in zip(blocks, saved, strict=True) if scores is None]
+    if not lacking:
+        return list(filter(None, saved))
+    inputs = next(layers_of(problem, Baseline.WORDS))(examples.train)
+    with progress(f"{problem.name}: word counts", sum(len(block.known) for block in lacking), " rows") as bar:
 
-    def compute(seeds: Sequence[int]) -> Iterator[tuple[int, list[Scores]]]:
-        inputs = next(layers_of(problem, Baseline.WORDS))(problem.examples.train)
-        wanted = [block for block in blocks if block.seed in seeds]
-        with progress(f"{problem.name}: word counts", sum(len(block.known) for block in wanted), " rows") as bar:
+        def score(block: Block) -> Scores:
+            scores = inputs.scores(examples, block.known, block.rows)
+            cache.write(block.seed, len(block.known), scores)
+            bar.update(len(block.known))
+            return scores
 
-            def score(block: Block) -> Scores:
-                scores = inputs.scores(problem.examples, block.known, block.rows)
-                bar.update(len(block.known))
-                return scores
-
-            largest = ridge_bytes(problem, Baseline.WORDS, min(8000, len(problem.examples.train) // 2))
-            found = in_parallel((partial(score, block) for block in wanted), len(wanted), largest, device_for(problem))
-        for seed in seeds:
-            yield seed, [scores for block, scores in zip(wanted, found, strict=True) if block.seed == seed]
-
-    return cached_word_scores(problem, compute)
+        memory = ridge_bytes(problem, Baseline.WORDS, _most_known(lacking))
+        fresh = iter(
+            in_parallel((partial(score, block) for block in lacking), len(lacking), memory, device_for(problem))
+        )
+    return [scores or next(fresh) for scores in saved]

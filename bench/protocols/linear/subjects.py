@@ -39,6 +39,8 @@ def count_layers(subject: Vectors | Baseline) -> int:
 
 def ridge_bytes(problem: Problem, subject: Vectors | Baseline, known: int) -> int:
     """About the most memory that one fit on so many rows takes."""
+    if isinstance(subject, Baseline):
+        known = int(min(known, problem.words_are_exact_up_to))
     width = known if isinstance(subject, Baseline) else max(subject.widths.values()) * problem.sides.shape[1]
     return 16 * known * width + 16 * min(known, width) ** 2
 
