@@ -1,5 +1,7 @@
 """Notices and progress, on standard error so that standard output holds only results."""
 
+import re
+import shlex
 import sys
 from typing import Any
 
@@ -41,6 +43,13 @@ def progress(description: str, total: float | None, unit: str) -> Any:
         mininterval=pause,
         maxinterval=max(pause, 10),
     )
+
+
+def command_line(*words: object) -> str:
+    """For a message to suggest. Windows' Command Prompt knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(map(str, words))
+    return " ".join(word if re.fullmatch(r"[\w./\\:@+-]+", word) else f'"{word}"' for word in map(str, words))
 
 
 def readable_size(count: float) -> str:

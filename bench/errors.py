@@ -1,6 +1,9 @@
 """Expected failures. Each message is a sentence with the cause and the fix."""
 
-from collections.abc import Iterable
+import errno
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -24,6 +27,35 @@ class NewerFormat(InputError):
 
 class DataUnavailable(BenchError):
     """A task's files cannot be had; a suite goes on without the task."""
+
+
+@contextmanager
+def damage_explained(name: str, kind: str) -> Iterator[None]:
+    """A library can fail on a damaged file in any way at all, and one that is written in Rust can panic."""
+    try:
+        yield
+    except (BenchError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        raise InputError(
+            f"Cannot read {name} as {kind} ({first_line(error)[:200]}); check that it is whole."
+        ) from error
+
+
+def system_failure(error: BaseException) -> str | None:
+    """The cause and the fix, if the system refused a read or a write. Libraries each word a full disk their own way."""
+    code, text = getattr(error, "errno", None), str(error)
+    if code in (errno.ENOSPC, errno.EDQUOT) or re.search("No space left|ENOSPC|file write failed|unexpected pos", text):
+        return "No space left on device. Free some space (`bench cache list`) or choose another folder"
+    if not isinstance(error, OSError):
+        return None
+    if code in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return f"{error.strerror}. Close the file if it is open elsewhere, or choose one that you may use"
+    if code in (errno.ENOTDIR, errno.EEXIST):
+        return "A file stands where the path needs a folder. Choose another path"
+    return f"{error.strerror or text}. Check the path"
 
 
 def optional_library(module: str, extra: str, purpose: str) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from bench.console import notice
-from bench.errors import BenchError, InputError
+from bench.errors import BenchError, InputError, system_failure
 
 PARTIAL_SUFFIX = ".partial"
 DATA_SETS_FOLDER = "sociobench-datasets"
@@ -88,8 +88,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 
 def cannot_write(path: Path, error: OSError) -> BenchError:
     return BenchError(
-        f"Could not write {path}: {error.strerror}. Free some space (`bench cache list`) or choose "
-        "another folder (--output, BENCH_CACHE_DIR), then repeat the command; finished work is kept."
+        f"Could not write {path}: {system_failure(error)}, then repeat the command; finished work is kept."
     )
 
 
@@ -104,14 +103,20 @@ def write_together(files: Mapping[Path, str | bytes]) -> None:
                 raise cannot_write(path, error) from error
 
 
+def listed_in(listing: Path) -> list[str]:
+    """The lines of one of our own lists, less any that damage has made nonsense of."""
+    lines = listing.read_text(encoding="utf-8", errors="replace").splitlines() if listing.exists() else []
+    return [line for line in lines if line.isprintable() and 0 < len(line) < 250 and "\ufffd" not in line]
+
+
 def replace_folder(folder: Path, files: Mapping[str, str | bytes], manifest: str) -> None:
     """Writes the files, and removes those that an earlier call wrote and this one does not. No other is touched."""
     listing = folder / manifest
-    before = listing.read_text(encoding="utf-8").splitlines() if listing.exists() else []
+    before = listed_in(listing)
     write_text(listing, "\n".join(sorted({*before, *files})))
     write_together({folder / name: content for name, content in files.items()})
     for stale in set(before) - set(files):
-        if (folder / stale).resolve().is_relative_to(folder.resolve()):
+        if (folder / stale).is_file() and (folder / stale).resolve().is_relative_to(folder.resolve()):
             (folder / stale).unlink(missing_ok=True)
 
 

@@ -83,7 +83,7 @@ def survey(tmp_path):
 class Bench:
     def __call__(self, *arguments, code=0):
         done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == code, done.output
+        assert done.exit_code in (code if isinstance(code, tuple) else [code]), done.output
         return done
 
     def json(self, *arguments):

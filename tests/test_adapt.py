@@ -129,6 +129,20 @@ def test_a_deberta_with_microsofts_head_goes_on_with_that_head(cli, adapt, kind)
     assert 0 < difference(parent, "more") < 1e-3
 
 
+def test_berts_pooler_is_kept(cli, adapt):
+    parent = masked_model(Path("bert"), "bert", "BertForPreTraining")
+    cli(*adapt, "--model", parent, "--steps", "2", "--output", "more")
+    before, after = (
+        load_file(f"{folder}/model.safetensors")["bert.pooler.dense.weight"] for folder in (parent, "more")
+    )
+    assert torch.equal(before, after)
+
+
+def test_the_loss_after_is_measured_in_fp32_as_the_loss_before_is(cli, adapt):
+    found = cli.json(*adapt, "--steps", "1", "--learning-rate", "1e-12", "--precision", "bf16", "--output", "out")
+    assert found["held_out_loss_after"] == pytest.approx(found["held_out_loss_before"], abs=1e-6)
+
+
 def test_running_out_of_memory_in_the_test_of_bf16_halves_the_parts(cli, adapt, monkeypatch):
     loss_on = training.loss_on
 

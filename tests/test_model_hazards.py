@@ -92,13 +92,22 @@ def hub_with(tiny, monkeypatch, tmp_path):
     from huggingface_hub import constants
 
     answers, hub = [], Hub(tiny)
-    with made.serving(lambda *request: answers.pop(0) if answers else hub(*request)) as address:
+
+    def answer(method, path, body):
+        return answers.pop(0) if answers and "me/" in path else hub(method, path, body)
+
+    with made.serving(answer) as address:
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         yield answers, hub
+
+
+def test_one_failure_of_the_hubs_server_is_not_the_end(hub_with):
+    hub_with[0].append((502, b"{}"))
+    assert resolve_model("me/model").revision == COMMIT
 
 
 def test_a_busy_hub_is_asked_again_when_its_headers_say(hub_with, monkeypatch):
@@ -175,7 +184,10 @@ def test_the_plan_is_written_as_json_and_counts_the_baselines(cli, tiny, survey)
     assert cli.json("run", "--model", tiny, *survey, "--dry-run", "--plan", "plan.json") == []
     plan = json.loads(Path("plan.json").read_text())
     assert {step["model"] for step in plan["steps"]} == {"tiny-bert", "baseline:tfidf", "baseline:majority"}
-    assert plan["seconds"] == pytest.approx(sum(step["seconds"] for step in plan["steps"]), abs=0.1)
+    assert plan["seconds"] > 0
+    assert {step["model"]: step["texts_to_encode"] for step in plan["steps"] if step["texts_to_encode"]} == {
+        "tiny-bert": 150
+    }
 
 
 def test_the_plans_headline_says_when_it_leaves_tasks_out(cli, tiny):

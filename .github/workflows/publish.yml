@@ -4,8 +4,6 @@ name: Publish the leaderboard
 on:
   push:
     branches: [main]
-  schedule:
-    - cron: "17 3 * * 1"
   workflow_dispatch:
 
 permissions: {}

@@ -69,9 +69,11 @@ def _load(model: Model, folder: Path) -> Any:
         setattr(network.config, SHARED_ATTENTION, True)
         network.tie_weights()
         missing = [*lacking, *(name for name in missing if not name.startswith("albert."))]
-    elif config.model_type == "albert" and "albert.pooler.weight" in report["unexpected_keys"]:
+    elif any(name.startswith(f"{network.base_model_prefix}.pooler.") for name in report["unexpected_keys"]):
         body = transformers.AutoModel.from_pretrained(folder, **options)[0]
-        network.albert.pooler, network.albert.pooler_activation = body.pooler, body.pooler_activation
+        for part in ("pooler", "pooler_activation"):
+            if hasattr(body, part):
+                setattr(network.base_model, part, getattr(body, part))
     if config.model_type == "albert" and not network.predictions.decoder.bias.any():
         # The published checkpoints also hold zeros under this name, and transformers then leaves the real bias unused.
         network.predictions.decoder.bias = network.predictions.bias

@@ -88,6 +88,10 @@ def make_record(
 
 
 def _takes_bf16(network: Any, splitter: Splitter, examples: Sequence[Example], hardware: Hardware) -> bool:
+    if hardware.device.type == "mps":
+        if hardware.precision == "bf16":
+            raise InputError("Pre-training on MPS runs in fp32; leave out --precision bf16.")
+        return False
     if hardware.precision == "fp32" or (hardware.precision == "auto" and not bf16_is_faster(hardware.device)):
         return False
     exact = held_out_loss(network, splitter, examples, len(examples))

@@ -101,7 +101,7 @@ def train(
         warmup_steps=record.warmup_steps,
         weight_decay=WEIGHT_DECAY,
         max_grad_norm=MAX_GRADIENT_NORM,
-        bf16=record.precision == "bf16" and network.device.type != "mps",
+        bf16=record.precision == "bf16",
         use_cpu=network.device.type == "cpu",
         seed=record.request.seed,
         save_steps=max(1, min(by_time, record.steps // 10)),
@@ -125,3 +125,5 @@ def train(
         # It would print on standard output.
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=str(checkpoint_at(folder, done)) if done else None)
+    # Or the network would stay in bf16, and the loss after would not be measured as the loss before was.
+    trainer.accelerator.unwrap_model(network, keep_fp32_wrapper=False)

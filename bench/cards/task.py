@@ -1,7 +1,6 @@
 """A task: a validated card, and where it came from."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +9,7 @@ from typing import Any
 
 from bench.cards.catalog import card_fields, card_files
 from bench.cards.schema import Card
+from bench.console import command_line
 from bench.errors import InputError, suggestion
 from bench.storage import shipped
 
@@ -43,7 +43,7 @@ class Task:
     @property
     def argument(self) -> str:
         """What stands for this task in a command that a message suggests."""
-        return self.id if self.builtin else shlex.quote(str(self.card_path))
+        return self.id if self.builtin else command_line(self.card_path)
 
 
 @cache

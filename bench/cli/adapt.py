@@ -1,12 +1,12 @@
 import json
 import math
-import shlex
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from bench.cli import options
+from bench.console import command_line
 from bench.errors import InputError
 
 
@@ -86,5 +86,5 @@ def adapt(
         click.echo(
             f"Held-out loss: {record.held_out_loss_before:.3f} before, {record.held_out_loss_after:.3f} after "
             f"{record.steps:,} steps.\nSee what that bought with: "
-            + shlex.join(["bench", "run", "--model", str(output), "--model", model, "--task", "TASK"])
+            + command_line("bench", "run", "--model", output, "--model", model, "--task", "TASK")
         )

@@ -1,6 +1,5 @@
 """The `bench` command. Each subcommand parses, calls and prints; its heavy imports wait until it runs."""
 
-import errno
 import io
 import sys
 from typing import Any
@@ -9,7 +8,7 @@ import click
 
 from bench import __version__
 from bench.cli import adapt, cache, data, label, report, results, run, site, studies, submissions, tasks
-from bench.errors import BenchError
+from bench.errors import BenchError, system_failure
 
 
 class _Commands(click.Group):
@@ -20,12 +19,13 @@ class _Commands(click.Group):
             message, code = str(error), error.exit_code
         except KeyboardInterrupt:
             message, code = "Interrupted. Finished work is saved; the same command goes on from there.", 1
-        except OSError as error:
-            if error.errno == errno.EPIPE:
+        except MemoryError:
+            message, code = "Out of memory; use fewer rows or a machine with more.", 1
+        except Exception as error:
+            if isinstance(error, BrokenPipeError) or not (failure := system_failure(error)):
                 raise
-            place = f" ({error.filename})" if error.filename else ""
-            fix = " Free some space (`bench cache list`) and repeat the command." if error.errno == errno.ENOSPC else ""
-            message, code = f"{error.strerror or error}{place}.{fix}", 1
+            place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+            message, code = f"{place}{failure}, then repeat the command.", 1
         click.echo(f"Error: {message}", err=True)
         sys.exit(code)
 

@@ -1,10 +1,10 @@
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bench.cli import options
+from bench.console import command_line
 from bench.errors import InputError
 
 
@@ -74,4 +74,4 @@ def new(name: str | None, output: Path | None, **given: Any) -> None:
     except NumbersAsLabels:
         classes, advice = None, " Give its label `ranges:`, such as {young: {below: 35}, old: {above: 45}}."
     write_card(task.card.model_copy(update={"id": task_id}), classes, path)
-    click.echo(f"Wrote {path}.{advice} Score it with: bench run --model MODEL --task {shlex.quote(str(path))}")
+    click.echo(f"Wrote {path}.{advice} Score it with: bench run --model MODEL --task {command_line(path)}")

@@ -11,6 +11,7 @@ from bench.cards.schema import Source
 from bench.errors import InputError
 
 MAX_CELL_CHARACTERS = 5_000_000
+MAX_LINE_CHARACTERS = 200_000_000
 MAX_FILE_BYTES = 2_000_000_000
 # UTF-32's mark starts like UTF-16's.
 _MARKS = {
@@ -55,7 +56,7 @@ def cell_text(value: object) -> str:
         return value if value.isascii() else _HALF_A_CHARACTER.sub("\ufffd", value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     return str(value)
 
@@ -69,6 +70,12 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name} holds over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB; use a sample of it.")
 
 
+def check_not_mostly_empty(rows: int, columns: int, filled: int, name: str, advice: str) -> None:
+    """A copy has a cell for every row and column, so a few stray values could make it vast."""
+    if rows * columns > max(1_000_000, 1000 * filled):
+        raise InputError(f"{name} has only {filled:,} values in {rows:,} rows and {columns:,} columns; {advice}.")
+
+
 def text_lines(file: TableFile) -> Iterator[str]:
     """A byte-order mark says what the encoding is. Without one it is the one named, or UTF-8."""
     with file.path.open("rb") as raw:
@@ -76,8 +83,13 @@ def text_lines(file: TableFile) -> Iterator[str]:
     encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), file.source.encoding)
     try:
         with file.path.open(encoding=encoding or "utf-8", newline="") as lines:
-            yield lines.readline().removeprefix("\ufeff")
-            yield from lines
+            line = lines.readline(MAX_LINE_CHARACTERS).removeprefix("\ufeff")
+            while True:
+                if len(line) >= MAX_LINE_CHARACTERS - 1:
+                    raise InputError(f"{file.name} has a line over the limit of {MAX_LINE_CHARACTERS:,} characters.")
+                yield line
+                if not (line := lines.readline(MAX_LINE_CHARACTERS)):
+                    return
     except UnicodeError as error:
         raise InputError(
             f"{file.name} is not {encoding or 'UTF-8'} text. Name its encoding with {file.encoding_option}; "

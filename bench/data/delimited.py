@@ -8,14 +8,16 @@ from typing import Any
 
 from bench.data.cells import MAX_CELL_CHARACTERS, Table, TableFile, cell_too_long, text_lines
 from bench.data.layout import HEADER_WITHIN, Header, column_positions, find_separator, note_lines_above
-from bench.data.r_tables import Lines, has_row_names, without_backslashes
+from bench.data.r_tables import Lines, has_row_names, is_even, without_backslashes
 from bench.errors import InputError
+
+HEADER_CHARACTERS = 2_000_000
 
 
 def read_delimited(file: TableFile) -> Table:
     name, source = file.name, file.source
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    top = [line[: MAX_CELL_CHARACTERS // HEADER_WITHIN] for line in islice(text_lines(file), HEADER_WITHIN)]
+    top = [line[:HEADER_CHARACTERS] for line in islice(text_lines(file), HEADER_WITHIN)]
     if "\0" in top[0]:
         raise InputError(f"{name} is not UTF-8 text. If it is UTF-16, pass {file.encoding_option} utf-16-le.")
     if source.header:
@@ -26,18 +28,19 @@ def read_delimited(file: TableFile) -> Table:
     if width == 1:
         # With one column there is nothing to separate, and a comma is part of the text.
         separator = "\x1f"
-    lines = _body(file, header, is_crlf=top[max(header.row, 0)].endswith("\r\n"))
+    lines = _body(file, header, is_crlf=not file.every_column and top[max(header.row, 0)].endswith("\r\n"))
 
     quoting, has_quoted_header = source.quoting, header.row >= 0 and top[header.row].startswith('"')
     if quoting is None and has_quoted_header and (doubled := without_backslashes(lines, separator)) is not lines:
         quoting, lines = True, doubled
     elif quoting is None:
-        quoting = separator != "\t" or not _quotes_are_text(lines(), range(max(positions) + 1, width + 1))
+        # Short lines are rows that lack their last cells, unless they are what a quoted line break leaves.
+        may_be_broken = separator == "\t" and file.every_column and is_even(lines(), separator)
+        shortest = width if may_be_broken else max(positions) + 1
+        quoting = separator != "\t" or not _quotes_are_text(lines(), range(shortest, width + 1))
 
     # Cells that are to be copied keep their leading spaces, unless a quote comes after some, as in a typed file.
-    skips_spaces = separator not in "\t " and (
-        not file.every_column or any(f'{separator} "' in line for line in lines())
-    )
+    skips_spaces = separator not in "\t " and (not file.every_column or _has_space_before_a_quote(lines(), separator))
     dialect = {
         "delimiter": separator,
         "quoting": csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
@@ -59,6 +62,18 @@ def read_delimited(file: TableFile) -> Table:
         header, width, positions = Header(header.row, ["", *header.names]), width + 1, [at + 1 for at in positions]
     rows = _noting_short_rows(parsed(), width, name, notes) if file.every_column else parsed()
     return Table(header.names, _checked(rows, file, separator, width, max(positions)), notes)
+
+
+def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
+    """Outside quotes. Where such a cell is text, whatever wrote it has put quotes round it."""
+    is_inside = False
+    for line in lines:
+        *before_quotes, _ = line.split('"')
+        for stretch in before_quotes:
+            if not is_inside and stretch.endswith(" ") and stretch.rstrip(" ").endswith(separator):
+                return True
+            is_inside = not is_inside
+    return False
 
 
 def _noting_short_rows(

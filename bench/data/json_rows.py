@@ -1,11 +1,12 @@
 """Reads JSON: an object on each line, or one array of objects."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from bench.data.cells import Table, TableFile, text_lines
+from bench.data.cells import MAX_LINE_CHARACTERS, Table, TableFile, check_not_mostly_empty, text_lines
 from bench.data.layout import column_key, column_positions, has_columns
 from bench.errors import InputError
 
@@ -16,7 +17,12 @@ _ABSENT = object()
 def read_json(file: TableFile) -> Table:
     names = list(file.wanted)
     if file.every_column:
-        keys = list(dict.fromkeys(key for _, record in _objects(file) for key in record))
+        uses, rows = Counter[str](), 0
+        for _, record in _objects(file):
+            uses.update(record.keys())
+            rows += 1
+        check_not_mostly_empty(rows, len(uses), uses.total(), file.name, "give its rows the same keys")
+        keys = list(uses)
         names = keys + [name for name in file.wanted if "." in name and not has_columns(keys, [name])]
     return Table(names, _rows(file, names))
 
@@ -54,15 +60,15 @@ def _at_path(value: Any, steps: list[str]) -> Any:
 def _rows(file: TableFile, names: list[str]) -> Iterator[tuple[int, list[object]]]:
     seen: dict[str, None] = {}
     wanted, found = set(map(column_key, file.wanted)), set()
-    is_wanted = [column_key(name) in wanted for name in names]
+    keys = [key if key in wanted else None for key in map(column_key, names)]
     for line, record in _objects(file):
         values = []
-        for name, searches in zip(names, is_wanted, strict=True):
-            value = _in_object(record, name) if searches else record.get(name)
+        for name, key in zip(names, keys, strict=True):
+            value = _in_object(record, name) if key else record.get(name)
             if value is _ABSENT:
                 value = _at_path(record, name.split(".")) if "." in name else _ABSENT
-            if value is not _ABSENT:
-                found.add(column_key(name))
+            if key and value is not _ABSENT:
+                found.add(key)
             values.append(None if value is _ABSENT else value)
         if not wanted <= found and len(seen) < 50:
             seen |= dict.fromkeys(path for key, value in record.items() for path in paths_in(value, key))
@@ -76,6 +82,11 @@ def _objects(file: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:
     # A number is a text or label as it was typed, unless it is only to be copied.
     parse = json.loads if file.every_column else partial(json.loads, parse_int=str, parse_float=str)
     if next(filter(str.strip, text_lines(file)), "").lstrip().startswith("["):
+        if file.path.stat().st_size > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{file.name} is one JSON array, whose limit is {MAX_LINE_CHARACTERS / 1e6:.0f} MB; "
+                "save it with one row on each line."
+            )
         try:
             records = parse("".join(text_lines(file)))
         except (ValueError, RecursionError) as error:

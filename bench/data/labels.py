@@ -1,12 +1,12 @@
 """What is wrong with a column of labels or groups, and what only looks wrong."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from bench.cards.schema import Card
+from bench.console import command_line
 from bench.data.rows import Row, class_name
 from bench.errors import InputError
 
@@ -47,7 +47,7 @@ def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool
     if has_card:
         drop, keep = "list it under the label's `missing:` (--missing in `bench tasks new`)", "under `classes:`"
     else:
-        drop, keep = f"pass --missing {shlex.quote(','.join(codes[:20]))}", "with --keep-labels"
+        drop, keep = f"pass --missing {command_line(','.join(codes[:20]))}", "with --keep-labels"
     raise InputError(
         f"{card.id}: {sum(counts[code] for code in codes):,} rows have the label {listed(codes)}, which programs "
         f"write for a missing value. If those rows are not coded, {drop}; if it is a real class, name all the "

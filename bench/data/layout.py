@@ -33,6 +33,15 @@ def _is_inside_a_table(rows: Sequence[Sequence[str]], number: int) -> bool:
     return filled > 1 and len(above) == ROWS_OF_A_TABLE and all(_filled(row) == filled for row in above)
 
 
+def _is_a_title(rows: Sequence[Sequence[str]], number: int, keys: set[str]) -> bool:
+    """A title can be a column's name too. The next row that holds anything is then the header of a wider table."""
+    if _filled(rows[number]) > 1:
+        return False
+    header, *body = [row for row in rows[number + 1 : number + 1 + 2 * ROWS_OF_A_TABLE] if _filled(row)] or [[]]
+    has_the_name = _filled(header) > 1 and not keys.isdisjoint(column_key(cell) for cell in header if len(cell) < 1000)
+    return has_the_name and any(len(row) >= _filled(header) and _filled(row) > 1 for row in body)
+
+
 def note_lines_above(header: Header, top: Sequence[str], name: str) -> list[str]:
     """`top` is the file's first lines."""
     above = sum(bool(line.strip(SEPARATORS + " \r\n")) for line in top[: max(header.row, 0)])
@@ -45,7 +54,7 @@ def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tu
     best = (0, 0), Header(0, [])
     for number, row in enumerate(rows):
         found = len(keys & {column_key(cell) for cell in row if len(cell) < 1000})
-        if found == 1 and _is_inside_a_table(rows, number):
+        if found == 1 and (_is_inside_a_table(rows, number) or _is_a_title(rows, number, keys)):
             continue
         merit = found, 0 if found else _filled(row)
         if merit > best[0]:
@@ -69,7 +78,12 @@ def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, He
     # R's default is a space, which can be told from prose only because R quotes every name.
     if lines and lines[0].startswith('"') and has_columns(names := next(csv.reader(lines, delimiter=" ")), wanted):
         tries[" "] = (len(set(map(column_key, wanted))), 0), Header(0, names)
-    separator = max(tries, key=lambda separator: (tries[separator][0], -tries[separator][1].row))
+
+    def preference(separator: str) -> tuple[object, ...]:
+        merit, header = tries[separator]
+        return merit, len(header.names) > 1, -header.row
+
+    separator = max(tries, key=preference)
     return separator, tries[separator][1]
 
 
@@ -102,3 +116,8 @@ def column_positions(names: Sequence[str], wanted: Sequence[str], table: str) ->
             raise InputError(f"{table} has {len(matches)} columns named '{name}'; rename all but one.")
         positions.append(matches[0])
     return positions
+
+
+def needed_columns(names: Sequence[str], wanted: Sequence[str], table: str, every_column: bool = False) -> list[str]:
+    positions = column_positions(names, wanted, table)
+    return list(names) if every_column else [names[at] for at in sorted(set(positions))]

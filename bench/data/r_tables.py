@@ -11,7 +11,7 @@ Lines = Callable[[], Iterator[str]]
 
 def without_backslashes(lines: Lines, separator: str) -> Lines:
     """The same lines with quotes doubled, if the table is even only when `\\"` stands for a quote."""
-    if not any('\\"' in line for line in lines()) or _is_even(lines(), separator):
+    if not any('\\"' in line for line in lines()) or is_even(lines(), separator):
         return lines
     # R leaves a text's own backslashes as they are, so one can also stand before a cell's closing quote.
     for escaped in (r'\\"', rf'\\"(?!{re.escape(separator)}|\r?$)'):
@@ -19,12 +19,12 @@ def without_backslashes(lines: Lines, separator: str) -> Lines:
         def doubled(pattern: str = escaped) -> Iterator[str]:
             return (re.sub(pattern, '""', line) for line in lines())
 
-        if _is_even(doubled(), separator):
+        if is_even(doubled(), separator):
             return doubled
     return lines
 
 
-def _is_even(lines: Iterator[str], separator: str) -> bool:
+def is_even(lines: Iterator[str], separator: str) -> bool:
     try:
         return len({len(cells) for cells in csv.reader(lines, delimiter=separator, strict=True) if cells}) == 1
     except csv.Error:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 import shutil
 from collections import deque
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from bench.cards.schema import Source
 from bench.cards.task import Task
-from bench.console import notice
+from bench.console import command_line, notice
 from bench.data.cells import check_size
 from bench.data.tables import read_table
 from bench.errors import DataUnavailable, InputError
@@ -50,7 +49,7 @@ def obtain(task: Task, source: Source) -> Path:
                 raise InputError(f"{error} Replace or remove {path}.") from error
             notice(f"The saved copy of {path.name} is damaged; downloading it again.")
             path.unlink(missing_ok=True)
-    by_hand = f"`bench data add {task.argument} {shlex.join(map(_name, missing_sources(task)))}`"
+    by_hand = f"`bench data add {task.argument} {command_line(*map(_name, missing_sources(task)))}`"
     if not source.url:
         if not task.builtin:
             raise InputError(f"There is no file {task.folder / str(source.file)}.")

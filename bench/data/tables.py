@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from bench.data.cells import MAX_CELL_CHARACTERS, Record, Table, TableFile, cell
 from bench.data.delimited import read_delimited
 from bench.data.json_rows import paths_in, read_json
 from bench.data.layout import column_positions, repeats_header
-from bench.data.typed_tables import read_parquet, read_statistics_file
+from bench.data.statistics_files import read_statistics_file
+from bench.data.typed_tables import read_parquet
 from bench.data.workbooks import read_workbook
-from bench.errors import InputError
+from bench.errors import InputError, damage_explained
 
 READERS: dict[str, Callable[[TableFile], Table]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat"), read_delimited),
@@ -26,6 +28,7 @@ READERS: dict[str, Callable[[TableFile], Table]] = {
     **dict.fromkeys((".sav", ".zsav", ".dta"), read_statistics_file),
     ".parquet": read_parquet,
 }
+_FORMAT_NAMES = {read_workbook: "a workbook", read_parquet: "Parquet"}
 
 
 @contextmanager
@@ -44,7 +47,15 @@ def _read(file: TableFile) -> Table:
     if reader is None:
         endings = ", ".join([*READERS, *archives.ENDINGS])
         raise InputError(f"Cannot tell the format of {file.name}; its name must end in {endings}.")
-    return without_qualtrics_rows(reader(file), file.name)
+    reading = partial(damage_explained, file.name, _FORMAT_NAMES.get(reader, "a table"))
+    with reading():
+        table = reader(file)
+
+    def rows() -> Iterator[tuple[int, Sequence[object]]]:
+        with reading():
+            yield from table.rows
+
+    return without_qualtrics_rows(replace(table, rows=rows()), file.name)
 
 
 def without_qualtrics_rows(table: Table, name: str) -> Table:

@@ -1,7 +1,6 @@
 """The labelled copy of a corpus."""
 
 import codecs
-import json
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -10,7 +9,7 @@ from bench.errors import InputError
 from bench.labelling.corpus import Corpus, Row
 from bench.labelling.verdicts import UNLABELLED
 from bench.outputs import Output
-from bench.results.sheets import SHEET_ROWS, write_table
+from bench.results.sheets import SHEET_CELL, SHEET_COLUMNS, SHEET_ROWS, write_table
 
 LINE_COLUMN = "line_in_file"
 
@@ -22,18 +21,23 @@ def added_columns(classes: Sequence[str]) -> list[str]:
 def check_copy_can_be_made(corpus: Corpus, classes: Sequence[str], output: Output) -> None:
     if taken := [name for name in corpus.names if name.strip().lower() in added_columns(classes)]:
         raise InputError(f"{corpus.file.name} has a column '{taken[0]}' already; rename it, since that name is added.")
-    if output.path.suffix.lower() == ".xlsx" and (rows := len(corpus.text_ids)) > SHEET_ROWS:
-        raise InputError(f"A workbook holds {SHEET_ROWS:,} rows, and there are {rows:,}; write a .csv file.")
+    if output.path.suffix.lower() != ".xlsx":
+        return
+    sizes = ("rows", len(corpus.text_ids), SHEET_ROWS), ("columns", len(corpus.names) + len(classes) + 2, SHEET_COLUMNS)
+    for what, count, most in sizes:
+        if count > most:
+            raise InputError(f"A workbook holds {most:,} {what}, and there are {count:,}; write a .csv file.")
+    if line := corpus.too_long_for_a_sheet:
+        raise InputError(
+            f"A workbook's cell holds {SHEET_CELL:,} characters, and {corpus.file.name}, line {line}, has more; "
+            "write a .csv file."
+        )
 
 
 def _cells(row: Row, verdict: Any, classes: Sequence[str]) -> list[object]:
-    own = [
-        json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
-        for value in row.values
-    ]
     if verdict["predicted"] == UNLABELLED:
-        return [*own, *[""] * (1 + len(classes))]
-    return [*own, classes[verdict["predicted"]], *(round(p, 6) for p in verdict["p"].tolist())]
+        return [*row.values, *[""] * (1 + len(classes))]
+    return [*row.values, classes[verdict["predicted"]], *(round(p, 6) for p in verdict["p"].tolist())]
 
 
 def write_copy(

@@ -15,6 +15,7 @@ from bench.data.layout import column_positions, repeats_header
 from bench.data.near_duplicates import likeness
 from bench.data.tables import open_table, scalar_cells
 from bench.errors import InputError
+from bench.results.sheets import fits_a_cell
 from bench.storage import file_digest
 
 NO_TEXT = 0
@@ -58,6 +59,8 @@ class Corpus:
     """For each row. Eight bytes a row are all that is held, since there may be millions."""
     missing_codes: set[int]
     """The ids of texts such as NA, which programs write where there is none."""
+    too_long_for_a_sheet: int | None = None
+    """The first line with such a cell."""
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
@@ -93,12 +96,14 @@ class Corpus:
 
 def read_corpus(file: TableFile) -> Corpus:
     """Any fault in the file shows here, before a model loads."""
-    digest, ids, codes, several_lines = file_digest(file.path), array("q"), set(), None
+    digest, ids, codes, several_lines, too_long = file_digest(file.path), array("q"), set(), None, None
     with open_rows(file) as (names, rows, notes):
         for row in rows:
             ids.append(text_id(row.texts))
             if any(len(text) < 12 and is_missing_code(text) for text in row.texts):
                 codes.add(ids[-1])
+            if not too_long and not all(map(fits_a_cell, row.values)):
+                too_long = row.line
             if len(row.values) == 1 and "\n" in row.texts[0]:
                 several_lines = several_lines or row.line
     for note in notes:
@@ -108,7 +113,7 @@ def read_corpus(file: TableFile) -> Corpus:
             f"{file.name}, line {several_lines}, starts a text of several lines; if they are several texts, remove "
             "the quote at its start"
         )
-    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT})
+    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT}, too_long)
     if not corpus.texts:
         raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")
     return corpus

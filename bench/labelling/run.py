@@ -65,7 +65,8 @@ def label_file(model: Model, task: Task, file: TableFile, request: Request, opti
         coded = settle(task, given, corpus)
         for note in coded.dataset.notes:
             notice(f"{task.id}: {note}")
-        check_copy_can_be_made(corpus, coded.dataset.classes, outputs[0])
+        for output in outputs:
+            check_copy_can_be_made(corpus, coded.dataset.classes, output)
         whole = task.reads_whole_texts and not options.max_tokens
         max_tokens = options.max_tokens or task.card.max_tokens
         reading = _reading(model, problem_of(coded), request.layer, max_tokens, whole, options)

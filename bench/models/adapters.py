@@ -62,10 +62,10 @@ def merge_adapter(network: Any, model: Model) -> None:
         raise InputError(
             f"{model.id} is not a LoRA adapter; load it with peft, and pass (model, tokenizer) to bench.run."
         )
-    if config.layer_replication:
+    if config.layer_replication or config.alora_invocation_tokens:
+        why = "repeats layers that share their weights" if config.layer_replication else "acts only after some tokens"
         raise InputError(
-            f"{model.id} repeats layers that share their weights, so it cannot be merged; load it with peft, and "
-            "pass (model, tokenizer) to bench.run."
+            f"{model.id} {why}, so it cannot be merged; load it with peft, and pass (model, tokenizer) to bench.run."
         )
     weights = read_weights(folder / adapter_files(dict(model.files))[0])
     holder, body = network, _WRAPPED

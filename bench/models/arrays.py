@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.errors import InputError, first_line
+from bench.errors import InputError, damage_explained, first_line
 from bench.models.source import Batch, Profile, uncounted
 
 TEXTS_A_CALL = 64
@@ -114,19 +114,21 @@ def _read_vector_file(path: Path) -> tuple[list[str], np.ndarray]:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     how = "save it with `numpy.savez(FILE, texts=list_of_strings, vectors=array)`"
-    try:
+    with damage_explained(path.name, "an .npz file"):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
                 raise InputError(f"{path.name} holds over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB.")
-        with np.load(path) as arrays:
+        with path.open("rb") as file, np.load(file) as arrays:
             if not {"texts", "vectors"} <= set(arrays):
                 raise InputError(f"{path.name} has the arrays {', '.join(arrays) or 'none'}; {how}.")
-            texts, vectors = arrays["texts"], arrays["vectors"]
+            try:
+                texts, vectors = arrays["texts"], arrays["vectors"]
+            except ValueError as error:
+                if "pickle" not in str(error):
+                    raise
+                raise InputError(f"{path.name} holds Python objects, which could run code; {how}.") from error
         if texts.dtype.kind == "S":
             texts = np.char.decode(texts, "utf-8")
-    except (ValueError, zipfile.BadZipFile, EOFError) as error:
-        cause = "it holds Python objects, which could run code" if "pickle" in str(error) else first_line(error)
-        raise InputError(f"Cannot read {path.name} ({cause}); {how}.") from error
     if texts.ndim != 1 or texts.dtype.kind != "U":
         raise InputError(f"The array `texts` of {path.name} is not a list of strings; {how}.")
     return texts.tolist(), vectors

@@ -19,7 +19,7 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 def choose_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "mps" if _mps_works() else "cpu"
         if name == "cpu" and (advice := _why_no_gpu()):
             notice(advice, once=True)
     try:
@@ -30,6 +30,14 @@ def choose_device(name: str | None) -> torch.device:
             f"The device '{name}' cannot be used ({first_line(error)[:120]}); try --device cpu."
         ) from error
     return device
+
+
+def _mps_works() -> bool:
+    """A virtual Mac can report it, and then fail to allocate on it."""
+    try:
+        return torch.backends.mps.is_available() and not torch.zeros(1, device="mps").item()
+    except RuntimeError:
+        return False
 
 
 def _why_no_gpu() -> str | None:

@@ -42,8 +42,10 @@ def needed_files(sizes: dict[str, int], with_modules: bool = False) -> Files:
     if ADAPTER_CONFIG in sizes:
         names += adapter_files(sizes)
     if with_modules:
+        # sentence-transformers puts a text into the chat template, where there is one.
+        names += [name for name in sizes if name == "chat_template.jinja"]
         in_modules = [name for name in sizes if re.fullmatch(f"{MODULE_FOLDER}/.+", name)]
-        names += [name for name in in_modules if name.endswith((*SUPPORT_FILES, ".safetensors", ".bin"))]
+        names += [name for name in in_modules if name.endswith((*SUPPORT_FILES, ".jinja", ".safetensors", ".bin"))]
     return tuple((name, sizes[name]) for name in sorted(names))
 
 

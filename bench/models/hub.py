@@ -1,6 +1,8 @@
 """Asks the Hugging Face Hub about a model, and falls back on what this machine already has."""
 
 import re
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from bench.models.identity import COMMIT
 from bench.storage import recall, remember
 
 HUB_TIMEOUT = 10
+PAUSES = (0.5, 1, 2)
 LISTING_VERSION = 2
 
 
@@ -34,19 +37,24 @@ def status_of(error: Exception) -> int | None:
 
 
 def _ask(name: str, revision: str | None, token: bool | None) -> Any:
-    from huggingface_hub import HfApi, constants
-    from huggingface_hub.utils import http_backoff  # type: ignore[attr-defined]
+    """`model_info` does not try again by itself."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
-    api = HfApi(token=token)
-    try:
-        return api.model_info(name, revision=revision, timeout=HUB_TIMEOUT, files_metadata=True)
-    except Exception as error:
-        if status_of(error) != 429:
-            raise
-    # `model_info` does not retry. The client's own back-off waits as long as the Hub's headers say.
-    notice("The Hugging Face Hub is limiting requests; waiting until it allows more.")
-    http_backoff("GET", f"{constants.ENDPOINT}/api/models/{name}", retry_on_status_codes=429, timeout=HUB_TIMEOUT)
-    return api.model_info(name, revision=revision, timeout=HUB_TIMEOUT, files_metadata=True)
+    ask = partial(HfApi(token=token).model_info, name, revision=revision, timeout=HUB_TIMEOUT, files_metadata=True)
+    for pause in PAUSES:
+        try:
+            return ask()
+        except Exception as error:
+            if status_of(error) == 429:
+                notice("The Hugging Face Hub is limiting requests; waiting until it allows more.", once=True)
+                limit = parse_ratelimit_headers(error.response.headers)  # type: ignore[attr-defined]
+                time.sleep(limit.reset_in_seconds + 1 if limit else 10 * pause)
+            elif status_of(error) in (500, 502, 503, 504):
+                time.sleep(pause)
+            else:
+                raise
+    return ask()
 
 
 def hub_info(name: str, revision: str | None) -> Any:

@@ -14,8 +14,10 @@ from bench.errors import InputError
 from bench.outputs import Output
 from bench.report.edits import set_aside
 from bench.results.findings import Table
-from bench.results.sheets import SHEET_CELL, write_table
+from bench.results.sheets import write_table
 from bench.results.store import Stored
+
+SHOWN_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def write_workbook(table: Table, doubts: Sequence[Doubt], path: Path) -> None:
     if not output.is_free():
         set_aside([path])
     rows = (
-        [row[0], *(text[:SHEET_CELL] for text in doubt.texts), *row[1:]]
+        [row[0], *(text[:SHOWN_CHARACTERS] for text in doubt.texts), *row[1:]]
         for row, doubt in zip(table.rows, doubts, strict=True)
     )
     write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows])

@@ -5,14 +5,10 @@ from itertools import count
 from pathlib import Path
 
 from bench.console import notice
-from bench.storage import file_digest, replace_folder, write_text
+from bench.storage import file_digest, listed_in, replace_folder, write_text
 
 MANIFEST = ".sociobench-report"
 DIGESTS = ".sociobench-digests"
-
-
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
 
 
 def set_aside(paths: Iterable[Path]) -> None:
@@ -23,7 +19,7 @@ def set_aside(paths: Iterable[Path]) -> None:
 
 
 def replace_report(folder: Path, files: Mapping[str, str | bytes]) -> None:
-    as_written, names = set(_lines(folder / DIGESTS)), {*_lines(folder / MANIFEST), *files}
+    as_written, names = set(listed_in(folder / DIGESTS)), {*listed_in(folder / MANIFEST), *files}
     at_risk = [path for path in sorted(folder.glob("*")) if path.name in names and path.is_file()]
     set_aside(path for path in at_risk if file_digest(path) not in as_written)
     replace_folder(folder, files, MANIFEST)

@@ -1,6 +1,5 @@
 """A report's tables and figures."""
 
-import textwrap
 from collections.abc import Sequence
 
 import matplotlib
@@ -18,6 +17,7 @@ from bench.results.findings import Table
 
 NUMBERED_UP_TO = 25
 """With more classes the confusion matrix's counts would not be legible."""
+LABEL_CHARACTERS = 32
 
 
 def _ends(score: Estimate, digits: int = 3) -> list[str]:
@@ -93,11 +93,16 @@ def confusion_table(run: Run) -> Table:
     return Table("Rows by coded class (down) and predicted class (across)", ["coded as", *classes], rows)
 
 
+def _axis_labels(classes: Sequence[str]) -> list[str]:
+    """Short and printable. Where two would then be alike, all are numbered as they stand in the tables."""
+    printable = ("".join(letter if letter.isprintable() else " " for letter in name) for name in classes)
+    short = [name if len(name) <= LABEL_CHARACTERS else f"{name[:20]}…{name[-11:]}" for name in printable]
+    return short if len(set(short)) == len(short) else [f"{number}. {name}" for number, name in enumerate(short, 1)]
+
+
 def confusion_figure(run: Run) -> Figure:
     counts = _confusion(run)
-    names = [
-        textwrap.shorten(name, 32, placeholder="…") if " " in name else name[:32] for name in run.result.task.classes
-    ]
+    names = _axis_labels(run.result.task.classes)
     shares, side = counts / counts.sum(axis=1, keepdims=True).clip(min=1), min(9, 2.6 + 0.3 * len(names))
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(side + 1, side), layout="constrained")

@@ -1,53 +1,87 @@
-"""Rows as a CSV file or a workbook, in which a user's text stays text."""
+"""Rows as a CSV file or a workbook, in which each cell stays as it was and a user's text stays text."""
 
 import codecs
+import json
+import math
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date, time
-from typing import Any
+from contextlib import suppress
+from datetime import date, time, timedelta
+from typing import IO
 
 from bench.data.cells import cell_text
-from bench.errors import InputError
 from bench.outputs import Output
 from bench.results.escape import as_text_in_a_sheet, csv_line
 
 ENDINGS = (".csv", ".xlsx")
-SHEET_ROWS, SHEET_CELL = 1_048_575, 32_767
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
+FIRST_SHEET_DAY = date(1900, 3, 1)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+# What XML cannot hold or would change, and the underscore of what would be taken for an escape.
+_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 def write_table(output: Output, rows: Iterable[Sequence[object]], with_mark: bool = False) -> None:
     """Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark."""
     with output.writing() as file:
         if output.path.suffix.lower() == ".xlsx":
-            _workbook(rows).save(file)
+            _write_workbook(rows, file)
             return
         file.write(codecs.BOM_UTF8 if with_mark else b"")
         for row in rows:
-            cells = (text if _NUMBER.fullmatch(text) else as_text_in_a_sheet(text) for text in map(cell_text, row))
+            cells = (text if _NUMBER.fullmatch(text) else as_text_in_a_sheet(text) for text in map(_as_text, row))
             file.write(f"{csv_line(cells)}\n".encode())
 
 
-def _workbook(rows: Iterable[Sequence[object]]) -> Any:
+def _as_text(value: object) -> str:
+    return cell_text(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
+
+
+def _escaped(text: str) -> str:
+    # A reader trims a cell of nothing but white space.
+    pattern = r"\s" if text.isspace() else _TO_ESCAPE
+    return re.sub(pattern, lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def fits_a_cell(value: object) -> bool:
+    """A sheet counts an emoji as two characters, and an escape as seven."""
+    text = _as_text(value) if isinstance(value, str | list | dict | bytes) else ""
+    return 7 * len(text) <= SHEET_CELL or len(_escaped(text).encode("utf-16-le")) <= 2 * SHEET_CELL
+
+
+def _is_kept_by_a_sheet(value: object) -> bool:
+    if isinstance(value, int):
+        # A sheet keeps 15 digits of a number, too few for a tweet's id.
+        return abs(value) < 1e15
+    if not isinstance(value, date | time | timedelta) or getattr(value, "tzinfo", None):
+        return False
+    is_too_early = isinstance(value, date) and value.toordinal() < FIRST_SHEET_DAY.toordinal()
+    return not is_too_early and getattr(value, "microsecond", 0) % 1000 == 0
+
+
+def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("labelled")
 
     def cell(value: object) -> object:
-        text = cell_text(value)
-        # A sheet keeps 15 digits of a number, too few for a tweet's id.
-        if not text or (isinstance(value, float | int) and abs(value) < 1e15):
-            return value if text else None
-        if isinstance(value, date | time) and getattr(value, "tzinfo", None) is None:
+        if _is_kept_by_a_sheet(value):
             return value
-        if len(text) > SHEET_CELL:
-            raise InputError(f"A workbook's cell holds {SHEET_CELL:,} characters, and one has more; write a .csv file.")
-        made = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda found: f"_x{ord(found[0]):04X}_", text))
-        made.data_type = "s"
+        if not (text := _as_text(value)):
+            return None
+        # Left to itself, openpyxl would round a number to 16 digits, and take a text for a formula.
+        made = WriteOnlyCell(sheet, _escaped(text))
+        made.data_type = "n" if isinstance(value, float) and math.isfinite(value) else "s"
         return made
 
-    for row in rows:
-        sheet.append(list(map(cell, row)))
-    return book
+    try:
+        for row in rows:
+            sheet.append(list(map(cell, row)))
+    except BaseException:
+        # Or it would be closed when it is collected, with a traceback.
+        with suppress(Exception):
+            sheet.close()
+        raise
+    book.save(file)

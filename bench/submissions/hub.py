@@ -1,5 +1,7 @@
 """Writes a submission from a model's Hub record, and checks that the project's runners can evaluate it."""
 
+import os
+
 import numpy as np
 
 from bench.cards.catalog import card_files
@@ -13,8 +15,9 @@ from bench.models.size import count_parameters, estimate_size
 from bench.protocols.costs import Machine, pass_seconds
 from bench.submissions.files import Submission
 
-RUNNER = Machine(rate=120e9, threads=4, is_gpu=False)
-"""A hosted runner: four virtual processors on two cores, without bf16."""
+RUNNER_PROCESSORS = (os.cpu_count() or 2) if os.environ.get("GITHUB_ACTIONS") else 4
+"""A public repository's hosted runner has four, and a private one's two. The workflow checks on the runner itself."""
+RUNNER = Machine(rate=30e9 * RUNNER_PROCESSORS, threads=RUNNER_PROCESSORS, is_gpu=False)
 MAX_SECONDS = 340 * 60 / 1.5
 """The evaluation step's limit, less what an estimate can be out by."""
 LONGEST_JOB_TEXTS, LONGEST_JOB_TOKENS = 2425, 203
