@@ -8,7 +8,7 @@ from bench.errors import BenchError, InputError
 if TYPE_CHECKING:
     from bench.api import MDL_PROBE, Results, compare, embed, run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["MDL_PROBE", "BenchError", "InputError", "Results", "__version__", "compare", "embed", "run"]
 
 
