@@ -99,13 +99,14 @@ def describe(outcomes: Sequence[Outcome]) -> str:
 @click.command()
 @click.argument("models", nargs=-1, type=click.Choice(["words", "minilm"]))
 @click.option("--samples", default=1000, show_default=True)
-def main(models: tuple[str, ...], samples: int) -> None:
+@click.option("--task", "tasks", multiple=True, type=click.Choice(TASKS), default=TASKS)
+def main(models: tuple[str, ...], samples: int, tasks: tuple[str, ...]) -> None:
     rows = {task: list({row.key: row for row in prepare(load_task(task)).rows}.values()) for task in TASKS}
     every = {row.key: row for its in rows.values() for row in its}
     ids = {key: text_id(row.texts) for key, row in every.items()}
     for model in models or ("words", "minilm"):
         reader = word_reader(list(every.values())) if model == "words" else minilm_reader()
-        for task in TASKS:
+        for task in tasks:
             outcomes = []
             for seed in range(samples):
                 order = random.Random(seed).sample(rows[task], len(rows[task]))
