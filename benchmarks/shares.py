@@ -69,7 +69,7 @@ def label(reader: Reader, sample: list[Row], rest: Sequence[Row], ids: dict[str,
     probe = Probe(problem, reader(problem), coded.text_ids, coded.was_offered)
     verdicts = probe.judge([row.texts for row in rest], corpus.text_ids, rows_to_measure(len(rest)))
     f1 = probe.cross_validated(dataset.fingerprint)[0]
-    found = summarise(probe, f1, tally([verdicts], len(classes)), corpus, classes, is_random_sample=True)
+    found = summarise(probe, f1, tally([verdicts], len(classes)), corpus, coded, is_random_sample=True)
 
     truth = np.array([row.label for row in rest])
     real_f1 = f1_score(truth, np.array(classes)[verdicts["predicted"]], average="macro", zero_division=0)

@@ -28,7 +28,7 @@ from bench.adapt.record import read_record
 from bench.adapt.stream import Splitter
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
-from bench.models.seen import HASH, count_seen, text_hash
+from bench.models.seen import HASH, text_hash
 from bench.models.tess import albert_layers
 from bench.outputs import claiming
 from tests import made
@@ -275,9 +275,13 @@ def test_the_folder_to_upload_holds_no_hash_of_a_text(cli, adapt, survey):
 def test_a_model_from_another_machine_gets_its_hashes_back_without_training(cli, adapt, survey):
     cli(*adapt, "--steps", "1", "--output", "more")
     shutil.rmtree("cache")
-    assert count_seen(resolve_model("more"), [[made.survey_rows(1)[1][1]]]) is None
+    run = ["run", "--model", "more", *survey, "--protocol", "classic", "--seeds", "0"]
+    assert "may hold the test rows" in cli(*run).stdout
+    assert not cli.json("compare", "more", "baseline:majority")["significant"]
+    (hers := Path("more/checkpoints/checkpoint-5")).mkdir(parents=True)
     assert "Estimated" not in cli(*adapt, "--steps", "1", "--output", "more").stderr
-    assert count_seen(resolve_model("more"), [[made.survey_rows(1)[1][1]]]) == 1
+    assert "adapted on 150 of the test rows" in cli(*run).stdout
+    assert hers.is_dir()
 
 
 def test_a_model_of_the_first_format_opens_with_its_hashes(cli, survey):

@@ -93,6 +93,7 @@ def test_boilerplate_joins_no_texts_and_hides_no_reprint():
 def test_a_story_that_many_papers_print_is_one_set():
     (story, _), own = stories(1, 80, seed=1)[0], [text for text, _ in stories(500, 15)]
     assert count_sets(own + [f"From paper{at}. {story}" for at in range(45)]) == 501
+    assert count_sets([f"From paper{at}. {text}" for text, _ in stories(5, 80) for at in range(60)]) == 5
 
 
 def test_groups_in_both_files_are_refused(cli):

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 from bench.labelling.vocabulary import Vocabulary, hashed_counts
 from bench.protocols.linear.tfidf import TermCounts
-from tests.made import survey_rows, write_csv
+from tests.made import WORDS, survey_rows, write_csv
 from tests.test_label import labelling, noisy_rows, read
 
 LABEL = [*labelling(), "--random-sample"]
@@ -88,7 +88,8 @@ def test_the_classes_that_are_not_kept_are_learnt_as_other(cli, kept):
     classes = ("left", "right", "centre", "green")
     coded, corpus = ([row[1:3] for row in survey_rows(200, classes, seed)[1:]] for seed in (0, 1))
     files([*coded, *([f"not coded {at}", "NA"] for at in range(50))], corpus)
-    found = cli.json(*LABEL, "--keep-labels", kept)["classes"]
+    assert "--missing" in cli.refuses(*LABEL, "--keep-labels", kept)
+    found = cli.json(*LABEL, "--keep-labels", kept, "--missing", "NA")["classes"]
     assert list(found) == sorted([*kept.split(","), "other"])
     assert found["left"]["share"] == pytest.approx(0.25, abs=0.02)
 
@@ -160,3 +161,29 @@ def test_a_frequent_text_that_she_never_coded_is_left_out(cli):
     assert found["classes"] == expected
     assert "line 502, has the text [deleted], which is in 40 rows" in found["warnings"][0]
     assert {row[2] for row in read()[501:]} == {""}
+
+
+def test_short_answers_that_all_recur_are_not_taken_for_coders(cli):
+    rng, parties = random.Random(0), [[f"party {name}", "ab"[at % 2]] for at, name in enumerate(WORDS[:30])]
+    coded, corpus = (rng.choices(parties, range(1, 31), k=count) for count in (400, 8000))
+    files(coded, corpus)
+    found = cli.json(*LABEL)
+    assert found["coded_rows"] == 400
+    assert found["classes"]["a"]["share"] == pytest.approx(share_of("a", corpus), abs=0.02)
+
+
+def test_a_form_letter_with_many_signatures_is_not_counted_twice(cli):
+    letter = " ".join(f"word{at}" for at in range(40))
+
+    def with_letters(count, seed):
+        return noisy_rows(count, seed) + [[f"{letter} signed{seed}x{at}", "rare"] for at in range(count // 12)]
+
+    files(with_letters(360, 0), corpus := with_letters(1200, 1))
+    assert cli.json(*LABEL)["classes"]["rare"]["share"] == pytest.approx(share_of("rare", corpus), abs=0.03)
+
+
+def test_a_filter_on_the_coded_rows_leaves_no_random_sample(cli):
+    files([], noisy_rows(100, 1))
+    rows = ([*row, 2020 + at % 2] for at, row in enumerate(noisy_rows(200, 0)))
+    write_csv(Path("survey.csv"), [["text", "label", "year"], *rows])
+    assert "--where chose" in cli.json(*LABEL, "--where", "year=2020")["why_no_shares"]

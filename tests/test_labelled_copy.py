@@ -113,6 +113,7 @@ def test_a_column_without_a_heading_stays_and_formatting_adds_no_rows(cli):
 def test_errors_and_formulas_without_a_value_stay(cli):
     rows = [["text", "v"], ["w1", "#N/A"], ["w2", "=A2+1"]]
     assert copy_of(cli, sheet_with(rows), "xlsx") == rows
+    assert cli.json(*labelling(sheet_with([*rows, ["=A2", "x"], ["#REF!", "y"]])))["labelled_rows"] == 2
 
 
 def test_two_columns_of_one_name_keep_their_own_values(cli):

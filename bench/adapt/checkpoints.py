@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from bench.console import notice
@@ -11,6 +12,7 @@ from bench.storage import file_digest, write_text
 SEAL = "whole"
 """Written last into a checkpoint, with the checksum of each other file."""
 KEPT = 2
+FINISHED = "finished"
 
 
 def checksums_in(folder: Path) -> dict[str, str]:
@@ -52,3 +54,12 @@ def last_sound_step(folder: Path) -> int:
             pass
         notice(f"The checkpoint of step {step:,} is damaged, so those steps are done again.")
     return 0
+
+
+def remove_sealed(folder: Path) -> None:
+    """Nothing else, since she may have trained the finished model on into a folder of this name."""
+    for step in _sealed_steps(folder):
+        shutil.rmtree(checkpoint_at(folder, step))
+    for emptied in (folder / FINISHED, folder):
+        with suppress(OSError):
+            emptied.rmdir()

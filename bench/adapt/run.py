@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from accelerate import PartialState
 
-from bench.adapt.checkpoints import checksums_in, damaged_files, last_sound_step
+from bench.adapt.checkpoints import FINISHED, checksums_in, damaged_files, last_sound_step, remove_sealed
 from bench.adapt.corpus import Corpus, Survey, survey
 from bench.adapt.network import is_shared, load_masked_model, save_for_transformers
 from bench.adapt.planning import SHORT_SEQUENCE, Hardware, describe_plan, make_record
@@ -51,7 +51,7 @@ def adapt(
     hardware = Hardware(place, processes.num_processes, precision, batch_tokens or default_batch_tokens(place))
     with ExitStack() as stack:
         stack.callback(processes.destroy_process_group)
-        if processes.is_main_process and not dry_run:
+        if is_writer := processes.is_main_process and not dry_run:
             stack.enter_context(claiming(output))
         network, tokenizer = load_masked_model(model, asked["architecture"] == "tess")
         hashes, scratch = (stack.enter_context(tempfile.TemporaryFile(dir=cache_folder("corpora"))) for _ in range(2))
@@ -61,10 +61,13 @@ def adapt(
         )
         if record := read_record(output):
             check_same_request(record, request, output)
-        if processes.is_main_process and not dry_run:
+        if is_writer:
             _keep_hashes(hashes, model, request)
         if record and record.held_out_loss_after is not None:
             _check_finished(record, output)
+            if is_writer:
+                # A kill can come between finishing and tidying up.
+                remove_sealed(output / CHECKPOINTS)
             return record if processes.is_main_process else None
         while True:
             try:
@@ -131,12 +134,10 @@ def _check_finished(record: Record, output: Path) -> None:
             f"The model in {output} was finished, but {', '.join(damaged) or 'its weights'} has been damaged, changed "
             "or removed since. Delete the folder or name a new one, and it is trained again."
         )
-    # A kill can come between finishing and tidying up.
-    shutil.rmtree(output / CHECKPOINTS, ignore_errors=True)
 
 
 def _finish(network: Any, tokenizer: Any, record: Record, output: Path) -> Record:
-    finished = output / CHECKPOINTS / "finished"
+    finished = output / CHECKPOINTS / FINISHED
     shutil.rmtree(finished, ignore_errors=True)
     save_for_transformers(network, tokenizer, finished)
     # The card is left out of these, since it is hers to edit.

@@ -177,6 +177,11 @@ def warnings(results: Sequence[Stored]) -> list[str]:
                 "on, so its score gets no verdict. Adapt on other texts (`bench data texts --split train`, with "
                 "--test-data)."
             )
+        if texts.corpus_is_unchecked:
+            lines.append(
+                f"{where}: the model was adapted on another machine, so its score gets no verdict. Repeat its `bench "
+                "adapt` command here with this folder as --output, which trains nothing, and then this run."
+            )
         if texts.without_tokens:
             lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")
         failed = [each for each in result.scores if each.metric == "compression" and each.mean < FAILED_COMPRESSION]

@@ -16,6 +16,7 @@ from bench.cards.task import Task
 from bench.errors import InputError
 
 IN_MEMORY = "data"
+_PACKED = (".zip", ".gz", ".bz2", ".xz", ".sav", ".zsav", ".dta")
 _PLAIN_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
 
 
@@ -80,6 +81,8 @@ def _filter(typed: str) -> dict[str, Any]:
 
 def check_shared_encoding(path: Path, encoding: str | None, option: str) -> None:
     """Any bytes are valid cp1252, so a UTF-8 file that shares another file's encoding would be garbled in silence."""
+    if encoding and path.suffix.lower() in _PACKED and not encoding.lower().startswith("utf"):
+        raise InputError(f"--encoding {encoding} would apply to {path.name} too; name that file's own with {option}.")
     if not encoding or path.suffix.lower() not in _PLAIN_TEXT:
         return
     with path.open("rb") as file, suppress(UnicodeError, LookupError):

@@ -50,6 +50,10 @@ class Table:
     """Where every column is copied as it is: what the file declares to stand for no text."""
 
 
+class NoValue(str):
+    """A sheet's error, or a formula without a stored value: copied as it is typed, and never read as a text."""
+
+
 def cell_text(value: object) -> str:
     if isinstance(value, str):
         # A text cut in the middle of an emoji keeps half of it, which nothing can encode.

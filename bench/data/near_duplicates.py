@@ -58,7 +58,11 @@ def _originals(texts: Sequence[str]) -> list[int]:
     sizes = list(map(len, phrases))
     _, number, counts = np.unique(np.concatenate(phrases), return_inverse=True, return_counts=True)
     is_telling = counts <= max(BOILERPLATE_TEXTS, BOILERPLATE_SHARE * len(texts))
-    telling = [its[is_telling[its]] for its in np.split(number, np.cumsum(sizes)[:-1])]
+    telling = []
+    for its in np.split(number, np.cumsum(sizes)[:-1]):
+        # A text with hardly a word of its own is a reprint, however often its story is printed.
+        has_own_words = is_telling[its].sum() >= 2 * FEWEST_SHARED
+        telling.append(its[is_telling[its] | (not has_own_words and counts[its] <= len(texts) / 2)])
     original, holders = list(range(len(texts))), defaultdict[int, list[int]](list)
     for at in sorted(original, key=lambda at: -len(telling[at])):
         shared = Counter[int]()
@@ -83,6 +87,27 @@ def sets_of(rows: Iterable[Row]) -> dict[str, str]:
     names = list(distinct)
     heads = {name: names[head] for name, head in zip(names, _originals(list(distinct.values())), strict=True)}
     return {key: heads[name] for key, name in alike.items()}
+
+
+class SetFinder:
+    """Finds which set of near-duplicates, if any, a new text belongs to."""
+
+    def __init__(self, rows: Sequence[Row], sets: Mapping[str, str]) -> None:
+        sizes = Counter(sets[row.key] for row in rows if len(row.texts) == 1)
+        self.sizes = {name: size for name, size in sizes.items() if size > 1}
+        holders = defaultdict[int, set[str]](set)
+        for row in rows if self.sizes else ():
+            for phrase in _phrases(row.texts[0]).tolist():
+                holders[phrase].add(sets[row.key])
+        self._owner = {phrase: min(names) for phrase, names in holders.items() if len(names) == 1}
+        self._shared = holders.keys() - self._owner.keys()
+
+    def set_of(self, text: str) -> str | None:
+        phrases = [phrase for phrase in _phrases(text).tolist() if phrase not in self._shared]
+        for name, count in Counter(filter(None, map(self._owner.get, phrases))).most_common(1):
+            if count >= max(FEWEST_SHARED, SHARED_SHARE * len(phrases)):
+                return name
+        return None
 
 
 def keep_together(

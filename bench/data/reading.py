@@ -36,6 +36,8 @@ class Given:
     label_counts: dict[str, int]
     dropped: int
     notes: list[str]
+    is_filtered: bool
+    """Whether a filter on another column than the label's left out coded rows."""
 
 
 @dataclass
@@ -94,7 +96,7 @@ def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = Fals
     by_split, others = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     places = defaultdict[str, list[tuple[str, int]]](list)
     kept = list(reader.located_rows())
-    left_out = [located for located in reader.other_classes if not is_missing_code(located[3].label)]
+    left_out = [located for located in reader.other_classes if learns_other or not is_missing_code(located[3].label)]
     for located, into in ((kept, by_split), (left_out, others)):
         for source, name, line, row in located:
             into[source.split].append(row)
@@ -106,7 +108,8 @@ def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = Fals
     other_rows = sum(map(len, others.values())) if learns_other else 0
     check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
     if task.is_own:
-        check_no_missing_codes(card, counts, has_card=task.card_path is not None)
+        learnt = Counter(counts) + Counter(row.label for its in others.values() for row in its)
+        check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
         _check_no_label_was_rejected(Reader(task, paths, has_company))
     notes = reader.notes + [
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"
@@ -116,7 +119,7 @@ def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = Fals
         how = "its filters" if task.card_path else "--keep-labels" if card.kept_labels else "--where"
         notes.append(f"left out {dropped.by_filters - other_rows:,} rows by {how}")
     notes += doubts_about(card, counts, rows)
-    return Given(by_split, others, places, counts, dropped.counts.total(), notes)
+    return Given(by_split, others, places, counts, dropped.counts.total(), notes, dropped.by_other_columns)
 
 
 def _check_no_label_was_rejected(reader: Reader) -> None:

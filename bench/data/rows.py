@@ -29,6 +29,7 @@ class Dropped:
     counts: Counter[str] = field(default_factory=Counter)
     first_place: dict[str, str] = field(default_factory=dict)
     by_filters: int = 0
+    by_other_columns: bool = False
     other_classes: list[tuple[int, Row]] = field(default_factory=list)
     """With its line, each row that only its label keeps out. It is still a vote on its text."""
 
@@ -59,6 +60,7 @@ def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped
         failed = {test.column for test, cell in tests if not _passes(test, cell)}
         dropped.by_filters += bool(failed)
         if failed - {card.label.column}:
+            dropped.by_other_columns |= bool(cells[sides].strip())
             continue
         texts = tuple(map(str.strip, cells[:sides]))
         group = sys.intern(_group(cells[sides + 1 : first_filter]))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from bench.data.cells import Table, TableFile, cell_text
 from bench.data.layout import needed_columns
-from bench.errors import InputError, first_line
+from bench.errors import InputError
 
 SPSS_EPOCH, STATA_EPOCH = datetime(1582, 10, 14), datetime(1960, 1, 1)
 _FORMATS = (
@@ -73,44 +73,34 @@ def _as_time(value: Any, epoch: Any, unit: Any, kind: Any) -> object:
     return moment.date() if kind == "day" else moment
 
 
-def _read_variables(file: TableFile) -> list[Variable]:
-    *first_tries, last_try = _encodings_to_try(file)
-    try:
-        for encoding in first_tries:
-            with suppress(UnicodeError):
-                return _read_in(file, encoding)
-        return _read_in(file, last_try)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot read {file.name} as an SPSS or Stata file: {first_line(error)}. "
-            f"If it is an old one, name its encoding with {file.encoding_option}."
-        ) from error
-
-
 def _is_stata(file: TableFile) -> bool:
     return file.name.lower().endswith(".dta")
 
 
-def _encodings_to_try(file: TableFile) -> list[str | None]:
-    """None where the file says its own. Stata's before version 14 do not, and programs fill them with either."""
-    if file.source.encoding:
-        return [file.source.encoding]
+def _says_its_encoding(file: TableFile) -> bool:
     with file.path.open("rb") as content:
-        is_old_stata = _is_stata(file) and not re.search(rb"<release>(11[89]|12)", content.read(40))
-    return ["utf-8", "cp1252"] if is_old_stata else [None]
+        return not _is_stata(file) or bool(re.search(rb"<release>(11[89]|12)", content.read(40)))
 
 
-def _read_in(file: TableFile, encoding: str | None) -> list[Variable]:
+def _decoded(stored: bytes, file: TableFile) -> str:
+    # Programs fill a Stata file from before version 14 with either.
+    for encoding in [file.source.encoding] if file.source.encoding else ["utf-8", "cp1252"]:
+        with suppress(UnicodeError, LookupError):
+            return stored.decode(encoding)
+    raise InputError(f"{file.name} is not {encoding} text. Name its encoding with {file.encoding_option}.")
+
+
+def _read_variables(file: TableFile) -> list[Variable]:
     import pyreadstat
 
+    # The reader knows few of Python's encodings, so it is asked for Latin-1, which keeps the bytes.
+    is_raw = file.source.encoding or not _says_its_encoding(file)
+
     def decoded(value: Any) -> Any:
-        """The reader knows few of Python's encodings, so it reads Latin-1, which keeps the bytes."""
-        return value.encode("latin-1").decode(encoding) if encoding and isinstance(value, str) else value
+        return _decoded(value.encode("latin-1"), file) if is_raw and isinstance(value, str) else value
 
     read = pyreadstat.read_dta if _is_stata(file) else pyreadstat.read_sav
-    options: dict[str, Any] = {"encoding": "ISO-8859-1" if encoding else None, "output_format": "dict"}
+    options: dict[str, Any] = {"encoding": "ISO-8859-1" if is_raw else None, "output_format": "dict"}
     as_stored = {decoded(name): name for name in read(file.path, metadataonly=True, **options)[1].column_names}
     names = [as_stored[name] for name in needed_columns(list(as_stored), file.wanted, file.name, file.every_column)]
     options |= {"usecols": names, "user_missing": file.every_column, "disable_datetime_conversion": True}

@@ -12,7 +12,16 @@ import numpy as np
 
 from bench.cards.schema import Source
 from bench.data import archives
-from bench.data.cells import MAX_CELL_CHARACTERS, Record, Table, TableFile, cell_text, cell_too_long, check_size
+from bench.data.cells import (
+    MAX_CELL_CHARACTERS,
+    NoValue,
+    Record,
+    Table,
+    TableFile,
+    cell_text,
+    cell_too_long,
+    check_size,
+)
 from bench.data.delimited import read_delimited
 from bench.data.json_rows import paths_in, read_json
 from bench.data.layout import column_positions, repeats_header
@@ -28,7 +37,11 @@ READERS: dict[str, Callable[[TableFile], Table]] = {
     **dict.fromkeys((".sav", ".zsav", ".dta"), read_statistics_file),
     ".parquet": read_parquet,
 }
-_FORMAT_NAMES = {read_workbook: "a workbook", read_parquet: "Parquet"}
+_FORMAT_NAMES: dict[object, str] = {
+    read_workbook: "a workbook",
+    read_parquet: "Parquet",
+    read_statistics_file: "an SPSS or Stata file",
+}
 
 
 @contextmanager
@@ -86,11 +99,11 @@ def _only_item(value: object) -> object:
     """Coding tools keep a single choice in a list."""
     while isinstance(value, list | tuple | np.ndarray) and len(value) < 2:
         value = value[0] if len(value) else None
-    return value
+    return None if isinstance(value, NoValue) else value
 
 
 def scalar_cells(values: Sequence[object], columns: Sequence[str], name: str, line: int) -> list[str]:
-    values = [value if isinstance(value, str) else _only_item(value) for value in values]
+    values = [value if type(value) is str else _only_item(value) for value in values]
     for value, column in zip(values, columns, strict=True):
         if not isinstance(value, str) and hasattr(value, "__len__"):
             part = next(paths_in(value, column), column)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from statistics import median_low
 
 from bench.data.rows import Row
 
@@ -42,7 +41,9 @@ def votes_by_text(rows: Iterable[Row]) -> list[Votes]:
 
 
 def usual_coders(votes: Sequence[Votes]) -> int:
-    return median_low(len(each.copies) for each in votes) if votes else 1
+    """The number of rows that most texts have exactly. Equal answers would give all kinds of numbers."""
+    coders, texts = next(iter(Counter(len(each.copies) for each in votes).most_common(1)), (1, 0))
+    return coders if texts > len(votes) / 2 else 1
 
 
 def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[Row]:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from bench.data.cells import Table, TableFile, cell_text, check_not_mostly_empty
+from bench.data.cells import NoValue, Table, TableFile, cell_text, check_not_mostly_empty
 from bench.data.layout import HEADER_WITHIN, Header, find_header, has_columns, note_lines_above
 from bench.data.sheet_markup import Markup, Merged, read_markup
 from bench.errors import InputError
@@ -132,11 +132,11 @@ def _streamed_sheets(file: TableFile, markup: dict[str, Markup]) -> dict[str, Sh
     stored, typed = (load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False))
 
     def value(cell: Any, as_typed: Any) -> object:
-        if cell.data_type == "e" and not file.every_column:
-            return ""
+        if cell.data_type == "e":
+            return NoValue(cell.value)
         # A formula whose value is an empty text is marked as that.
         if cell.value is None and as_typed.data_type == "f" and cell.data_type == "n":
-            return getattr(as_typed.value, "text", as_typed.value)
+            return NoValue(getattr(as_typed.value, "text", as_typed.value))
         return unescape(cell.value) if isinstance(cell.value, str) else cell.value
 
     def rows(title: str) -> Iterator[Sequence[object]]:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from statistics import median_low
 
 import numpy as np
 
@@ -11,17 +13,18 @@ from bench.cards.task import Task, builtin_task
 from bench.data.dataset import Dataset
 from bench.data.labels import classes_in_one_group, listed
 from bench.data.layout import column_key
-from bench.data.near_duplicates import keep_together
+from bench.data.near_duplicates import SetFinder, keep_together, sets_of
 from bench.data.reading import OTHER, Given, files_of, read_rows
 from bench.data.rows import Row
 from bench.data.splits import fingerprint
-from bench.data.votes import Votes, notes_on, usual_coders, votes_by_text
+from bench.data.votes import Votes, notes_on, votes_by_text
 from bench.errors import InputError
 from bench.labelling.code_next import offered_rows
 from bench.labelling.corpus import Corpus, text_id
 from bench.storage import file_digest
 
 FEWEST_UNITS = 5
+ROWS_SEARCHED = 50_000
 FEWEST_IN_CORPUS = 3
 LEAST_EXPECTED_IN_SAMPLE = 0.25
 """Copies of a text that is rarer than this come from joining files or from coding twice, and not from sampling."""
@@ -34,6 +37,8 @@ class Coded:
     text_ids: np.ndarray
     was_offered: np.ndarray
     """For each row, whether it came from --code-next."""
+    is_filtered: bool = False
+    """Whether --where left out coded rows."""
 
 
 def read_given(task: Task) -> Given:
@@ -45,10 +50,13 @@ def settle(task: Task, given: Given, corpus: Corpus) -> Coded:
     """One row for each text, or for each person who gave it."""
     others = [row for rows in given.other_classes.values() for row in rows]
     votes = votes_by_text([*(row for rows in given.rows.values() for row in rows), *others])
-    single, common = _apart_from_common_answers(votes, corpus)
-    pool, _, alike = keep_together(list(_majorities(single)), {})
+    coders = _coders(votes, corpus)
+    single, common = _apart_from_common_answers(votes, corpus, coders)
+    pool, answers = _apart_from_form_letters(list(_majorities(single)), corpus)
+    pool, _, alike = keep_together(pool, {})
     notes = given.notes + notes_on(single, given.places, "take those labels in turn until then") + alike
-    if answers := [row for each in common for row in _once_for_each_person(each, usual_coders(single))]:
+    answers += [row for at, each in enumerate(common) for row in _once_for_each_person(each, coders, at)]
+    if answers:
         if pool and pool[0].group and not task.card.group:
             answers = [row._replace(group=f"copy {at}") for at, row in enumerate(answers)]
         pool += answers
@@ -70,24 +78,52 @@ def settle(task: Task, given: Given, corpus: Corpus) -> Coded:
     was_offered = np.isin(ids, list(offered_rows(task, ids)))
     if was_offered.any():
         notes.append(f"{was_offered.sum():,} rows came from --code-next; they teach the probe, and are not counted")
-    return Coded(task.id, dataset, np.array(ids), was_offered)
+    return Coded(task.id, dataset, np.array(ids), was_offered, given.is_filtered)
 
 
-def _apart_from_common_answers(votes: Sequence[Votes], corpus: Corpus) -> tuple[list[Votes], list[Votes]]:
+def _coders(votes: Sequence[Votes], corpus: Corpus) -> int:
+    """How many rows she has for one answer. Only a text that the corpus does not repeat can show it."""
+    in_corpus = corpus.copies_of([text_id(each.copies[0].texts) for each in votes])
+    rare = [len(each.copies) for each, copies in zip(votes, in_corpus, strict=True) if copies < FEWEST_IN_CORPUS]
+    return median_low(rare or [1])
+
+
+def _common_from(corpus: Corpus, coded_rows: int) -> float:
+    return max(FEWEST_IN_CORPUS, LEAST_EXPECTED_IN_SAMPLE * corpus.texts / coded_rows)
+
+
+def _apart_from_common_answers(votes: Sequence[Votes], corpus: Corpus, coders: int) -> tuple[list[Votes], list[Votes]]:
     """The second are answers that many people give, such as "don't know".
 
     Elsewhere a repeated text counts once, since its copies would flatter a score. But where the corpus repeats it
     too, the copies are part of a random sample, and the shares and the macro-F1 are wrong without them.
     """
-    ids, coders = [text_id(each.copies[0].texts) for each in votes], usual_coders(votes)
+    ids = [text_id(each.copies[0].texts) for each in votes]
     times_given = Counter[int]()
     for each, its_id in zip(votes, ids, strict=True):
         times_given[its_id] += each.times_given(coders)
-    enough = max(FEWEST_IN_CORPUS, LEAST_EXPECTED_IN_SAMPLE * corpus.texts / times_given.total())
+    enough = _common_from(corpus, times_given.total())
     single, common = list[Votes](), list[Votes]()
     for each, its_id, in_corpus in zip(votes, ids, corpus.copies_of(ids), strict=True):
         (common if in_corpus >= enough and times_given[its_id] > 1 else single).append(each)
     return single, common
+
+
+def _apart_from_form_letters(rows: list[Row], corpus: Corpus) -> tuple[list[Row], list[Row]]:
+    """The second are near-duplicates of which the corpus has many more.
+
+    The probe will have seen their like when it judges those, so it must also have when it judges these.
+    """
+    sets = sets_of(rows)
+    finder = SetFinder(rows, sets)
+    if not finder.sizes:
+        return rows, []
+    is_coded = np.isin(corpus.text_ids, [text_id(row.texts) for row in rows])
+    step = 1 + len(is_coded) // ROWS_SEARCHED
+    searched = islice(zip(corpus.rows(), is_coded, strict=True), 0, None, step)
+    found = Counter(finder.set_of(row.texts[0]) for row, coded in searched if not coded)
+    common = {name for name in finder.sizes if step * found[name] >= _common_from(corpus, len(rows))}
+    return [row for row in rows if sets[row.key] not in common], [row for row in rows if sets[row.key] in common]
 
 
 def _majorities(votes: Sequence[Votes]) -> Iterator[Row]:
@@ -99,10 +135,13 @@ def _majorities(votes: Sequence[Votes]) -> Iterator[Row]:
         turns[leaders] += 1
 
 
-def _once_for_each_person(answer: Votes, coders: int) -> list[Row]:
+def _once_for_each_person(answer: Votes, coders: int, turn: int) -> list[Row]:
     """The labels keep their proportions, since people can mean different things by the same words."""
-    people = answer.times_given(coders)
-    return [answer.copies[int((person + 0.5) * len(answer.copies) / people)] for person in range(people)]
+    people, start = answer.times_given(coders), turn % coders
+    return [
+        answer.copies[min(start + person * len(answer.copies) // people, len(answer.copies) - 1)]
+        for person in range(people)
+    ]
 
 
 def _refuse_author_tasks(task: Task) -> None:

@@ -20,6 +20,8 @@ from bench.protocols.problem import Problem
 NEIGHBOURS = 2000
 FAR_SHARE = 0.05
 """A text is far from the coded ones if it is farther from its nearest than all but this share of them are."""
+NEVER_FAR = 0.9
+"""Where nearly every coded text has a copy, rounding alone would otherwise make a new copy far."""
 
 
 class Probe:
@@ -40,7 +42,7 @@ class Probe:
         units = np.arange(len(likeness)) if groups is None else groups[:NEIGHBOURS]
         likeness[units[:, None] == units] = -1
         nearest, is_sampled = likeness.max(axis=1), self.is_sampled[:NEIGHBOURS]
-        self._far_below = np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE)
+        self._far_below = min(NEVER_FAR, np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE))
 
     def cross_validated(self, fingerprint: str) -> tuple[Estimate, bool]:
         """Macro-F1 with one row or group left out at a time, and whether there is a sign of any signal.

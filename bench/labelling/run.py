@@ -114,7 +114,7 @@ def _label(
         warnings.insert(0, f"There is {NO_SIGN}, so these labels are no better than guesses.")
     if isinstance(reading, ModelReading) and reading.texts_cut:
         warnings.append(f"{reading.texts_cut:,} texts were cut short; without --max-tokens they are read whole.")
-    summary = summarise(probe, f1, found, corpus, classes, request.random_sample)
+    summary = summarise(probe, f1, found, corpus, coded, request.random_sample)
     if summary["why_no_shares"] not in (None, HOW_TO_GET_SHARES):
         warnings.append(summary["why_no_shares"])
     return {"model": model.name, "revision": model.revision or None, **summary, "warnings": warnings}

@@ -4,6 +4,7 @@ from typing import Any
 
 from bench.analysis.bootstrap import Estimate
 from bench.data.labels import MIN_ROWS
+from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus
 from bench.labelling.probe import Probe
 from bench.labelling.shares import Tally, class_shares, how_unlike
@@ -12,7 +13,7 @@ from bench.results.export import render
 HOW_TO_GET_SHARES = "For each class's share of the corpus, code rows drawn from it at random, and pass --random-sample."
 
 
-def why_no_shares(probe: Probe, found: Tally, is_random_sample: bool) -> str | None:
+def why_no_shares(probe: Probe, found: Tally, is_random_sample: bool, is_filtered: bool) -> str | None:
     """No test can show that rows were drawn at random, though some show that they were not."""
     groups, sampled = probe.known.groups, probe.is_sampled
     if sampled.sum() < MIN_ROWS or (groups is not None and len(set(groups[sampled])) < 2):
@@ -22,13 +23,18 @@ def why_no_shares(probe: Probe, found: Tally, is_random_sample: bool) -> str | N
             f"The corpus's texts are unlike the coded ones: {unlike}. Expect a lower macro-F1 there; for shares, "
             "code a random sample of this corpus and pass --random-sample."
         )
+    if is_random_sample and is_filtered:
+        return (
+            "There are no shares, since --where chose among the coded rows. If those that are left are a random "
+            "sample of this corpus all the same, save them as a file of their own."
+        )
     return None if is_random_sample else HOW_TO_GET_SHARES
 
 
 def summarise(
-    probe: Probe, f1: Estimate, found: Tally, corpus: Corpus, classes: list[str], is_random_sample: bool
+    probe: Probe, f1: Estimate, found: Tally, corpus: Corpus, coded: Coded, is_random_sample: bool
 ) -> dict[str, Any]:
-    why_not = why_no_shares(probe, found, is_random_sample)
+    classes, why_not = coded.dataset.classes, why_no_shares(probe, found, is_random_sample, coded.is_filtered)
     shares = [[None] * 3] * len(classes) if why_not else class_shares(probe, found, corpus).tolist()
     return {
         "coded_rows": len(probe.is_sampled),

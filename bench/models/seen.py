@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from bench.console import notice
 from bench.models.files import ADAPT_RECORD, CORPUS_HASHES, local_file, read_config
 from bench.models.identity import Model
 from bench.storage import cache_folder, digest, text_digest
@@ -45,16 +44,19 @@ def place_for_hashes(request: Mapping[str, Any]) -> Path:
 def hashes_file(model: Model) -> Path | None:
     if CORPUS_HASHES in dict(model.files):
         return local_file(model, CORPUS_HASHES)
-    if ADAPT_RECORD not in dict(model.files) or model.untrained:
+    if not _was_adapted(model):
         return None
-    if (path := place_for_hashes(read_config(model, ADAPT_RECORD).get("request", {}))).exists():
-        return path
-    notice(
-        f"{model.id} was adapted elsewhere, so test texts cannot be looked for in its corpus. Repeating its "
-        "`bench adapt` command here, with this folder as --output, makes that possible and trains nothing.",
-        once=True,
-    )
-    return None
+    path = place_for_hashes(read_config(model, ADAPT_RECORD).get("request", {}))
+    return path if path.exists() else None
+
+
+def _was_adapted(model: Model) -> bool:
+    return ADAPT_RECORD in dict(model.files) and not model.untrained
+
+
+def lacks_hashes(model: Model) -> bool:
+    """Whether it was adapted on another machine, so that nothing here says what was in its corpus."""
+    return any(part and _was_adapted(part) and not hashes_file(part) for part in (model, model.base))
 
 
 def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:

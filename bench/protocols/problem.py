@@ -29,11 +29,13 @@ class Problem:
     cross_validation: bool = False
     own_data: bool = False
     device: str = "cpu"
+    is_pinned: bool = False
+    """Whether its card fixes its rows, as a copy of a shipped one does."""
 
     @property
     def words_are_exact_up_to(self) -> float:
         """Above so many known rows, the linear probe fits word counts iteratively. Shipped cards are always exact."""
-        return EXACT_WORD_ROWS if self.own_data and self.sides.shape[1] == 1 else math.inf
+        return EXACT_WORD_ROWS if self.own_data and not self.is_pinned and self.sides.shape[1] == 1 else math.inf
 
     def shuffled(self) -> "Problem":
         return replace(self, examples=self.examples.shuffled())

@@ -79,7 +79,7 @@ def write_workbook(table: Table, doubts: Sequence[Doubt], path: Path) -> None:
     """The table of doubts, with each row's texts."""
     output, sides = Output(path, "labels to check"), ["text", "second text"][: len(doubts[0].texts)]
     if not output.is_free():
-        set_aside([path])
+        set_aside([path], path.parent)
     rows = (
         [row[0], *(text[:SHOWN_CHARACTERS] for text in doubt.texts), *row[1:]]
         for row, doubt in zip(table.rows, doubts, strict=True)

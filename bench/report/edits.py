@@ -11,9 +11,9 @@ MANIFEST = ".sociobench-report"
 DIGESTS = ".sociobench-digests"
 
 
-def set_aside(paths: Iterable[Path]) -> None:
+def set_aside(paths: Iterable[Path], folder: Path) -> None:
     for path in paths:
-        names = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
+        names = (folder / f"{path.stem}-edited-{number}{path.suffix}" for number in count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
         notice(f"{path.name} was edited since it was written, so it is kept as {kept}.")
 
@@ -21,6 +21,9 @@ def set_aside(paths: Iterable[Path]) -> None:
 def replace_report(folder: Path, files: Mapping[str, str | bytes]) -> None:
     as_written, names = set(listed_in(folder / DIGESTS)), {*listed_in(folder / MANIFEST), *files}
     at_risk = [path for path in sorted(folder.glob("*")) if path.name in names and path.is_file()]
-    set_aside(path for path in at_risk if file_digest(path) not in as_written)
+    edited = [path for path in at_risk if file_digest(path) not in as_written]
+    # A report of version 0.2 quoted her texts, which must not stay in the folder that she shares.
+    quotes_texts = any(b"This report quotes texts" in path.read_bytes() for path in at_risk)
+    set_aside(edited, folder.resolve().parent if quotes_texts else folder)
     replace_folder(folder, files, MANIFEST)
     write_text(folder / DIGESTS, "\n".join(file_digest(folder / name) for name in files))

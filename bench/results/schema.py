@@ -137,6 +137,8 @@ class TextCounts(Written):
     unknown_token_share: float | None = None
     scored_rows_seen: NonNegativeInt | None = None
     """How many of the scored rows were in the corpus that `bench adapt` trained the model on."""
+    corpus_is_unchecked: bool = False
+    """Whether that could not be found out, since the model was adapted on another machine."""
 
 
 class Result(Written):
@@ -172,6 +174,8 @@ class Result(Written):
     @property
     def leak(self) -> str | None:
         """What makes its score unfit for any verdict."""
+        if self.texts.corpus_is_unchecked:
+            return "adapted on a corpus that may hold the test rows"
         seen = self.texts.scored_rows_seen
         return f"adapted on {seen:,} of the test rows" if seen else None
 

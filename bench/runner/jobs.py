@@ -77,7 +77,7 @@ class Job:
 
     @property
     def iterative_words(self) -> bool:
-        if self.task.builtin or len(self.task.card.text) > 1 or self.protocol.probe_name != "linear":
+        if not self.task.is_own or len(self.task.card.text) > 1 or self.protocol.probe_name != "linear":
             return False
         if self.protocol.has_curve:
             return self.model.id == TFIDF and self.train_sizes[-1] > EXACT_WORD_ROWS
@@ -119,6 +119,7 @@ class Job:
             cross_validation=self.standard.cross_validation,
             own_data=not self.task.builtin,
             device=device,
+            is_pinned=not self.task.is_own,
         )
 
 

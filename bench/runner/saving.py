@@ -13,8 +13,8 @@ from bench import __version__
 from bench.console import notice
 from bench.errors import InputError, NewerFormat
 from bench.models.identity import Model
-from bench.models.seen import count_seen
-from bench.models.source import Profile
+from bench.models.seen import count_seen, lacks_hashes
+from bench.models.source import MUCH_CUT, Profile
 from bench.protocols.examples import Examples
 from bench.protocols.problem import Outcome
 from bench.results import store
@@ -76,9 +76,21 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
         )
 
 
-def _cut_its_texts(result: Result) -> bool:
-    """If no text is long, cutting and reading in windows give one and the same result."""
-    return bool(result.texts.cut) and not result.settings.in_windows
+def _corpus_is_unchecked(job: Job) -> bool:
+    """On a shipped task, a Hub model is taken at its author's word, as every pre-trained one is."""
+    is_public = job.task.builtin and job.model.origin == "hub"
+    return job.protocol.has_curve and not is_public and lacks_hashes(job.model)
+
+
+def _answers(result: Result, job: Job) -> bool:
+    """Whether a result under one of the job's keys is what the job would give."""
+    texts = result.texts
+    if texts.corpus_is_unchecked and not _corpus_is_unchecked(job):
+        return False
+    if not job.reads_whole_texts or result.settings.in_windows:
+        return True
+    # If no text is long, cutting and reading in windows give one and the same result.
+    return texts.cut <= (0 if job.protocol.probe else MUCH_CUT * texts.total)
 
 
 def find_stored(job: Job) -> store.Stored | None:
@@ -97,7 +109,7 @@ def find_stored(job: Job) -> store.Stored | None:
         if path.is_file():
             try:
                 found = store.load(path)
-                if job.reads_whole_texts and job.protocol.probe and _cut_its_texts(found.result):
+                if not _answers(found.result, job):
                     continue
                 found.evidence_bytes()
                 found.lower_layers_bytes()
@@ -142,7 +154,9 @@ def save(
         "task": job.task_info,
         "settings": settings,
         "departures": describe_departures(settings, job.standard),
-        "texts": measured.texts.model_copy(update={"scored_rows_seen": _rows_seen(job, rows)}),
+        "texts": measured.texts.model_copy(
+            update={"scored_rows_seen": _rows_seen(job, rows), "corpus_is_unchecked": _corpus_is_unchecked(job)}
+        ),
         "device": device,
         "versions": {"sociobench": __version__} | {name: version(name) for name in LIBRARIES},
         "seconds": {name: round(value, 1) for name, value in seconds.items()},

@@ -13,7 +13,7 @@ from bench.results.schema import Result
 from bench.results.store import Stored
 
 METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words")
-ADAPTED_ON_TEST_ROWS = " (adapted on test rows)"
+ADAPTED_ON_TEST_ROWS = " (may have seen the test rows)"
 
 Runs = Mapping[str, Sequence[Stored]]
 

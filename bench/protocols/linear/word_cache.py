@@ -18,7 +18,7 @@ class WordCache:
         task = [[examples.keys[row] for row in rows], examples.labels[rows].tolist(), examples.classes, groups]
         self._folder, self._key = (
             cache_folder("words"),
-            digest([VERSION, task, problem.sides.shape[1], problem.own_data]),
+            digest([VERSION, task, problem.sides.shape[1], problem.words_are_exact_up_to]),
         )
 
     def path(self, seed: int, known_rows: int) -> Path:
