@@ -181,8 +181,8 @@ def test_running_out_of_memory_says_what_to_lower(cli, tiny, survey, monkeypatch
 
 
 def test_the_plan_is_written_as_json_and_counts_the_baselines(cli, tiny, survey):
-    assert cli.json("run", "--model", tiny, *survey, "--dry-run", "--plan", "plan.json") == []
-    plan = json.loads(Path("plan.json").read_text())
+    plan = cli.json("run", "--model", tiny, *survey, "--dry-run", "--plan", "plan.json")
+    assert plan == json.loads(Path("plan.json").read_text())
     assert {step["model"] for step in plan["steps"]} == {"tiny-bert", "baseline:tfidf", "baseline:majority"}
     assert plan["seconds"] > 0
     assert {step["model"]: step["texts_to_encode"] for step in plan["steps"] if step["texts_to_encode"]} == {

@@ -47,12 +47,8 @@ def test_the_mlp_probe_gives_the_released_key_and_numbers(cli):
     assert next(RESULTS.rglob("*.json")).name == next(RELEASED.glob("*/*/*.json")).name
 
 
-def test_a_folder_of_version_1_results_stays_on_it_until_told_otherwise(cli, released):
-    done = cli(*MAJORITY, "--json")
-    assert probes_in(json.loads(done.stdout)) == {"mlp"}
-    assert "pass --probe linear" in done.stderr
-    assert "Saved" not in done.stderr
-    cli(*MAJORITY, "--probe", "linear")
+def test_a_folder_of_version_1_results_keeps_them_beside_the_default_probes(cli, released):
+    assert "Saved" not in cli(*MAJORITY, "--probe", "mlp").stderr
     assert probes_in(cli.json(*MAJORITY)) == {"linear"}
     assert probes_in(json.loads(cli("export", "--format", "json").stdout)) == {"linear", "mlp"}
 
@@ -138,7 +134,7 @@ def test_an_unknown_field_stops_nothing(cli, released, part):
     expected = cli("export", "--format", "json").stdout
     edit(released, lambda fields: (fields[part] if part else fields).update(added_later=1))
     assert cli("export", "--format", "json").stdout == expected
-    assert "Saved" not in cli(*MAJORITY).stderr
+    assert "Saved" not in cli(*MAJORITY, "--probe", "mlp").stderr
 
 
 def test_an_unknown_setting_or_version_loads_but_is_never_mistaken_for_the_protocol(cli):

@@ -97,7 +97,7 @@ protocols = _together(
         type=FromRegistry("protocol_names"),
         help="Can be repeated.  [default: classic, mdl]",
     ),
-    probe("linear, unless the folder holds only mlp results"),
+    probe("linear"),
 )
 
 seeds_and_sizes = _together(

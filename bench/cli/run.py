@@ -56,9 +56,7 @@ def run(
         plan = runner.dry_run(models, selection, settings)
         if plan_file:
             plan.write(plan_file)
-        click.echo(plan.describe(), err=as_json)
-        if as_json:
-            click.echo("[]")
+        click.echo(plan.as_json() if as_json else plan.describe())
         return
     done = runner.run(models, selection, settings, plan_file)
     click.echo(export([stored.result for stored in done.results], "json") if as_json else report(done.results))

@@ -103,6 +103,5 @@ class FeatureCache:
         """The sums of the texts' `Batch.counts`."""
         counts = uncounted(self._count)
         for shard in self._shards:
-            # The first release kept only the first two.
-            counts[shard.positions, : shard.counts.shape[1]] = shard.counts
+            counts[shard.positions] = shard.counts
         return tuple(counts.sum(0).tolist())

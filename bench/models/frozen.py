@@ -24,7 +24,7 @@ from bench.storage import recall, remember, remembered
 OFFLOADED_BATCH_TOKENS = 16384
 FASTER_PRECISION = 1.3
 """bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice."""
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 """A correction to vectors belongs in `bench.models.fixes`, which changes results' keys as well."""
 
 

@@ -89,7 +89,7 @@ def look_up(name: str, revision: str | None) -> tuple[str, str, dict[str, int]]:
         info = hub_info(name, revision)
     except BenchError as error:
         passing = error.is_about_credentials if isinstance(error, HubRefused) else not isinstance(error, InputError)
-        found = (known or _noted_earlier(name, revision) or _in_hub_cache(name, revision)) if passing else None
+        found = (known or _in_hub_cache(name, revision)) if passing else None
         if not found:
             raise
         if isinstance(error, HubRefused):
@@ -99,12 +99,6 @@ def look_up(name: str, revision: str | None) -> tuple[str, str, dict[str, int]]:
     for key in ([name, revision], [info.id, info.sha]):
         remember("models", [LISTING_VERSION, *key], found)
     return found
-
-
-def _noted_earlier(name: str, revision: str | None) -> Any:
-    """The first release noted only the files that it needed, which still lets its downloads work offline."""
-    noted = recall("models", [name, revision])
-    return noted and (noted[0], noted[1], dict(noted[2]))
 
 
 def _in_hub_cache(name: str, revision: str | None) -> Any:

@@ -67,8 +67,7 @@ def record_table(flat: Sequence[Record], names: Names, style: str, with_model: b
 def _csv(flat: Sequence[Record]) -> str:
     fields: list[str] = list(FIELDS)
     if any("variant" in record for record in flat):
-        # Before `probe`, where scripts that count columns expect it.
-        fields.insert(fields.index("probe"), "variant")
+        fields.append("variant")
     rows = ([json.dumps(record[name]) if name == "values" else record.get(name) for name in fields] for record in flat)
     return escape.csv_text(fields, rows).rstrip("\n")
 

@@ -1,13 +1,10 @@
 """Which probe's results to read. Those of different probes are never ranked or compared together."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from bench.console import notice
-from bench.errors import InputError, NewerFormat
-from bench.protocols.registry import check_probe, newest_probe, probes
-from bench.results import store
+from bench.errors import InputError
+from bench.protocols.registry import check_probe, probes
 from bench.results.schema import Result
 from bench.results.store import Stored
 
@@ -54,26 +51,3 @@ def for_one_table(results: Sequence[Stored], asked: str | None) -> list[Stored]:
     elif any(stored.result.probe for stored in kept):
         notice(f"These results are from the {probe} probe.")
     return kept
-
-
-def probe_for_run(asked: str | None, folder: Path) -> str:
-    """The newest, unless the folder holds an older probe's results alone: a script then goes on as it did."""
-    if asked:
-        return check_probe(asked)
-    used = set()
-    for path in store.result_files(folder):
-        # A damaged file is dealt with by the job that it belongs to.
-        with suppress(InputError):
-            try:
-                used.add(store.load(path).result.probe)
-            except NewerFormat:
-                used.add(newest_probe())
-        if newest_probe() in used:
-            break
-    probe = next((name for name in probes() if name in used), newest_probe())
-    if probe != newest_probe():
-        notice(
-            f"{folder} holds only results of the {probe} probe, so this run uses it too. "
-            f"To switch to the default probe, pass --probe {newest_probe()}; both sets of results are kept."
-        )
-    return probe

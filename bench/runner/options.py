@@ -8,7 +8,6 @@ from typing import Any
 from bench.errors import InputError
 from bench.protocols import registry
 from bench.results.numbers import Numbers, parse_layers, parse_numbers
-from bench.results.probes import probe_for_run
 from bench.results.schema import Layers
 
 
@@ -50,14 +49,12 @@ def parse_options(
     probe: str | None = None,
     **plain: Any,
 ) -> Options:
-    names, folder = tuple(dict.fromkeys(protocols)) or Options.protocols, Path(output).expanduser()
-    needs_probe = probe or set(names) & set(registry.probing_names())
     return Options(
-        protocols=names,
-        probe=probe_for_run(probe, folder) if needs_probe else Options.probe,
+        protocols=tuple(dict.fromkeys(protocols)) or Options.protocols,
+        probe=registry.check_probe(probe) if probe else Options.probe,
         layers=parse_layers(layers),
         seeds=None if seeds is None else parse_numbers(seeds, "--seeds"),
         train_sizes=None if train_sizes is None else parse_numbers(train_sizes, "--train-sizes"),
-        output=folder,
+        output=Path(output).expanduser(),
         **plain,
     )

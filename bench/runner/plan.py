@@ -42,11 +42,14 @@ class Plan:
             "disk_bytes": download + sum(step.disk_bytes for step in self.steps),
         }
 
+    def as_json(self) -> str:
+        about = {"device": self.device, "not_counted": list(self.not_counted), "steps": list(map(asdict, self.steps))}
+        return json.dumps(self.totals | about, indent=1)
+
     def write(self, path: Path) -> None:
         if path.is_file() and path.stat().st_size and not _is_a_plan(path):
             raise InputError(f"{path} exists, and is not a plan; give --plan another name.")
-        about = {"device": self.device, "not_counted": list(self.not_counted), "steps": list(map(asdict, self.steps))}
-        write_text(path, json.dumps(self.totals | about, indent=1) + "\n")
+        write_text(path, self.as_json() + "\n")
 
     def describe(self) -> str:
         lines = self._table() if self.steps else ["Nothing is left to run on the data that are here."]
