@@ -66,6 +66,14 @@ def test_compare_takes_the_newest_probe_that_both_models_have(cli, mixed):
     assert "(mlp probe, at 7,653 training labels)" in cli("compare", "both", "old").stdout
 
 
+def test_compare_uses_every_task_that_is_named(cli):
+    for model, skill in (("org/a", 1), ("org/b", 2)):
+        simulated.suite(RESULTS, model, skill, ["cola", "trustpilot-age", "trustpilot-gender"])
+    found = cli.json("compare", "a", "b", "--task", "cola", "--task", "trustpilot-age")
+    assert found["tasks"] == ["cola", "trustpilot-age"]
+    assert found == bench.compare("a", "b", task=["cola", "trustpilot-age"])
+
+
 def test_gain_beyond_words_can_be_compared_under_the_linear_probe_alone(cli, mixed):
     found = cli.json("compare", "both", "also", "--metric", "mdl_gain_beyond_words")
     assert found["low"] < found["difference"] < found["high"]

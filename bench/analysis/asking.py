@@ -17,7 +17,7 @@ def compare(
     b: str | os.PathLike[str],
     *,
     results: str | os.PathLike[str] = "results",
-    task: str | None = None,
+    task: str | Iterable[str] | None = None,
     suite: str | None = None,
     metric: str | None = None,
     probe: str | None = None,
@@ -35,6 +35,7 @@ def compare(
     """
     texts = [text_column] if isinstance(text_column, str) else list(text_column)
     data = DataChoice(label_column, texts, fingerprint)
-    question = Question(suite, task, metric, probe, protocol, train_size, mean_over_sizes, parse_layers(layers), data)
+    tasks = tuple(dict.fromkeys([task] if isinstance(task, str) else task or ()))
+    question = Question(suite, tasks, metric, probe, protocol, train_size, mean_over_sizes, parse_layers(layers), data)
     folder = Path(results).expanduser()
     return compare_models(find_results(str(a), folder), find_results(str(b), folder), question)

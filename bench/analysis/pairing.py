@@ -22,7 +22,7 @@ class Question:
     """The options of `bench compare`."""
 
     suite: str | None = None
-    task: str | None = None
+    tasks: tuple[str, ...] = ()
     metric: str | None = None
     probe: str | None = None
     protocol: str | None = None
@@ -108,7 +108,7 @@ def pair_on(first: Results, second: Results, task: str, rule: Rule, question: Qu
 
 
 def _probe(first: Results, second: Results, question: Question) -> str:
-    named = [question.task] if question.task else suite_tasks(question.suite) if question.suite else None
+    named = suite_tasks(question.suite) if question.suite else question.tasks
     shared = {stored.result.task.id for stored in first} & {stored.result.task.id for stored in second}
     tasks = shared.intersection(named or shared)
     return choose_probe(
@@ -144,14 +144,14 @@ def rule_for(first: Results, second: Results, question: Question) -> Rule:
 
 
 def _tasks_and_metric(first: Results, second: Results, question: Question) -> Rule:
-    suite, task = question.suite, question.task
-    if suite and task:
+    suite = question.suite
+    if suite and question.tasks:
         raise InputError("Give --suite or --task, not both.")
     author_tasks = suite_rule(suite, registry.newest_probe()).tasks if suite else ()
     few_labels = question.mean_over_sizes or bool(suite and not author_tasks)
     protocol, metric = _protocol(first, second, question, few_labels)
-    if task:
-        return Rule((task,), metric, protocol)
+    if question.tasks:
+        return Rule(question.tasks, metric, protocol)
     if suite and author_tasks and protocol.probe and not question.train_size and not few_labels:
         return Rule(author_tasks, metric, protocol)
     if suite:

@@ -46,8 +46,8 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="B")
 @options.results_folder
-@click.option("--suite", help="Compare on this suite's score.")
-@click.option("--task", help="Compare on one task.  [default: the tasks that both have]")
+@options.single("--suite", help="Compare on this suite's score.")
+@click.option("--task", multiple=True, help="Can be repeated.  [default: the tasks that both have]")
 @click.option(
     "--metric",
     type=options.FromRegistry("comparable_metrics"),
@@ -82,7 +82,7 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
     if isinstance(found, list) and (figure or not as_json):
         from bench.analysis.plots import difference_by_layer
 
-        name = "--".join(map(slug, [*side_names(found[0]), question["task"] or "tasks", found[0]["metric"]]))
+        name = "--".join(map(slug, [*side_names(found[0]), *(question["task"] or ["tasks"]), found[0]["metric"]]))
         path = figure or results / "comparisons" / f"{name[-200:]}.svg"
         drawn = difference_by_layer(found)
         if figure:
