@@ -52,13 +52,13 @@ def test_a_swap_must_be_significant_on_both_suites():
 
 
 def test_each_swap_gets_a_sentence_until_they_are_too_many_to_read():
-    lite = {name: known(0.6 - at / 10) for at, name in enumerate("abcdef")}
+    lite = {name: known(0.6 - at / 10, within=at / 50) for at, name in enumerate("abcdef")}
     assert swaps_in_words(lite, lite) == ["No pair changes places significantly."]
-    reversed_order = {name: known(at / 5, within=0.01) for at, name in enumerate("abcdef")}
+    reversed_order = {name: known(at / 5, within=at / 25) for at, name in enumerate("abcdef")}
     how_many, first, *others = swaps_in_words(lite, reversed_order)
     assert how_many == "15 pairs change places significantly. These are the first 12, in the order of lite."
     assert first == (
-        "On lite, a is ahead of b by 0.100 (0.100 to 0.100). On authors, it is behind by 0.200 (0.200 to 0.200)."
+        "On lite, a is ahead of b by 0.100 (0.081 to 0.119). On authors, it is behind by 0.200 (0.162 to 0.238)."
     )
     assert len(others) == 11
 

@@ -36,7 +36,17 @@ def test_a_model_too_large_for_the_gpu_is_offloaded(tiny, monkeypatch):
     np.testing.assert_allclose(bench.embed(tiny, TEXTS, "fp32", device="cuda"), exact, atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [["--probe", "mlp"], ["--protocol", "finetune", "--precision", "bf16"]])
-def test_what_is_trained_by_gradients_runs_there(cli, tiny, survey, options):
-    records = cli.json("run", "--model", tiny, *survey, *options, "--device", "cuda", "--seeds", "0")
-    assert max(record["mean"] for record in records if record["metric"] == "macro_f1") > 0.3
+def whole_sample_f1(cli, tiny, survey, *options):
+    records = cli.json("run", "--model", tiny, *survey, *options, "--seeds", "0", "--output", options[-1])
+    return [record["mean"] for record in records if (record["model"], record["metric"]) == (tiny.name, "macro_f1")][-1]
+
+
+def test_the_mlp_probe_learns_there(cli, tiny, survey):
+    assert whole_sample_f1(cli, tiny, survey, "--probe", "mlp", "--device", "cuda") > 0.75
+
+
+def test_fine_tuning_learns_there(cli, tiny, survey, monkeypatch):
+    # The protocol's rates are too low for a model that starts from random weights.
+    monkeypatch.setattr("bench.protocols.finetune.LEARNING_RATES", (3e-3,))
+    options = ["--protocol", "finetune", "--precision", "bf16", "--device", "cuda"]
+    assert whole_sample_f1(cli, tiny, survey, *options) > 0.75

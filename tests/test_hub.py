@@ -60,40 +60,39 @@ def test_an_alias_is_recorded_by_its_canonical_id_and_commit_even_offline(monkey
 
 @pytest.mark.slow
 def test_the_mlp_probe_agrees_with_the_reference_scores(cli, hub, real_data):
-    reference_file = real_data.parent / "reference-scores.json"
-    if not reference_file.exists():
-        made.unavailable("there is no reference-scores.json beside BENCH_DATA_DIR")
-    reference = one(json.loads(reference_file.read_text())["scores"], model=MINILM, task="fb-wiki-gender-lite")
     found = cli.json("run", "--model", MINILM, "--task", "fb-wiki-gender-lite", "--probe", "mlp")
-    assert one(found, metric="codelength_bits")["mean"] == pytest.approx(reference["codelength_bits"], rel=0.015)
-    assert one(found, metric="macro_f1")["mean"] == pytest.approx(reference["macro_f1"], abs=0.03)
+    assert one(found, metric="codelength_bits")["mean"] == pytest.approx(1713.8, rel=0.015)
+    assert one(found, metric="macro_f1")["mean"] == pytest.approx(0.7316, abs=0.03)
 
 
-QUICK_REFERENCES = [
-    (MINILM, "fb-wiki-gender-lite"),
-    ("baseline:tfidf", "bill-similarity-lite"),
-    ("baseline:tfidf", "fomc"),
-]
-SLOW_REFERENCES = [
-    *(("baseline:tfidf", task) for task in ("fb-wiki-gender-lite", "trustpilot-age")),
-    *((MINILM, task) for task in ("bill-similarity-lite", "happydb-country", "cap-sotu")),
-]
+WORDS = "baseline:tfidf"
+# The code length, the gain, the gain beyond words, and macro-F1 by the number of labels.
+QUICK_REFERENCES = {
+    (MINILM, "fb-wiki-gender-lite"): (1699.9, 0.1429, 0.036, {1981: 0.7121}),
+    (WORDS, "bill-similarity-lite"): (270.0, 0.6409, 0, {50: 0.6645, 200: 0.7014, 371: 0.7069}),
+    (WORDS, "fomc"): (2332.7, 0.1087, 0, {50: 0.3846, 200: 0.465, 1728: 0.5805}),
+}
+SLOW_REFERENCES = {
+    (WORDS, "fb-wiki-gender-lite"): (1604.9, 0.191, 0, {1981: 0.7958}),
+    (WORDS, "trustpilot-age"): (3049.2, 0.1779, 0, {3736: 0.7401}),
+    (MINILM, "bill-similarity-lite"): (304.4, 0.5922, 0.0059, {50: 0.6157, 200: 0.6463, 371: 0.6509}),
+    (MINILM, "happydb-country"): (1931.8, 0.2274, 0.0551, {4692: 0.7653}),
+    (MINILM, "cap-sotu"): (10642.5, 0.4553, None, {50: 0.174, 200: 0.3282, 5134: 0.6232}),
+}
 
 
 @pytest.mark.parametrize(
     ("model", "task"), [*QUICK_REFERENCES, *(pytest.param(*pair, marks=pytest.mark.slow) for pair in SLOW_REFERENCES)]
 )
 def test_the_linear_probe_agrees_with_the_reference_scores(cli, hub, real_data, model, task):
-    reference_file = real_data.parent / "reference-scores-2.json"
-    if not reference_file.exists():
-        made.unavailable("there is no reference-scores-2.json beside BENCH_DATA_DIR")
-    reference = one(json.loads(reference_file.read_text())["scores"], model=model, task=task)
+    bits, gain, beyond_words, curve = (QUICK_REFERENCES | SLOW_REFERENCES)[model, task]
     found = cli.json("run", "--model", model, "--task", task, "--precision", "fp32")
-    assert one(found, metric="codelength_bits")["mean"] == pytest.approx(reference["codelength_bits"], rel=0.002)
-    for gain in reference.keys() & {"mdl_gain", "mdl_gain_beyond_words"}:
-        assert one(found, metric=gain)["mean"] == pytest.approx(reference[gain], abs=0.002)
-    for size, f1 in reference["macro_f1"].items():
-        assert one(found, metric="macro_f1", train_size=int(size))["mean"] == pytest.approx(f1, abs=0.01)
+    assert one(found, metric="codelength_bits")["mean"] == pytest.approx(bits, rel=0.002)
+    assert one(found, metric="mdl_gain")["mean"] == pytest.approx(gain, abs=0.002)
+    if beyond_words is not None:
+        assert one(found, metric="mdl_gain_beyond_words")["mean"] == pytest.approx(beyond_words, abs=0.002)
+    for size, f1 in curve.items():
+        assert one(found, metric="macro_f1", train_size=size)["mean"] == pytest.approx(f1, abs=0.01)
 
 
 def test_a_first_run_shows_a_small_model_beating_word_counts(cli, hub):
