@@ -6,6 +6,7 @@ import random
 import shutil
 import sys
 import tempfile
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,26 @@ def grow_rows(folder: Path) -> None:
             f"{rows:,} rows: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB; a layer is {rows * WIDTH * 4e-9:.3f} GB",
             flush=True,
         )
+
+
+def grow_words(folder: Path) -> None:
+    """Texts of 30 words with a real text's mix of common and rare ones, and a few that hint at the class."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("etaoinshrdlucmfwyp", k=rng.randint(3, 9))) for _ in range(50_000)]
+    by_rank = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
+
+    def text(label: int) -> str:
+        hints = rng.choices(words[300 + 50 * label : 400 + 50 * label], k=2)
+        return " ".join(hints + rng.choices(words, cum_weights=by_rank, k=28))
+
+    for rows in (2_000, 20_000, 100_000):
+        table = made.write_csv(
+            folder / "rows.csv", [["text", "label"], *([text(at % 3), at % 3] for at in range(rows))]
+        )
+        options = ("--data", table, *COLUMNS, "--output", folder / f"results{rows}", "--plan", folder / "plan.json")
+        usage = run_bench("run", "--model", "baseline:tfidf", *options, cache=folder / f"cache{rows}")
+        planned = json.loads((folder / "plan.json").read_text())["seconds"]
+        print(f"{rows:,} rows: {usage.seconds:.0f} s (planned {planned:.0f}), {usage.peak_gb:.2f} GB", flush=True)
 
 
 def probe_wide_vectors(folder: Path) -> None:
@@ -108,6 +129,7 @@ if __name__ == "__main__":
     measurements = {
         "prepare": prepare_reddit,
         "rows": grow_rows,
+        "words": grow_words,
         "wide": probe_wide_vectors,
         "label": grow_corpus,
         "site": grow_site,

@@ -15,6 +15,7 @@ import torch
 import bench
 from bench.models.checks import SAMPLE_TEXTS
 from bench.models.files import local_folder
+from bench.models.frozen import FrozenModel
 from bench.models.resolve import ModelOptions, resolve_model
 from benchmarks.baselines import encode_padded
 from tests import made
@@ -148,6 +149,21 @@ def test_real_models_give_the_plain_methods_vectors(hub, name):
     ).numpy()
     assert len(vectors) == REAL.get(name, 7)
     assert (np.linalg.norm(vectors - expected, axis=2) / np.linalg.norm(expected, axis=2)).max() < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", ["", "600MB"])
+def test_real_deberta_is_right_for_long_texts_in_padded_batches_and_offloaded(hub, monkeypatch, memory):
+    from transformers import AutoModel, AutoTokenizer
+
+    name, texts = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0", [" ".join(SAMPLE_TEXTS * 4), *SAMPLE_TEXTS[:2]]
+    folder = local_folder(resolve_model(name))
+    network, tokenizer = AutoModel.from_pretrained(folder, dtype=torch.float32), AutoTokenizer.from_pretrained(folder)
+    expected = encode_padded(network, tokenizer, texts).numpy()
+    monkeypatch.setenv("BENCH_MAX_MEMORY", memory)
+    encoder = FrozenModel(resolve_model(name), torch.device("cpu"), "fp32").encoder
+    assert any(weight.is_meta for weight in encoder.network.parameters()) if memory else encoder.unpadded
+    np.testing.assert_allclose(encoder.pool(encoder.tokenize(texts, 300)), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(
