@@ -70,7 +70,7 @@ def label_file(model: Model, task: Task, file: TableFile, request: Request, opti
         whole = task.reads_whole_texts and not options.max_tokens
         max_tokens = options.max_tokens or task.card.max_tokens
         reading = _reading(model, problem_of(coded), request.layer, max_tokens, whole, options)
-        return _label(model, coded, corpus, reading, request, outputs, [max_tokens, whole])
+        return _label(model, coded, corpus, reading, request, outputs, None if whole else max_tokens)
 
 
 def problem_of(coded: Coded) -> Problem:
@@ -84,7 +84,7 @@ def _label(
     reading: Reading,
     request: Request,
     outputs: Sequence[Output],
-    cut: object,
+    cut_at: int | None,
 ) -> dict[str, Any]:
     classes, probe = coded.dataset.classes, Probe(problem_of(coded), reading, coded.text_ids, coded.was_offered)
     f1, has_signal = probe.cross_validated(coded.dataset.fingerprint)
@@ -92,20 +92,18 @@ def _label(
 
     fit = hashlib.sha256(probe.held_out_probabilities.round(3).tobytes() + coded.was_offered.tobytes()).hexdigest()
     source = corpus.digest, list(corpus.file.wanted), corpus.file.source.encoding
-    key = digest([model.key, coded.dataset.fingerprint, fit, request.layer, cut, source])
+    key = digest([model.key, coded.dataset.fingerprint, fit, request.layer, cut_at, source])
     # A file of vectors may have changed since, and costs nothing to read again.
     verdicts = Verdicts(request.output, key, len(classes), goes_on=not model.vectors)
     warnings = _judge_rows(corpus, probe, verdicts)
     found = tally(verdicts.parts(), len(classes))
-    closest = (
-        closest_calls(verdicts.beside(corpus.rows()), coded.text_ids.tolist(), request.code_next_rows)
-        if outputs[1:]
-        else []
-    )
+    judged, closest = verdicts.beside(corpus.rows()), []
+    if request.code_next:
+        closest = closest_calls(verdicts.beside(corpus.rows()), coded.text_ids.tolist(), request.code_next_rows)
     for output in outputs:
         output.check()
-    write_copy(outputs[0], corpus, verdicts.beside(corpus.rows()), classes)
-    if outputs[1:]:
+    write_copy(outputs[0], corpus, judged, classes)
+    if request.code_next:
         remember_offer(coded.text_ids.tolist(), [text_id(row.texts) for row, _ in closest])
         write_copy(outputs[1], corpus, closest, classes, with_lines=True)
     verdicts.remove()
