@@ -68,6 +68,17 @@ def hub(monkeypatch):
     monkeypatch.setenv("BENCH_TEST_ONLINE", "1")
 
 
+@pytest.fixture
+def library():
+    def load(name):
+        try:
+            return __import__(name)
+        except ImportError:
+            made.unavailable('install the `sources` extra: pip install ".[sources]"')
+
+    return load
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return made.model_folder(tmp_path_factory.mktemp("models") / "tiny-bert")
