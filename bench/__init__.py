@@ -1,4 +1,8 @@
-"""sociobench. The names in `__all__` are the whole Python interface; every submodule is internal."""
+"""sociobench: what a language model encodes about who wrote a text, and how few labels it needs.
+
+`run` scores models, `compare` says whether two differ, and `label` labels a corpus. The names in `__all__` are the
+whole Python interface; every submodule is internal.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +10,37 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import BenchError, InputError
 
 if TYPE_CHECKING:
-    from bench.api import MDL_PROBE, Results, compare, embed, run
+    from bench.api import (
+        MDL_PROBE,
+        Labelled,
+        Results,
+        TaskData,
+        compare,
+        embed,
+        label,
+        list_tasks,
+        load_results,
+        load_task,
+        run,
+    )
 
 __version__ = "0.3.0"
-__all__ = ["MDL_PROBE", "BenchError", "InputError", "Results", "__version__", "compare", "embed", "run"]
+__all__ = [
+    "MDL_PROBE",
+    "BenchError",
+    "InputError",
+    "Labelled",
+    "Results",
+    "TaskData",
+    "__version__",
+    "compare",
+    "embed",
+    "label",
+    "list_tasks",
+    "load_results",
+    "load_task",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,3 +48,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module("bench.api"), name)
     raise AttributeError(f"module 'bench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,30 +1,38 @@
 """The Python interface."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.analysis.asking import compare as compare
+from bench.analysis.compare import compare as compare
+from bench.analysis.export import score_table
 from bench.analysis.printout import warnings
+from bench.analysis.records import FIELDS, Record, records
+from bench.cards import task as cards
+from bench.cards.catalog import card_files, suite_tasks
 from bench.cards.own_data import OwnData, own_task, split_labels
+from bench.cards.schema import Source
 from bench.console import notice
+from bench.data.cells import TableFile
+from bench.data.dataset import prepare
 from bench.data.terms import accept_terms as remember_terms
 from bench.errors import InputError
 from bench.models.resolve import ModelOptions, resolve_models, resolve_source
-from bench.results.export import record_table
-from bench.results.names import Names
 from bench.results.numbers import Numbers
-from bench.results.records import FIELDS, Record, records
-from bench.results.store import Stored
+from bench.results.store import Stored, load_all
 from bench.runner import run as runner
 from bench.runner.options import Options, parse_options
 from bench.runner.selection import select_tasks
 
 Name = str | os.PathLike[str]
 
+
+_ROW_NUMBER = "row number in the data frame"
 
 MDL_PROBE = str(Path(__file__).parent / "evaluate_modules" / "mdl_probe.py")
 """For `evaluate.load`: the linear MDL probe, on vectors and labels."""
@@ -33,9 +41,8 @@ MDL_PROBE = str(Path(__file__).parent / "evaluate_modules" / "mdl_probe.py")
 class Results:
     """A run's scores. Iterating gives the records that `bench run --json` prints."""
 
-    def __init__(self, flat: list[Record], skipped: dict[str, str], stored: Sequence[Stored] = ()) -> None:
-        self._records, self._stored = flat, stored
-        self.skipped = skipped
+    def __init__(self, stored: Sequence[Stored], skipped: dict[str, str]) -> None:
+        self.stored, self.skipped, self._records = stored, skipped, records(stored)
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self._records)
@@ -43,16 +50,14 @@ class Results:
     def __len__(self) -> int:
         return len(self._records)
 
-    def _table(self, style: str) -> str:
-        return record_table(self._records, Names(stored.result for stored in self._stored), style)
-
     def __repr__(self) -> str:
-        return self._table("simple")
+        return score_table(self.stored)
 
     def _repr_html_(self) -> str:
-        return str(self._table("html"))
+        return str(score_table(self.stored, "html"))
 
     def to_pandas(self) -> Any:
+        """The records as a data frame."""
         import pandas
 
         return pandas.DataFrame(self._records or None, columns=None if self._records else FIELDS)
@@ -62,13 +67,13 @@ class Results:
         from bench.analysis.plots import layer_curves
 
         has_gain = any(record["metric"] == "mdl_gain" for record in self._records)
-        return layer_curves(self._stored, metric or ("mdl_gain" if has_gain else "macro_f1"))
+        return layer_curves(self.stored, metric or ("mdl_gain" if has_gain else "macro_f1"))
 
     def plot_learning_curves(self, metric: str = "macro_f1") -> Any:
         """A matplotlib figure of the score by the number of labels."""
         from bench.analysis.plots import learning_curves
 
-        return learning_curves(self._stored, metric)
+        return learning_curves(self.stored, metric)
 
 
 def _listed(given: Name | Iterable[Name] | None) -> list[str]:
@@ -98,6 +103,8 @@ def run(
     text_column: str | Iterable[str] | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    coder_column: str | None = None,
+    vote_columns: str | Iterable[str] = (),
     test_data: Any = None,
     keep_labels: str | Iterable[Any] = (),
     missing: str | Iterable[Any] = (),
@@ -108,6 +115,8 @@ def run(
     task_name: str | None = None,
     protocols: str | Iterable[str] | None = None,
     probe: str | None = None,
+    codebook: Any = None,
+    control: Any = None,
     layers: Numbers = "last",
     seeds: Numbers | None = None,
     train_sizes: Numbers | None = None,
@@ -119,13 +128,66 @@ def run(
     output: Name = "results",
     strict: bool = False,
 ) -> Results:
-    """Score models as `bench run` does; each argument is the option of the same name.
+    """Score models, as `bench run` does.
 
-    `model` is a source, a list of them or `{name: source}`. A source is anything that `--model` takes, a
-    `(model, tokenizer)` pair, a `SentenceTransformer`, or a function from a list of texts to an array
-    [text][dimension] or [layer][text][dimension]. `data` and `test_data` may be data frames or `datasets.Dataset`s,
-    whose task is called `data` unless `task_name` names it.
+    Args:
+        model: A source, a list of them or `{name: source}`. A source is anything that `--model` takes, a
+            `(model, tokenizer)` pair, a `SentenceTransformer`, or a function from a list of texts to an array
+            [text][dimension] or [layer][text][dimension].
+        tasks: Ids or card files. With no task, suite or data, it runs the lite and full suites.
+        suite: Such as `lite` or `coding`.
+        revision: A Hub branch, tag or commit.
+        tokenizer: An id or folder, for a model that comes without one.
+        trust_remote_code: Run the Python code in the model's repository.
+        pooling: `mean`, `first`, `last`, or `model` for a sentence-transformers model's own way.
+        prefix: Put before every text.
+        accept_terms: The names of the data sets whose terms you accept.
+        data: Your own table: a file, a data frame or a `datasets.Dataset`.
+        text_column: Its column of texts, or two for pairs.
+        label_column: Its column of classes.
+        group_column: Rows that share this column's value stay in one split.
+        coder_column: Where each coder has a row, the column that names them.
+        vote_columns: Where each coder has a column, those, in place of `label_column`.
+        test_data: A second table, used as the test split.
+        keep_labels: Keep only the rows of these classes.
+        missing: Labels that mean that a row is not coded.
+        where: Keep only the rows that meet these conditions, each written `COLUMN=VALUE`.
+        encoding, train_encoding, test_encoding: Of both files or of one, if it is not UTF-8.
+        task_name: What results call your table. By default its file's name, or `data`.
+        protocols: `classic`, `mdl` or `finetune`. By default, all that the probe has.
+        probe: `linear`, `mlp` or `codebook`.
+        codebook: A file or data frame with the columns `label` and `description`, or `{label: description}`.
+        control: A source. The run also measures what the model adds to it.
+        layers: `last`, `all` or numbers, where 0 is the embeddings.
+        seeds: By default 0 to 4.
+        train_sizes: The sample sizes of a learning curve.
+        max_tokens: Cut texts here. By default where the card says; your own are read whole.
+        shuffle_labels: Score shuffled labels, and the probe's selectivity.
+        device: Such as `cpu` or `cuda:1`. By default the best present.
+        precision: `auto`, `fp32` or `bf16`.
+        batch_tokens: How many tokens a forward pass takes.
+        output: The folder of results. What is there already is not run again.
+        strict: Fail, in place of skipping a task whose data cannot be had.
     """
+    own = OwnData(
+        data,
+        _listed(text_column),
+        _as_text(label_column),
+        _as_text(group_column),
+        test_data,
+        encoding,
+        train_encoding,
+        test_encoding,
+        _labels(keep_labels),
+        _labels(missing),
+        _listed(where),
+        coder_column,
+        _labels(vote_columns),
+    )
+    selection = select_tasks(suite, _listed(tasks), own_task(own, task_name))
+    remember_terms(_listed(accept_terms), selection.tasks)
+    how_to_read = ModelOptions(revision, _as_text(tokenizer), trust_remote_code, pooling, prefix or "")
+    models = resolve_models(model, how_to_read)
     options = parse_options(
         _listed(protocols),
         layers,
@@ -133,6 +195,9 @@ def run(
         train_sizes,
         output,
         probe,
+        codebook,
+        models=models,
+        control=control,
         max_tokens=max_tokens,
         shuffle_labels=shuffle_labels,
         device=device and str(device),
@@ -140,20 +205,175 @@ def run(
         batch_tokens=batch_tokens,
         strict=strict,
     )
-    columns = _listed(text_column), _as_text(label_column), _as_text(group_column)
-    encodings = encoding, train_encoding, test_encoding
-    own = own_task(
-        OwnData(data, *columns, test_data, *encodings, _labels(keep_labels), _labels(missing), _listed(where)),
-        task_name,
-    )
-    selection = select_tasks(suite, _listed(tasks), own)
-    remember_terms(_listed(accept_terms), selection.tasks)
-    how_to_read = ModelOptions(revision, _as_text(tokenizer), trust_remote_code, pooling, prefix or "")
-    models = resolve_models(model, how_to_read)
     done = runner.run(models, selection, options)
-    for line in warnings(done.results):
+    for line in [*runner.agreement_with_coders(done), *warnings(done.results)]:
         notice(line)
-    return Results(records(stored.result for stored in done.results), done.skipped, done.results)
+    return Results(done.results, done.skipped)
+
+
+def load_results(folder: Name = "results") -> Results:
+    """Open saved results.
+
+    Args:
+        folder: The `output` of earlier runs, or one model's folder in it.
+    """
+    return Results(load_all(Path(folder).expanduser()), {})
+
+
+def list_tasks(suite: str | None = None) -> list[str]:
+    """The ids of the built-in tasks.
+
+    Args:
+        suite: Only this suite's.
+    """
+    return list(suite_tasks(suite) if suite else card_files())
+
+
+@dataclass(frozen=True, eq=False)
+class TaskData:
+    """A task's rows as a run reads them. Each split is a data frame of `text`, `label`, and any `second_text` or `group`."""
+
+    id: str
+    classes: list[str]
+    train: Any
+    validation: Any
+    test: Any
+
+
+def load_task(task: Name, *, accept_terms: str | Iterable[str] | None = None) -> TaskData:
+    """A task's rows, downloaded if need be.
+
+    Args:
+        task: An id or a card file.
+        accept_terms: The names of the data sets whose terms you accept.
+    """
+    import pandas
+
+    loaded = cards.load_task(task)
+    remember_terms(_listed(accept_terms), [loaded])
+    dataset = prepare(loaded)
+    columns = [*["text", "second_text"][: len(loaded.card.text)], "label", "group"]
+    splits = {
+        name: pandas.DataFrame([[*row.texts, row.label, row.group] for row in rows], columns=columns)
+        for name, rows in dataset.splits.items()
+    }
+    if not dataset.has_groups:
+        splits = {name: frame.drop(columns="group") for name, frame in splits.items()}
+    return TaskData(loaded.id, dataset.classes, **splits)
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """What `label` gives."""
+
+    data: Any
+    """The corpus as a data frame, with `predicted`, `p_CLASS` and, where they hold, `coded_as` and `corrected_CLASS`."""
+    summary: dict[str, Any]
+    """What `bench label --json` prints."""
+
+    def __repr__(self) -> str:
+        from bench.labelling.summary import describe
+
+        return describe(self.summary)
+
+
+def label(
+    model: Any,
+    data: Any = None,
+    unlabelled: Any = None,
+    *,
+    text_column: str | Iterable[str],
+    label_column: str | None = None,
+    unlabelled_text_column: str | Iterable[str] | None = None,
+    group_column: str | None = None,
+    coder_column: str | None = None,
+    vote_columns: str | Iterable[str] = (),
+    keep_labels: str | Iterable[Any] = (),
+    missing: str | Iterable[Any] = (),
+    codebook: Any = None,
+    probe: str | None = None,
+    random_sample: bool = False,
+    by: str | Iterable[str] = (),
+    name: str | None = None,
+    write_up: Name | None = None,
+    revision: str | None = None,
+    pooling: str | None = None,
+    prefix: str = "",
+    layer: int | None = None,
+    max_tokens: int | None = None,
+    device: str | None = None,
+    precision: str = "auto",
+) -> Labelled:
+    """Learn your coding and label a corpus, as `bench label` does. The output is model-labelled.
+
+    Args:
+        model: A source, as for `run`.
+        data: The coded rows, as a file or a data frame. With a codebook there need be none.
+        unlabelled: The corpus, as a file or a data frame.
+        text_column: The column of texts, or two for pairs.
+        label_column: The coded rows' column of classes.
+        unlabelled_text_column: The corpus's column of texts, if it is named otherwise.
+        group_column, coder_column, vote_columns, keep_labels, missing, codebook, probe: As for `run`.
+        random_sample: The coded rows were drawn from the corpus at random, though not by `bench sample`.
+        by: Give shares by group: `COLUMN`, `COLUMN:10` for bins, or `COLUMN:A,B,C` for an order. Two are crossed.
+        name: Starts the new columns' names, as for a second variable.
+        write_up: A folder for tables, a figure and a methods paragraph.
+        layer: By default the last.
+        revision, pooling, prefix, max_tokens, device, precision: As for `run`.
+    """
+    import pandas
+
+    from bench.labelling.run import Request, label_file
+
+    wanted = _listed(unlabelled_text_column or text_column)
+    own = OwnData(
+        data,
+        () if data is None else _listed(text_column),
+        _as_text(label_column),
+        _as_text(group_column),
+        keep_labels=_labels(keep_labels),
+        missing=_labels(missing),
+        coder_column=coder_column,
+        vote_columns=_labels(vote_columns),
+    )
+    task, source = own_task(own), resolve_source(model, ModelOptions(revision, None, False, pooling, prefix or ""))
+    options = parse_options(
+        probe=probe,
+        codebook=codebook,
+        models=[source],
+        max_tokens=max_tokens,
+        device=device and str(device),
+        precision=precision,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path, copy = _as_a_file(unlabelled, Path(folder)), Path(folder) / "labelled.parquet"
+        where_to = Path(write_up).expanduser() if write_up else None
+        request = Request(copy, layer=layer, random_sample=random_sample, by=_listed(by), name=name, write_up=where_to)
+        summary = label_file(source, task, TableFile(path, path.name, wanted, Source(file=path.name)), request, options)
+        labelled = pandas.read_parquet(copy)
+    for line in summary["warnings"]:
+        notice(line)
+    if isinstance(unlabelled, pandas.DataFrame):
+        # Her own columns keep their types and her index. Empty rows were not read, so the rest go by their numbers.
+        added = labelled.iloc[:, unlabelled.shape[1] + 1 :].set_index(labelled[_ROW_NUMBER])
+        labelled = pandas.concat([unlabelled, added.reindex(range(len(unlabelled))).set_axis(unlabelled.index)], axis=1)
+    return Labelled(labelled, summary)
+
+
+def _as_a_file(corpus: Any, folder: Path) -> Path:
+    from bench.results.frames import as_text
+
+    if isinstance(corpus, str | os.PathLike):
+        if not (path := Path(corpus).expanduser()).is_file():
+            raise InputError(f"There is no file {path}.")
+        return path
+    if not hasattr(corpus, "itertuples"):
+        raise InputError(f"`unlabelled` is a path or a pandas DataFrame, not a {type(corpus).__name__}.")
+    if corpus.columns.map(str).has_duplicates:
+        raise InputError("Two columns of `unlabelled` have one name; rename one.")
+    texts = corpus.astype(object).where(corpus.notna(), None).map(as_text).rename(columns=str)
+    texts.assign(**{_ROW_NUMBER: range(len(texts))}).to_parquet(folder / "corpus.parquet", index=False)
+    return folder / "corpus.parquet"
 
 
 def embed(
@@ -173,9 +393,15 @@ def embed(
     """The vectors that the probes read: [layer][text][dimension], layer 0 first.
 
     Where a model's layers differ in width, the outer array holds one array for each layer.
+
+    Args:
+        model: One source of vectors, as for `run`.
+        texts: A list of strings.
+        max_tokens: Cut texts here.
+        precision, revision, tokenizer, trust_remote_code, pooling, prefix, device, batch_tokens: As for `run`.
     """
     from bench.models.devices import choose_device
-    from bench.models.opening import open_embedder
+    from bench.sources.opening import open_embedder
 
     Options(precision=precision, max_tokens=max_tokens, batch_tokens=batch_tokens)
     listed = [] if isinstance(texts, str) else list(texts)
@@ -184,7 +410,7 @@ def embed(
     resolved = resolve_source(
         model, ModelOptions(revision, _as_text(tokenizer), trust_remote_code, pooling, prefix or "")
     )
-    if resolved.is_baseline:
+    if not resolved.gives_vectors:
         raise InputError(f"{resolved.id} is fitted to a task, so it has no vectors of its own.")
     embedder = open_embedder(resolved, choose_device(device and str(device)), precision, batch_tokens)
     vectors = None

@@ -11,7 +11,8 @@ from bench.storage import DATA_SETS_FOLDER, PARTIAL_SUFFIX, cache_dir
 
 REMADE = {
     "rows": "prepared rows",
-    "words": "scores of word counts",
+    "words": "scores of word counts and typing",
+    "corpus": "vectors of the corpora that were labelled",
     "signatures": "samples of vectors that tell functions of one name apart",
     "finetune": "finished fine-tuning trials",
     "models": "model look-ups",
@@ -25,7 +26,7 @@ KEPT = {
     "corpora": "hashes of the texts that models were adapted on",
     "offers": "which rows --code-next has listed",
 }
-_BINARY = ("words", "signatures", "corpora")
+_BINARY = ("words", "corpus", "signatures", "corpora")
 _DIGEST = "[0-9a-f]{32}"
 
 

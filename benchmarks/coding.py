@@ -27,11 +27,11 @@ from bench.cli.main import main
 from bench.data.dataset import prepare
 from bench.data.rows import Row
 from bench.models.devices import choose_device
-from bench.models.opening import open_source
+from bench.models.features import cached_vectors
 from bench.models.resolve import resolve_model
-from bench.protocols.problem import Baseline
 from bench.results.store import load_all
 from bench.runner.jobs import examples_of
+from bench.sources.opening import open_embedder
 from bench.storage import shipped
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -55,9 +55,10 @@ def save(path: Path, rows: Sequence[Row]) -> Path:
 def vectors_of(task: str) -> dict[str, np.ndarray]:
     """Through the cache, so that no sample encodes a text again."""
     texts = prepare(load_task(task)).texts
-    reading = open_source(resolve_model(MODEL), choose_device("cpu"), "fp32", None).read(task, texts, "last", 300)
-    assert not isinstance(reading.subject, Baseline)
-    return dict(zip(texts, reading.subject.load(reading.layers)[0], strict=True))
+    vectors, _ = cached_vectors(
+        open_embedder(resolve_model(MODEL), choose_device("cpu"), "fp32", None), task, texts, "last", 300
+    )
+    return dict(zip(texts, vectors.load(list(vectors.widths))[0], strict=True))
 
 
 def vector_file(folder: Path, *tasks: str) -> Path:
@@ -117,7 +118,7 @@ def check_flips(folder: Path) -> None:
             command("run", "--model", model, *data, *COLUMNS, *options)
             command("report", "--results", folder / "results", *data, "--output", folder / "report")
             _, *doubted = load_workbook(folder / "report-labels-to-check.xlsx").active.values
-            hits.append(len({row[1] for row in doubted} & {coded[at].texts[0] for at in flips}))
+            hits.append(len({row[1] for row in doubted if row[3]} & {coded[at].texts[0] for at in flips}))
         print(f"{task}: of the 20 most doubted rows, {hits} are among the 20 flips", flush=True)
 
 

@@ -27,12 +27,13 @@ from bench.models.linear import measure_kernels
 from bench.models.resolve import resolve_model
 from bench.models.size import estimate_size
 from bench.protocols.classic import classic
-from bench.protocols.examples import Learner
+from bench.protocols.examples import Trainer
+from bench.protocols.linear.baselines import WORDS
+from bench.protocols.linear.learners import ridges
 from bench.protocols.linear.mdl import mdl as linear_mdl
 from bench.protocols.mdl import mdl
 from bench.protocols.mlp import train_probes
 from bench.protocols.mlp_inputs import row_features
-from bench.protocols.problem import Baseline
 from bench.results.store import load_all
 from bench.runner.jobs import Job
 from bench.runner.options import Options
@@ -61,7 +62,7 @@ def layer_features(job: Job, frozen: FrozenModel, layers: Sequence[int]) -> torc
     return torch.from_numpy(row_features(job.problem(), features.load(layers)))
 
 
-def time_probes(learn: Learner, job: Job, seeds: Sequence[int]) -> float:
+def time_probes(learn: Trainer, job: Job, seeds: Sequence[int]) -> float:
     examples = job.problem().examples
     return seconds(classic, learn, examples, seeds, [len(examples.train)]) + seconds(mdl, learn, examples, seeds)
 
@@ -158,18 +159,18 @@ def operations(model: Model, rows: Sequence[Tokens]) -> int:
 
 
 def compare_words_with_encoding(frozen: FrozenModel, rate: float) -> None:
-    """The words' scores on all of lite, from a cold cache, beside that suite's encoding at the measured rate."""
+    """The scores of words and typing on all of lite, from a cold cache, beside that suite's encoding at the measured rate."""
     jobs = [job_for(frozen.model, name) for name in suite_tasks("lite")]
     cache = os.environ["BENCH_CACHE_DIR"]
     with tempfile.TemporaryDirectory() as os.environ["BENCH_CACHE_DIR"]:
-        words = sum(seconds(linear_mdl, job.problem(), Baseline.WORDS) for job in jobs)
+        words = sum(seconds(linear_mdl, ridges, job.problem(), WORDS) for job in jobs)
     os.environ["BENCH_CACHE_DIR"] = cache
     by_cut: dict[int, set[str]] = {}
     for job in jobs:
         by_cut.setdefault(job.max_tokens, set()).update(job.dataset.texts)
     rows = [row for cut, texts in by_cut.items() for row in frozen.encoder.tokenize(sorted(texts), cut)]
     encoding = operations(frozen.model, rows) / rate
-    show("lite: the words' scores, encoding (scaled)", f"{words:.0f} s, {encoding:.0f} s: {words / encoding:.1%}")
+    show("lite: the surface's scores, encoding (scaled)", f"{words:.0f} s, {encoding:.0f} s: {words / encoding:.1%}")
 
 
 def run_command(name: str, precision: str, probe: str, work: Path, output: str) -> tuple[Usage, float, float]:

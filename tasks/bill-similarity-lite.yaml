@@ -4,6 +4,7 @@ title: Bill similarity, lite
 description: >
   How alike two subsections of US congressional bills are, from 0 (unrelated) to 4 (identical), learnt from
   the published validation file alone.
+same_texts_as: bill-similarity
 sources:
   - file: bill-similarity/val_sub_sec_pairs.csv
     split: train

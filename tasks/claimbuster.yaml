@@ -22,6 +22,8 @@ label:
   column: label
   classes: [0, 1]
   meanings: {0: not worth a fact check, 1: worth a fact check}
+  descriptions:
+    1: The speaker states a specific fact or figure that could be checked.
 subsample: 5000
 expected:
   rows: 9674

@@ -32,6 +32,8 @@ label:
   column: label
   classes: [0, 1]
   meanings: {0: no claim, 1: an environmental claim}
+  descriptions:
+    1: The company claims that it or its products are good for the environment.
 expected:
   rows: 2647
   train: 2117

@@ -4,6 +4,9 @@ title: Facebook Congress gender, lite
 description: >
   The gender of the author of a Facebook post by a member of the US Congress, in RtGender's annotated
   subset. These posts are short and gender-balanced, so scores are not comparable with fb-congress-gender's.
+corpus: Facebook
+same_texts_as: fb-congress-gender
+caveat: Only 407 people wrote these posts, so a probe may be recognising them.
 filters:
   - {column: source, equals: facebook_congress}
 expected:

@@ -5,3 +5,4 @@ description: >
   fb-wiki-gender with none of its 105 authors in two splits, so that a probe cannot score by recognising the
   author.
 group: op_id
+caveat: ""

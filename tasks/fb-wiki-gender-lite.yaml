@@ -4,6 +4,9 @@ title: Facebook public figures gender, lite
 description: >
   The gender of the author of a Facebook post by a public figure, in RtGender's annotated subset. These
   posts are short and gender-balanced, so scores are not comparable with fb-wiki-gender's.
+corpus: Facebook
+same_texts_as: fb-wiki-gender
+caveat: Only 105 people wrote these posts, so a probe may be recognising them.
 filters:
   - {column: source, equals: facebook_wiki}
 expected:

@@ -2,6 +2,8 @@ extends: common/rtgender-full
 version: 1
 title: Facebook public figures gender
 description: The gender of the author of a Facebook post by a public figure.
+corpus: Facebook
+caveat: Only 105 people wrote these posts, so a probe may be recognising them.
 sources:
   # No checksum is published, so the revision and the row count are the pins.
   - file: rtgender/facebook_wiki_posts.csv

@@ -4,6 +4,8 @@ title: Fitocracy gender, lite
 description: >
   The gender of the author of a post on the fitness site Fitocracy, in RtGender's annotated subset. These
   posts are short and gender-balanced, so scores are not comparable with fitocracy-gender's.
+corpus: Fitocracy
+same_texts_as: fitocracy-gender
 filters:
   - {column: source, equals: fitocracy}
 expected:

@@ -2,6 +2,7 @@ extends: common/rtgender-full
 version: 1
 title: Fitocracy gender
 description: The gender of the author of a post on the fitness site Fitocracy.
+corpus: Fitocracy
 sources:
   # No checksum is published, so the revision and the row count are the pins.
   - file: rtgender/fitocracy_posts.csv

@@ -27,6 +27,9 @@ label:
   column: label
   classes: [0, 1, 2]
   meanings: {0: dovish (for easier money), 1: hawkish (for tighter money), 2: neutral}
+  descriptions:
+    0: The economy is weak or inflation is low, which calls for easier monetary policy.
+    1: The economy is strong or inflation is high, which calls for tighter monetary policy.
 expected:
   rows: 2480
   train: 1728

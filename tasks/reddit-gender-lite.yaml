@@ -4,6 +4,8 @@ title: Reddit gender, lite
 description: >
   The gender of the author of a Reddit post, in RtGender's annotated subset. These posts are short and
   gender-balanced, so scores are not comparable with reddit-gender's.
+corpus: Reddit
+same_texts_as: reddit-gender
 filters:
   - {column: source, equals: reddit}
 expected:

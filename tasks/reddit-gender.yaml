@@ -2,6 +2,7 @@ extends: common/rtgender-full
 version: 1
 title: Reddit gender
 description: The gender of the author of a Reddit post.
+corpus: Reddit
 sources:
   # No checksum is published, so the revision and the row count are the pins.
   - file: rtgender/reddit_posts.csv

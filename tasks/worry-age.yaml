@@ -10,6 +10,7 @@ label:
     young: {below: 35}
     old: {above: 45, below: 120}
   meanings: {young: under 35, old: over 45}
+attribute: {name: age, classes: {young: young, old: old}}
 expected:
   rows: 1868
   train: 1496

@@ -139,3 +139,8 @@ def serving(answer):
 def one(records, **wanted):
     (found,) = [record for record in records if all(record[key] == value for key, value in wanted.items())]
     return found
+
+
+def without_intervals(records):
+    """As the releases before them gave records."""
+    return [{key: value for key, value in record.items() if key not in ("low", "high")} for record in records]

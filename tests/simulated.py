@@ -6,11 +6,13 @@ import numpy as np
 
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import builtin_task
-from bench.protocols import registry
+from bench.data.codebook import codebook_of
+from bench.methods import registry
 from bench.protocols.mdl import cuts
 from bench.protocols.metrics import Evidence, prior_bits
 from bench.results import store
 from bench.storage import text_digest
+from bench.submissions.matrix import is_on_codebook_board
 
 
 def revision_of(model):
@@ -49,14 +51,14 @@ def result(
     data, own = (np.random.default_rng(zlib.crc32(name.encode())) for name in (task, f"{model}{task}{run}"))
     labels, difficulty = data.integers(classes, size=rows).astype(np.uint8), data.normal(size=rows)
     samples = [size for size in card.train_sizes if protocol != "mdl" and size < splits["train"]]
-    sizes = sizes or [*samples, splits["train"]]
+    sizes = sizes or [*([0] if probe == "codebook" else []), *samples, splits["train"]]
     evidence, scores = {"labels": labels}, []
     if card.group:
         evidence["groups"] = np.arange(rows, dtype=np.int32) // 5
     for size in sizes:
         beside = {}
         margin = (
-            skill * (size / sizes[-1]) ** 0.3
+            skill * (max(size, 20) / sizes[-1]) ** 0.3
             + difficulty
             + seed_noise * (own.normal(size=(len(seeds), 1)) + own.normal(size=(len(seeds), rows)))
         )
@@ -65,7 +67,8 @@ def result(
             found[:, : cuts(rows)[0]] = np.log2(classes)
             if probe == "linear":
                 blind = np.broadcast_to(prior_bits(labels), found.shape).astype(np.float32)
-                beside = {"blind": blind, "beyond_words": (np.float32(np.log2(classes)) - found) / 4}
+                saved = np.float32(np.log2(classes)) - found
+                beside = {"blind": blind, "beyond_words": saved / 4, "beyond_surface": saved / 8}
         else:
             found = np.where(margin > 0, labels, (labels + 1) % classes).astype(np.uint8)
         metrics = version.score(Evidence(labels, classes, found, beside))
@@ -101,6 +104,9 @@ def result(
         }
         | changes.pop("task_info", {}),
         "settings": {
+            "method": version.method.name,
+            "with_surface": bool(version.metric("mdl_gain_beyond_surface")),
+            "codebook": codebook_of(card).digest if version.method.reads_codebook else None,
             "protocol": protocol,
             "protocol_version": version.version,
             "layers": "all",
@@ -130,8 +136,9 @@ def board_tasks():
 
 
 def suite(folder, model, skill, tasks=None, **options):
-    return [
-        result(folder, model, task, protocol, skill, **options)
-        for task in tasks or suite_tasks("lite")
-        for protocol in ("classic", "mdl")
+    tasks = tasks or suite_tasks("lite")
+    plain = [
+        result(folder, model, task, protocol, skill, **options) for task in tasks for protocol in ("classic", "mdl")
     ]
+    described = [task for task in tasks if is_on_codebook_board(builtin_task(task)) and "probe" not in options]
+    return plain + [result(folder, model, task, "classic", skill, probe="codebook", **options) for task in described]

@@ -12,7 +12,7 @@ CARD = "sources:\n  - file: survey.csv\ntext: text\nlabel: label\n"
 
 
 def test_every_built_in_card_is_described_credited_and_pinned():
-    assert len(card_files()) == 37
+    assert {task for tasks in suites().values() for task in tasks} <= set(card_files())
     for name in card_files():
         card = builtin_task(name).card
         assert card.id == name and card.title and card.description and card.citation and card.terms

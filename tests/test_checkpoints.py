@@ -34,7 +34,9 @@ def test_compare_goes_layer_by_layer(cli, checkpoints):
     folders, results = checkpoints
     by_layer = cli.json("compare", *folders, "--layers", "all")
     assert by_layer == bench.compare(*folders, layers="all")
-    assert by_layer[1] == bench.compare(*folders, layers=1)
+    alone = bench.compare(*folders, layers=1)
+    assert by_layer[1]["difference"] == alone["difference"]
+    assert by_layer[1]["low"] < alone["low"] < alone["high"] < by_layer[1]["high"]
     for row in by_layer:
         record = made.one(results, revision=row["a"]["revision"], metric="mdl_gain", layer=row["layer"])
         assert row["a"]["score"] == pytest.approx(record["mean"], abs=1e-5)

@@ -8,9 +8,9 @@ from scipy import stats
 
 from bench.analysis.boards import gather
 from bench.analysis.bootstrap import DRAWS, Estimate, over_tasks
+from bench.analysis.curves import LearningCurve, need
 from bench.cards.catalog import suite_tasks
 from bench.conclusions.conclusion import as_markdown
-from bench.conclusions.labels import Curve, need
 from bench.conclusions.order import rank_correlation, swaps, swaps_in_words
 from bench.conclusions.questions import conclude
 from bench.conclusions.tuning import overtaking
@@ -26,7 +26,7 @@ def known(value, within=0.0):
 
 
 def curve(scores):
-    return Curve(list(scores), np.array([[score] * 3 for score in scores.values()]))
+    return LearningCurve(list(scores), np.array([[score] * 3 for score in scores.values()]))
 
 
 def findings(folder):
@@ -77,15 +77,15 @@ def test_a_curve_has_the_target_score_where_it_first_reaches_it(scores, target):
 @pytest.mark.parametrize(
     ("scores", "said", "is_marked"),
     [
-        ((0.5, 0.7, 0.8), "100", True),
+        ((0.5, 0.7, 0.8), "about 100", True),
         ((0.7, 0.8, 0.9), "50 or fewer", True),
-        ((0.4, 0.5, 0.6), "800", False),
+        ((0.4, 0.5, 0.6), "about 800", False),
         ((0.3, 0.4, 0.5), "over 800", False),
     ],
 )
 def test_labels_are_counted_on_a_logarithmic_axis_and_never_past_the_curve(scores, said, is_marked):
-    figure = need(curve(dict(zip((50, 200, 800), scores, strict=True))), curve({50: 0.1, 800: 0.6})).figure
-    assert (figure.value, figure.is_marked) == (said, is_marked)
+    found = need(curve(dict(zip((50, 200, 800), scores, strict=True))), np.full(3, 0.6))
+    assert (found.count, found.high < 800) == (said, is_marked)
 
 
 def test_fine_tuning_overtakes_only_where_it_stays_ahead():
@@ -107,8 +107,8 @@ def test_the_interval_over_tasks_is_students():
 @pytest.mark.parametrize(
     ("slopes", "verdict"),
     [
-        ((0.2, 0.25, 0.3), "supported"),
-        ((-0.2, -0.25, -0.3), "contradicted"),
+        ((0.24, 0.25, 0.26), "supported on lite alone"),
+        ((-0.24, -0.25, -0.26), "contradicted on lite alone"),
         ((0.6, -0.2, 0.1), "not shown"),
         ((0.3,), "not tested"),
     ],
@@ -118,7 +118,7 @@ def test_seeds_that_agree_do_not_settle_a_claim_about_layers(tmp_path, slopes, v
         simulated.suite(tmp_path, BASE, 1.5, [task], seed_noise=0.001, slope=slope)
         simulated.suite(tmp_path, f"random:{BASE}", 0.2, [task])
     (exhibit,) = findings(tmp_path)["socioprobe"].exhibits
-    (cell,) = (row[2] for row in exhibit.rows if row[0] == "Higher layers hold more")
+    (cell,) = (row[2] for row in exhibit.rows if row[0] == "In RoBERTa-base, higher layers hold more")
     assert getattr(cell, "value", cell) == verdict
 
 
@@ -133,7 +133,8 @@ def test_the_board_names_who_beats_words_and_who_changes_places(tmp_path):
         for suite, skill in zip(("lite", "authors"), by_suite, strict=True):
             simulated.suite(tmp_path, model, skill, suite_tasks(suite))
     found = findings(tmp_path)
-    assert "Taken alone on lite, word counts are beaten by a and b, and they beat c|<b>." in found["words"].answer
+    assert "Beating word counts on its own: of 3 models measured, this is firm for a and b." in found["words"].answer
+    assert "Losing to word counts on its own: of 3 models measured, this is firm for c|<b>." in found["words"].answer
     correlation, how_many, swapped = found["order"].answer
     assert "Over the 3 models that have both suites, the rank correlation is 0.50" in correlation
     assert how_many == "One pair changes places significantly."
@@ -145,7 +146,7 @@ def test_an_untrained_model_is_named_where_it_adds_to_word_counts(tmp_path):
     for model, by_suite in {"org/a": (1.6, 1.6), "random:org/a": (0.0, 1.2), "baseline:tfidf": (0.7, 0.7)}.items():
         for suite, skill in zip(("lite", "authors"), by_suite, strict=True):
             simulated.suite(tmp_path, model, skill, suite_tasks(suite))
-    (untrained,) = (line for line in findings(tmp_path)["words"].answer if "untrained" in line)
+    untrained, _ = (line for line in findings(tmp_path)["words"].answer if "untrained" in line)
     assert untrained.startswith("On authors, even the untrained random:a adds 0.")
 
 
@@ -173,7 +174,7 @@ def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     assert found.answer[-1].startswith(f"The MDL gain that fine-tuning on MNLI leaves is {left:.3f} (")
     ((_, tested_by, linear, mlp),) = (row for row in exhibit.rows if row[2:] != ["not tested"] * 2)
     assert tested_by == "RoBERTa-large minus its MNLI version, on fb-wiki-gender-lite alone"
-    assert (linear.value, mlp.value) == ("contradicted", "supported")
+    assert (linear.value, mlp.value) == ("contradicted on lite alone", "supported on lite alone")
 
 
 @pytest.mark.parametrize(("skill", "has_share"), [(1.5, True), (0, False)])
@@ -184,3 +185,11 @@ def test_what_fine_tuning_leaves_is_a_share_only_where_there_was_a_gain_to_lose(
         gains.append(simulated.result(tmp_path, model, task, "mdl", its_skill).result.score("mdl_gain").mean)
     _, _, share = findings(tmp_path)["socioprobe"].answer[-1].partition("Of the gain before, that is ")
     assert share.split(" ")[0] == (f"{gains[1] / gains[0]:.0%}" if has_share else "")
+
+
+def test_a_claim_that_rests_on_one_corpus_is_not_made(tmp_path):
+    for task in (*suite_tasks("lite"), *suite_tasks("authors")):
+        simulated.suite(tmp_path, "org/a", 2.5 if task.startswith("fb-") else 0.8, [task])
+        simulated.suite(tmp_path, "baseline:tfidf", 1, [task])
+    (line,) = (line for line in findings(tmp_path)["words"].answer if line.startswith("Beating"))
+    assert line.endswith("firm for none. For a it is shown on lite, but not without Facebook or on authors.")

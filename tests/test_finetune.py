@@ -11,9 +11,10 @@ from safetensors.torch import save_file
 import bench
 from bench.analysis.boards import few_labels_rule
 from bench.cards import task as cards
+from bench.methods import registry
 from bench.models.files import local_folder
 from bench.models.resolve import resolve_model
-from bench.protocols import finetune, registry
+from bench.protocols import finetune
 from bench.results.store import load_all
 from bench.runner import selection
 from tests import made, true_shape

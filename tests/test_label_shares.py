@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from bench.labelling.vocabulary import Vocabulary, hashed_counts
-from bench.protocols.linear.tfidf import TermCounts
+from bench.protocols.linear.tfidf import Tfidf, count_words
 from tests.made import WORDS, survey_rows, write_csv
 from tests.test_label import labelling, noisy_rows, read
 
@@ -55,14 +54,12 @@ def test_what_she_is_told_to_expect_is_what_she_gets(cli, corpus_holds_the_sampl
     assert sum(covered) >= 26
 
 
-def test_coded_texts_get_the_protocols_tfidf_and_a_new_text_what_it_would_have_had():
+def test_a_new_text_gets_the_tfidf_that_it_would_have_had_among_the_coded_ones():
     texts = [row[0] for row in with_rare_words(200, 0)]
-    exact = TermCounts(texts).tfidf(np.arange(200))
+    exact = Tfidf(count_words(texts), np.arange(200)).of_own_texts()
     products = (exact @ exact.T).toarray()
-    every = Vocabulary(hashed_counts(texts)).tfidf(hashed_counts(texts), are_new=False)
-    np.testing.assert_allclose((every @ every.T).toarray(), products, atol=1e-5)
-    others = Vocabulary(hashed_counts(texts[1:]))
-    new, coded = others.tfidf(hashed_counts(texts[:1]), True), others.tfidf(hashed_counts(texts[1:]), False)
+    others = Tfidf(count_words(texts[1:]), np.arange(199))
+    new, coded = others.of_later_texts(count_words(texts[:1])), others.of_own_texts()
     np.testing.assert_allclose((new @ coded.T).toarray()[0], products[0, 1:], rtol=0.03)
 
 

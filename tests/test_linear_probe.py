@@ -9,20 +9,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from bench.protocols import registry
+from bench.methods import registry
 from bench.protocols.examples import Examples
-from bench.protocols.linear import iterative, ridge, words
-from bench.protocols.linear.decisions import Calibration
-from bench.protocols.linear.mdl import blocks_of
+from bench.protocols.linear import iterative, ridge
+from bench.protocols.linear.baselines import NOTHING, WORDS, fit_sparse
+from bench.protocols.linear.blocks import blocks_of
+from bench.protocols.linear.decisions import calibrate
+from bench.protocols.linear.inputs import ModelVectors
 from bench.protocols.linear.ridge import Known, fit_vectors
-from bench.protocols.linear.tfidf import TermCounts, inner_products
+from bench.protocols.linear.tfidf import Tfidf, count_words, inner_products
 from bench.protocols.metrics import Evidence
-from bench.protocols.problem import Baseline, Problem
+from bench.protocols.problem import Problem
 from benchmarks import plain_linear
 from tests import made
 from tests.test_label import noisy_rows
 
-CPU = torch.device("cpu")
 seeds = st.integers(0, 1000)
 few = settings(max_examples=8)
 
@@ -56,7 +57,7 @@ def scores(problem, subject):
     found = {}
     for name in ("classic", "mdl"):
         protocol = registry.with_probe(name, "linear")
-        outcome = protocol.run(problem, subject)[-1]
+        outcome = protocol.run(problem, ModelVectors(subject) if isinstance(subject, Layer) else subject)[-1]
         beside = {key: array[0] for key, array in outcome.beside.items()}
         labels = problem.examples.labels[outcome.rows]
         found |= protocol.score(Evidence(labels, problem.examples.classes, outcome.by_seed[0], beside))
@@ -87,7 +88,7 @@ def test_probabilities_equal_a_general_optimisers(seed, classes, strengths):
     rng = np.random.default_rng(seed)
     labels = rng.integers(classes, size=60)
     held_out = [0.2 * rng.normal(size=(60, classes)) + 0.3 * slope * np.eye(classes)[labels] for slope in strengths]
-    found = Calibration(Known(labels, classes), held_out).log_probabilities(held_out, 60)
+    found = calibrate(Known(labels, classes), held_out).log_probabilities(held_out, 60)
     expected = plain_linear.log_probabilities(labels, classes, held_out, held_out)
     np.testing.assert_allclose(np.exp(found), np.exp(expected), atol=1e-3)
 
@@ -97,7 +98,7 @@ def test_tfidf_has_the_inner_products_of_scikit_learns_vectorisers(texts):
     training = np.array([0, 0, *range(len(texts) - 1)])
     plain = plain_linear.tfidf([texts[at] for at in training], texts)
     np.testing.assert_allclose(
-        inner_products(TermCounts(texts).tfidf(training)), (plain @ plain.T).toarray(), atol=1e-5
+        inner_products(Tfidf(count_words(texts), training).of_own_texts()), (plain @ plain.T).toarray(), atol=1e-5
     )
 
 
@@ -130,7 +131,7 @@ def test_a_constant_layer_gains_exactly_nothing(seed, grouped, pairs, value):
     assert found["mdl_gain_beyond_words"].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("subject", ["vectors", Baseline.WORDS, Baseline.MAJORITY])
+@pytest.mark.parametrize("subject", ["vectors", WORDS, NOTHING])
 @pytest.mark.parametrize(
     "labels",
     [np.arange(60) % 2, np.append(2, np.arange(59) % 2), np.arange(420) % 21],
@@ -162,11 +163,13 @@ def test_cross_validation_keeps_each_rows_held_out_probabilities():
     problem, layer = planted(strength=1.5, classes=3)
     problem = replace(problem, cross_validation=True, own_data=True)
     classic = registry.with_probe("classic", "linear").run
-    before = classic(problem, layer)[-1].details["probabilities"]
+    before = classic(problem, ModelVectors(layer))[-1].details["probabilities"]
     assert (before.argmax(axis=1) == problem.examples.labels).mean() > 0.6
     np.testing.assert_allclose(before.sum(axis=1), 1, atol=1e-5)
     noise, layer = planted(strength=0, classes=3)
-    guessed = classic(replace(noise, cross_validation=True, own_data=True), layer)[-1].details["probabilities"]
+    guessed = classic(replace(noise, cross_validation=True, own_data=True), ModelVectors(layer))[-1].details[
+        "probabilities"
+    ]
     assert (guessed.argmax(axis=1) == noise.examples.labels).mean() < 0.45
 
 
@@ -184,11 +187,11 @@ def test_the_iterative_ridge_gives_the_exact_ones_scores(monkeypatch, grouped, c
     monkeypatch.setattr(iterative, "FIRST_PENALTY", 0)
     held_out, score = iterative.fit_iteratively(inputs[:400], known)
     np.testing.assert_allclose(
-        score(inputs[400:]), words.fit_sparse(inputs[:400], known, CPU)[1](inputs[400:]), atol=3e-3
+        score(inputs[400:]), fit_sparse(planted()[0], inputs[:400], known)[1](inputs[400:]), atol=3e-3
     )
     is_left_out = (np.arange(400) // (7 if grouped else 1)) % 5 == 2
     rest = Known(labels[:400][~is_left_out], classes)
-    refitted = words.fit_sparse(inputs[:400][~is_left_out], rest, CPU)[1](inputs[:400][is_left_out])
+    refitted = fit_sparse(planted()[0], inputs[:400][~is_left_out], rest)[1](inputs[:400][is_left_out])
     np.testing.assert_allclose(held_out[is_left_out], refitted, atol=3e-3)
 
 
@@ -197,7 +200,7 @@ def test_words_on_large_own_data_keep_their_code_length(monkeypatch):
     texts, labels = zip(*noisy_rows(1500, 0), strict=True)
     examples = replace(problem.examples, labels=np.unique(labels, return_inverse=True)[1])
     problem = replace(problem, texts=texts, examples=examples)
-    exact = scores(problem, Baseline.WORDS)["codelength_bits"]
+    exact = scores(problem, WORDS)["codelength_bits"]
     monkeypatch.setattr("bench.protocols.problem.EXACT_WORD_ROWS", 200)
-    found = scores(replace(problem, own_data=True), Baseline.WORDS)["codelength_bits"]
+    found = scores(replace(problem, own_data=True), WORDS)["codelength_bits"]
     assert 0 < abs(found.mean() / exact.mean() - 1) < 0.01

@@ -15,8 +15,8 @@ from bench.cards.own_data import OwnData, own_task
 from bench.cli.main import main
 from bench.data.dataset import prepare
 from bench.results.commands import commands
-from bench.results.export import render
 from bench.results.store import load_all
+from bench.results.tables import render
 from tests.made import WORDS, one, survey_rows, write_csv
 
 COLUMNS = ["--text-column", "text", "--label-column", "label"]

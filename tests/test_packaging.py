@@ -43,7 +43,12 @@ def test_an_installed_copy_runs_and_builds_a_site(cli, tmp_path, source):
     assert json.loads(installed(*RUN, "--json")) == expected
     installed("site", "build")
     assert Path("site/static/site.css").is_file()
-    assert not list(Path("installed").rglob("*.npz"))
+    assert "FacebookAI/roberta-base" in installed("board")
+    pair = ("compare", "roberta-base", "e5-small-v2", "--suite", "lite", "--json")
+    in_clone = json.loads(cli(*pair, "--results", made.ROOT / "leaderboard").stdout)
+    without = json.loads(installed(*pair))
+    assert (without["low"], without["high"]) == pytest.approx((in_clone["low"], in_clone["high"]), abs=1e-6)
+    assert source == "git" or wanted.stat().st_size < 10_000_000
 
 
 def test_reading_results_never_imports_torch():
@@ -55,7 +60,7 @@ def test_files_stored_in_format_1_still_open_whole(cli):
     folder = made.ROOT / "tests/formats/1"
     released = json.loads((folder / "records.json").read_text())
     exported = json.loads(cli("export", "--results", folder, "--format", "json").stdout)
-    assert exported == [record | {"probe": "mlp"} for record in released]
+    assert made.without_intervals(exported) == [record | {"probe": "mlp"} for record in released]
     for stored in load_all(folder):
         assert stored.result.key in stored.path.name and "labels" in stored.evidence
     assert (
@@ -70,7 +75,7 @@ def test_files_stored_in_format_1_still_open_whole(cli):
 def test_files_stored_with_the_linear_probe_still_open_whole(cli):
     folder = made.ROOT / "tests/formats/linear"
     exported = json.loads(cli("export", "--results", folder, "--format", "json").stdout)
-    assert exported == json.loads((folder / "records.json").read_text())
+    assert made.without_intervals(exported) == json.loads((folder / "records.json").read_text())
     assert all(stored.result.key in stored.path.name for stored in load_all(folder))
     assert load_notes(folder).answer
     cli("report", "--results", folder, "--data", made.ROOT / "tests/formats/1/survey.csv")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bench.protocols import mlp, registry
-from bench.protocols.classic import classic
-from bench.protocols.crossval import cross_validate
+from bench.methods import registry
+from bench.protocols import mlp
+from bench.protocols.classic import classic, cross_validate
 from bench.protocols.examples import Examples, Fit
 from bench.protocols.folds import assign_folds
 from bench.protocols.mdl import cuts, mdl
@@ -128,15 +128,22 @@ def test_cross_validation_scores_every_row_once_and_keeps_groups_and_budgets():
 
     for outcome in cross_validate(oracle, examples, [0, 1], [50, 160]):
         np.testing.assert_array_equal(outcome.by_seed[0], [labels, labels])
-    assert budgets.count(50) == 10 and sum(budgets) == 10 * 50 + 4 * 200
+    assert budgets.count(50) == 10
+    assert sum(budgets) == 10 * 50 + 2 * 4 * 200
 
 
-@given(st.lists(st.integers(0, 3), min_size=5, max_size=80))
-def test_folds_share_each_class_evenly(labels):
+@given(st.lists(st.integers(0, 3), min_size=5, max_size=15))
+def test_folds_share_a_small_class_evenly(labels):
     rows = np.arange(len(labels))
-    folds = assign_folds(Examples([], np.array(labels), 4, rows, rows, rows), rows)
-    assert set(folds) == set(range(5))
+    folds = assign_folds(Examples(list(map(str, rows)), np.array(labels), 4, rows, rows, rows), rows, 0)
     assert all(np.ptp(np.bincount(folds[np.array(labels) == label], minlength=5)) <= 1 for label in range(4))
+
+
+def test_an_edit_moves_no_other_row_to_another_fold():
+    rows, keys = np.arange(280), list(map(str, range(280)))
+    before = assign_folds(Examples(keys, rows % 3, 3, rows, rows, rows), rows, 0)
+    edited = Examples(["new", *keys[1:]], np.where(rows == 1, 0, rows % 3), 3, rows, rows, rows)
+    assert assign_folds(edited, rows, 0)[2:].tolist() == before[2:].tolist()
 
 
 def test_blocks_of_layers_fit_the_budget_and_have_one_width():

@@ -3,11 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.analysis import bootstrap, place
+from bench.analysis import bootstrap
 from bench.analysis.boards import few_labels_rule, gather, suite_rule
 from bench.analysis.printout import warnings
 from bench.analysis.ranking import rank, relative_gains
-from bench.protocols import registry
+from bench.analysis.verdict import side
+from bench.methods import registry
 from bench.protocols.metrics import ACCURACY, Evidence
 from bench.results.store import load_all
 from bench.storage import text_digest
@@ -34,7 +35,7 @@ def test_one_model_differs_from_itself_at_most_seven_times_in_a_hundred(metric, 
     rng = np.random.default_rng(0)
     labels, margin = rng.integers(2, size=200), rng.normal(0.8, 1, 200)
     runs = [simulated_estimate(rng, metric, labels, margin, seed_noise, row_noise, shared) for _ in range(300)]
-    alarms = np.mean([(runs[at] - runs[at - step]).excludes_zero for at in range(300) for step in range(1, 30)])
+    alarms = np.mean([bool(side(runs[at] - runs[at - step])) for at in range(300) for step in range(1, 30)])
     assert alarms <= 0.07
     assert row_noise or alarms > 0.02
 
@@ -115,16 +116,6 @@ def test_the_tess_score_and_the_papers_statistic(entries):
     assert rank(three, FEW_LABELS).standings[0].score.value == pytest.approx(f1("org/best").mean())
     expected = np.mean([f1("org/best") / f1(other) - 1 for other in ("org/twin-a", "org/twin-b")])
     assert relative_gains(three, three, FEW_LABELS)[0] == pytest.approx(expected)
-
-
-def test_a_run_that_covers_a_suite_gets_its_provisional_place(entries, monkeypatch):
-    import json
-
-    Path("summary.json").write_text(json.dumps(place.summary(list(entries.values()))))
-    monkeypatch.setattr(place, "shipped", lambda _: Path())
-    (line,) = place.provisional_places(gather(simulated.suite(Path("mine"), "me/new", 1)))
-    assert "on lite: provisional place 2 of 4, behind org/best" in line
-    assert place.provisional_places([entries["org/partial"]]) == []
 
 
 def test_a_confidently_wrong_probe_is_pointed_out_and_a_merely_useless_one_is_not():

@@ -1,5 +1,6 @@
 """`bench report`: the answer, the forecast, the doubted labels and the files."""
 
+import codecs
 import csv
 import html
 import json
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_support
@@ -39,15 +41,17 @@ def test_the_answer_and_tables_are_those_of_the_stored_results(cli, tiny):
     first, second, _ = table("models")
     expected = one(records, model=first["model"], metric="macro_f1", train_size=240)["mean"]
     evidence = next(stored for stored in load_all(Path("results")) if stored.result.model.id == first["model"]).evidence
-    scores = precision_recall_fscore_support(evidence["labels"], evidence["n240"][0])
+    scores = np.mean([precision_recall_fscore_support(evidence["labels"], its) for its in evidence["n240"]], axis=0)
     assert float(first["macro-F1"]) == pytest.approx(expected, abs=5e-4)
     assert float(first["macro-F1"]) >= float(second["macro-F1"])
     assert f"macro-F1 of {expected:.3f}" in printed.splitlines()[0]
     assert printed.splitlines()[0] in html.unescape(page())
     for name, values in zip(("precision", "recall", "F1"), scores, strict=False):
         assert [float(row[name]) for row in table("classes")] == pytest.approx(values, abs=5e-4)
-    counts = [[int(count) for count in list(row.values())[1:]] for row in table("confusion")]
-    assert counts == confusion_matrix(evidence["labels"], evidence["n240"][0]).tolist()
+    counts = [[float(count) for count in list(row.values())[1:]] for row in table("confusion")]
+    assert counts == pytest.approx(
+        np.mean([confusion_matrix(evidence["labels"], its) for its in evidence["n240"]], axis=0)
+    )
     assert table("classes")[0]["class"] == f"'{HOSTILE}"
     assert "<b>" not in page()
     assert r"\&\$\_" in Path("report/classes.tex").read_text(encoding="utf-8")
@@ -76,6 +80,8 @@ def test_noise_gets_no_winner_and_no_forecast(cli):
     cli(*RUN)
     assert cli("report").stdout.startswith("There is no sign that the texts predict the labels.")
     assert "No figure can be given" in page()
+    cli("report", "--data", "survey.csv")
+    assert table("doubted-labels") == []
     assert "yes" not in {row["real difference"] for row in table("models")}
 
 
@@ -142,7 +148,7 @@ def test_a_file_that_she_edited_outlives_the_next_report(cli, survey):
         cli("report")
     kept = {path.name: path.read_text() for path in Path("report").glob("*-edited-*")}
     assert kept == {"doubted-labels-edited-1.csv": "her doubted-labels.csv", "methods-edited-1.txt": "her methods.txt"}
-    assert "ridge regression on those weights" in Path("report/methods.txt").read_text()
+    assert "ridge regression" in Path("report/methods.txt").read_text()
 
 
 def test_a_class_without_test_rows_is_left_out_of_the_mean(cli):
@@ -191,3 +197,25 @@ def test_a_plan_replaces_only_a_plan(cli, survey):
     assert Path("survey.csv").read_bytes() == before
     for _ in range(2):
         cli(*RUN, "--dry-run", "--plan", "plan.json")
+
+
+def test_labels_to_check_are_the_spreadsheets_rows_with_every_copy_and_each_text_coded_two_ways(cli):
+    header, *rows = survey_rows(200)
+    rows = [[row[0], row[1].replace(" ", "\n", 2), *row[2:]] for row in rows]
+    rows[50][2] = "right"
+    write_csv(Path("survey.csv"), [header, *rows, rows[50], [*rows[100][:2], "right", ""]])
+    cli(*RUN)
+    cli("report", "--data", "survey.csv", "--doubts", "1")
+    listed = [(row["line"], row["why"]) for row in table("doubted-labels")]
+    assert listed == [("52", "doubted"), ("202", "doubted"), ("102", "coded two ways"), ("203", "coded two ways")]
+
+
+def test_the_methods_paragraph_has_no_raw_id_and_says_what_was_left_out(cli):
+    rows = [*survey_rows(90, ("left", "right", "grün")), [0, "the shop", "NA", ""], [0, "", "left", ""]]
+    write_csv(Path("survey.csv"), rows)
+    cli(*RUN, "--missing", "NA")
+    cli("report")
+    paragraph = Path("report/methods.txt").read_text(encoding="utf-8")
+    assert "We left out 2 rows without a text or label (or marked “NA”)." in paragraph
+    assert not re.search("baseline:|[0-9a-f]{10}", paragraph)
+    assert Path("report/classes.csv").read_bytes().startswith(codecs.BOM_UTF8)

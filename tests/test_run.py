@@ -41,6 +41,8 @@ def test_records_have_the_fixed_shape_and_match_export_python_and_evidence(cli, 
         "std",
         "values",
         "probe",
+        "low",
+        "high",
     ]
     assert all(list(record) == fields for record in found)
     f1 = one(found, model="tiny-bert", layer=2, metric="macro_f1")

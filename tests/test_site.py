@@ -5,15 +5,19 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+from datetime import date
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlencode, urlsplit
 
 import pytest
 
+from bench import citations
 from bench.cards.catalog import card_files, suite_tasks
 from bench.cards.task import builtin_task
-from bench.results.findings import Table, save_notes
+from bench.results.findings import save_notes
+from bench.results.tables import Table
 from bench.site.build import build_site
 from bench.site.charts import Point, Series, chart, label_points
 from bench.storage import write_text
@@ -23,6 +27,7 @@ HOSTILE = '=<img src=x onerror="alert(1)">|</script>'
 FIGURE = '<svg xmlns="http://www.w3.org/2000/svg" width="900" height="300"/>'
 PAGES = [
     "index",
+    "labels",
     "findings",
     "compare",
     "tasks",
@@ -150,7 +155,9 @@ def listed(page):
 def test_the_view_sorts_filters_and_lives_in_the_address(built, page):
     page.goto((built / "index.html").as_uri())
     assert listed(page) == ["org/large", "org/base", "org/gpt", HOSTILE, "org/partial"]
+    page.get_by_text("Other tasks, scores and filters").click()
     page.get_by_role("radio", name="MDL gain").focus()
+    page.keyboard.press("ArrowRight")
     page.keyboard.press("ArrowRight")
     page.keyboard.press("ArrowRight")
     size = page.locator("section[data-metric=macro_f1]:visible").get_by_role("button", name="Size")
@@ -161,11 +168,15 @@ def test_the_view_sorts_filters_and_lives_in_the_address(built, page):
     assert page.url.endswith("?metric=macro_f1&q=ORG%2F&architecture=encoder&sort=size&order=asc")
     page.goto(page.url)
     assert listed(page) == ["org/partial", "org/base", "org/large"]
-    page.locator("select[name=size]").select_option("300-Infinity")
-    assert listed(page) == ["org/large"]
+    page.get_by_label("Most parameters").fill("137.5")
+    assert listed(page) == ["org/partial", "org/base"]
     assert page.locator(".point:visible").count() == 1
-    page.get_by_role("radio", name="full").check(force=True)
-    assert "none has been measured on fb-congress-gender" in page.locator(".notice:visible").first.inner_text()
+    page.get_by_label("Most parameters").fill("1")
+    assert (
+        page.get_by_text("No model matches").bounding_box()["y"]
+        < page.locator("table.board:visible").first.bounding_box()["y"]
+    )
+    assert page.locator("input[value=full]").count() == 0
 
 
 def test_the_comparison_under_a_sub_path_says_what_compare_says(built, page, cli):
@@ -242,6 +253,7 @@ def test_back_keeps_the_view_after_the_skip_link(built, page):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert page.evaluate("document.activeElement.id") == "content"
+    page.get_by_text("Other tasks, scores and filters").click()
     page.get_by_label("Search").fill("base")
     page.locator("section[data-metric]:visible").locator("a.model:visible").first.click()
     page.go_back()
@@ -255,7 +267,7 @@ def downloaded(page, section, kind):
 
 
 def test_a_sample_size_has_its_own_ranked_table_which_downloads_as_shown(built, page):
-    page.goto(f"{(built / 'index.html').as_uri()}?labels=50&sort=model&order=desc&architecture=encoder")
+    page.goto(f"{(built / 'labels.html').as_uri()}?suite=lite&labels=50&sort=model&order=desc&architecture=encoder")
     section = page.locator("section[data-labels][data-probe]:visible")
     rows = list(csv.DictReader(downloaded(page, section, "CSV").splitlines()))
     records = json.loads((built / "results.json").read_text())
@@ -265,14 +277,78 @@ def test_a_sample_size_has_its_own_ranked_table_which_downloads_as_shown(built, 
         return made.one(records, protocol=protocol, layer=2 if protocol == "classic" else None, **wanted)["mean"]
 
     assert [row["Model"] for row in rows] == ["org/large", "org/base", f"'{HOSTILE}", "baseline:tfidf"]
-    assert float(rows[0]["Frozen from"]) < float(rows[0]["Frozen"]) == pytest.approx(f1(50), abs=1e-6)
-    assert float(rows[0]["Bill similarity, fine-tuned"]) == pytest.approx(f1(50, "finetune"), abs=1e-6)
+    assert float(rows[0]["macro-F1 from"]) < float(rows[0]["macro-F1"]) == pytest.approx(f1(50), abs=1e-6)
+    assert float(rows[0]["Fine-tuned"]) == pytest.approx(f1(50, "finetune"), abs=1e-6)
     assert float(rows[0]["Gain from doubling"]) == pytest.approx((f1(200) - f1(50)) / 2, abs=1e-6)
+    assert [rows[0][name] for name in ("metric", "suite", "probe", "labels")] == ["macro_f1", "lite", "linear", "50"]
+    assert rows[0]["date"] == str(date.today())
     assert r"=\textless{}img" in downloaded(page, section, "LaTeX")
 
 
+def test_few_labels_opens_on_the_coding_tasks_and_keeps_them_at_every_size(built, page):
+    page.goto((built / "labels.html").as_uri())
+    answer = page.locator(".verdict:visible").inner_text()
+    assert answer.startswith("With 200 labels, large has the highest macro-F1")
+    assert "More labels help" in answer
+    for size in ("50", "100", "200", "400"):
+        page.get_by_role("radio", name=size, exact=True).check(force=True)
+        assert page.locator("th.task:visible").all_inner_texts() == suite_tasks("coding")[:4]
+
+
+def test_a_row_leads_to_its_comparison_with_the_next_on_the_same_board(built, page):
+    page.goto(f"{(built / 'index.html').as_uri()}?metric=macro_f1")
+    page.locator("a.versus:visible").nth(1).click()
+    page.wait_for_selector("#comparison")
+    chosen = [page.get_by_label(name).input_value() for name in ("Board", "Model A", "Model B")]
+    assert chosen == ["lite-macro_f1", "org/base", "org/gpt"]
+
+
+def test_a_phones_first_screen_has_the_answer(built, page):
+    page.set_viewport_size({"width": 390, "height": 660})
+    page.goto((built / "labels.html").as_uri())
+    box = page.locator(".verdict:visible").bounding_box()
+    assert box["y"] + box["height"] < 660
+
+
+def test_an_edited_files_scores_come_first_and_the_older_ones_are_marked(cli, survey):
+    for rows in (60, 61, 62):
+        made.write_csv(Path("survey.csv"), made.survey_rows(rows))
+        cli("run", "--model", "baseline:tfidf", *survey, "--protocol", "classic", "--seeds", "0")
+    cli("site", "build")
+    front = Path("site/index.html").read_text(encoding="utf-8")
+    assert re.findall(r"<h2>(survey[^<]*?) <", front) == ["survey", *["survey, before it was edited"] * 2]
+    assert re.findall(r"on (\d+) coded texts", front) == ["62"]
+
+
+@pytest.mark.slow
+def test_downloaded_latex_and_bibtex_compile_and_fit_the_page(built, page, cli, survey):
+    if not shutil.which("pdflatex"):
+        made.unavailable("install TeX Live to compile the downloads")
+    page.goto((built / "index.html").as_uri())
+    parts = [
+        downloaded(page, page.locator("section:visible"), "LaTeX"),
+        cli("board", "--by-task", "--format", "latex").stdout,
+    ]
+    cli("run", "--model", "baseline:tfidf", *survey, "--protocol", "classic")
+    cli("report")
+    parts += [Path("report", name).read_text() for name in ("methods.tex", "classes.tex")]
+    page.goto((built / "cite.html").as_uri())
+    Path("refs.bib").write_text("\n".join([*page.locator("pre").all_inner_texts(), citations.RIDGE, citations.DSL]))
+    start, end = (
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}",
+        r"\nocite{*}\bibliographystyle{plain}\bibliography{refs}\end{document}",
+    )
+    Path("paper.tex").write_text("\n\n".join([start, *parts, end]))
+    for program in (["pdflatex", "-halt-on-error"], ["bibtex"], ["pdflatex", "-halt-on-error"]):
+        subprocess.run([*program, "paper"], check=True, capture_output=True)
+    log = Path("paper.log").read_text(errors="replace")
+    assert "Float too large" not in log
+    assert not [points for points in re.findall(r"Overfull \\hbox \((\d+)", log) if int(points) > 20]
+    assert Path("paper.bbl").read_text().count(r"\bibitem") == 5
+
+
 def test_filters_apply_to_the_curves(built, page):
-    page.goto(f"{(built / 'index.html').as_uri()}?q=large")
+    page.goto(f"{(built / 'labels.html').as_uri()}?suite=lite&q=large")
     assert page.locator(".legend li:visible").all_inner_texts() == [
         "org/large",
         "org/large (fine-tuned)",
@@ -290,8 +366,8 @@ def test_a_model_keeps_its_colour_in_every_chart_and_a_fine_tuned_curve_takes_no
     build_site(results, site, None)
     if not scripts:
         (site / "static/board.js").write_text("")
-    page.goto(f"{(site / 'index.html').as_uri()}?suite=coding")
-    charts = page.locator("section[data-suite=coding] .chart").evaluate_all(
+    page.goto(f"{(site / 'labels.html').as_uri()}")
+    charts = page.locator("section[data-suite=coding][data-probe=linear] .chart").evaluate_all(
         """charts => charts.map(chart => Object.fromEntries([...chart.querySelectorAll(".legend li:not([hidden])")]
             .map(key => [key.textContent, key.firstElementChild.getAttribute("class")])))"""
     )
@@ -350,7 +426,7 @@ def test_a_failed_build_leaves_the_last_site_whole(cli, monkeypatch):
 
 def test_a_study_shows_its_question_figures_data_and_tables(built, page):
     page.goto((built / "studies.html").as_uri())
-    assert page.locator("h2").all_inner_texts() == ["figures-alone", f"{HOSTILE} with notes, mlp probe"]
+    assert page.locator("h2").all_inner_texts() == ["figures-alone", f"{HOSTILE} MLP probe"]
     assert page.locator(".study img").evaluate_all("images => images.map(each => each.naturalWidth)") == [900, 900]
     assert page.get_by_role("link", name="its data").count() == 1
     assert page.locator("tbody tr > *").all_inner_texts() == [HOSTILE, "−0.250"]
@@ -365,7 +441,7 @@ def test_a_damaged_study_is_named(cli):
 def test_tables_are_readable_without_javascript(built, browser):
     page = browser.new_page(java_script_enabled=False)
     page.goto((built / "index.html").as_uri())
-    assert page.locator("table.board:visible").count() == page.locator("table.board").count() > 10
+    assert page.locator("table.board:visible").count() == page.locator("table.board").count() == 4
     assert not page.locator("form").is_visible()
     page.close()
 

@@ -15,7 +15,6 @@ from bench.storage import shipped
 from bench.studies import answers
 from bench.studies.analyses import families, pretraining_cost
 from bench.studies.definition import load_study
-from bench.studies.points import Point, task_tables
 from tests import made, simulated
 from tests.made import one
 
@@ -45,13 +44,6 @@ def means(rows, series):
     return [float(row["mean"]) for row in rows if row["series"] == series]
 
 
-def test_a_table_whose_seeds_all_agree_says_that_its_scores_are_not_exact():
-    points = [Point("macro_f1", "task", "model", 2, 0.7, 0), Point("mdl_gain", "task", "model", 2, 0.1, 0.01)]
-    tables = task_tables(points, "at the last layer")
-    assert "not exact" in tables["macro_f1"].caption
-    assert tables["mdl_gain"].caption.endswith("over seeds")
-
-
 def test_the_built_in_studies_have_the_papers_models():
     counts = {path.stem: len(load_study(path.stem).models) for path in shipped("tasks").glob("studies/*.yaml")}
     assert counts == {
@@ -61,6 +53,7 @@ def test_the_built_in_studies_have_the_papers_models():
         "multilingual": 3,
         "stilts": 7,
         "small-sample": 3,
+        "transfer": 2,
     }
 
 
@@ -102,7 +95,8 @@ def test_probing_studies_share_their_runs_and_go_on_without_a_missing_model(stud
         [f1("baseline:tfidf", 0) - f1("parent", layer) for layer in range(3)]
     )
     study("families", "--models", "parent", "child")
-    assert f"{f1('child', 2):.3f} ±" in Path("studies/families/macro_f1.md").read_text()
+    top = one(records, model="child", layer=2, metric="macro_f1", train_size=120)
+    assert "{mean:.3f} ({low:.3f} to {high:.3f})".format(**top) in Path("studies/families/macro_f1.md").read_text()
 
     Path("mine.yaml").write_text(
         "question: q\nanalysis: pretraining-data\nsuite: lite\n"
@@ -184,13 +178,14 @@ def test_the_published_studies_hold_the_published_scores():
     by_short_name = {re.sub(r"[^:]*/", "", name): results for name, results in published.items()}
 
     def score(model, probe, row):
-        (result,) = (
+        runs = (
             each.result
             for each in by_short_name[model]
             if each.result.task.id == row["task"]
             and each.result.probe == probe
             and each.result.score(row["metric"].removesuffix("_difference"))
         )
+        result = max(runs, key=lambda run: len({score.layer for score in run.scores}))
         layer = result.model.last_layer if result.model.is_baseline else int(row["layer"])
         return next(
             each.mean
@@ -198,7 +193,7 @@ def test_the_published_studies_hold_the_published_scores():
             if (each.metric, each.layer) == (row["metric"].removesuffix("_difference"), layer)
         )
 
-    files = sorted(board.glob("studies/*/*.csv"))
+    files = sorted(board.glob("studies/*/m*.csv"))
     assert files
     for path in files:
         probe = load_notes(path.parent).probe

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bench.analysis.published import declared_training, published_results
 from bench.results import store
-from bench.submissions import official
 from bench.submissions.artifacts import read_upload
 from bench.submissions.files import read_submission, read_submissions
 from tests import made, simulated
@@ -228,9 +228,10 @@ def test_main_evaluates_only_what_the_board_lacks(cli):
     assert len(pending()) == 13
 
 
-def test_the_published_board_is_whole_submitted_and_summarised():
+def test_the_published_board_is_whole_submitted_and_packed():
     board, submissions = made.ROOT / "leaderboard", list(read_submissions(made.ROOT / "submissions").values())
     checked = read_upload(board / "results")
     assert checked.results and not checked.rejected
-    official.publish(Path("again"), submissions, checked.results, "ci")
-    assert json.loads(Path("again/summary.json").read_text()) == json.loads((board / "summary.json").read_text())
+    packed = published_results()
+    assert {each.result.key for each in packed} == {each.result.key for each in checked.results}
+    assert declared_training() == {each.model: list(each.seen_tasks) for each in submissions if each.trained_on}

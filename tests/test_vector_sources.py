@@ -12,7 +12,7 @@ import torch
 import transformers
 
 import bench
-from bench.protocols.linear.standalone import online_code
+from bench.evaluate_modules.standalone import online_code
 from tests import made
 from tests.made import QUICK
 
@@ -284,7 +284,7 @@ def test_a_layer_with_a_signal_is_not_judged_by_the_last(cli, survey):
     }
     bench.run(sources, **QUICK, layers="all", protocols="classic")
     assert [row["significant"] for row in bench.compare("a", "b", layers="all")] == [True, False]
-    assert "predict the labels at layer 1." in cli("compare", "a", "b", "--layers", "all").stdout
+    assert "No verdict at layer 1, since there is no sign" in cli("compare", "a", "b", "--layers", "all").stdout
 
 
 def test_compare_prefers_the_plain_run_to_a_later_one_with_other_pooling(tiny, survey):

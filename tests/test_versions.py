@@ -43,7 +43,9 @@ def test_the_linear_probe_is_the_default(cli):
 
 def test_the_mlp_probe_gives_the_released_key_and_numbers(cli):
     found = cli.json(*MAJORITY, "--probe", "mlp")
-    assert found == [record | {"probe": "mlp"} for record in json.loads((RELEASED / "records.json").read_text())]
+    assert made.without_intervals(found) == [
+        record | {"probe": "mlp"} for record in json.loads((RELEASED / "records.json").read_text())
+    ]
     assert next(RESULTS.rglob("*.json")).name == next(RELEASED.glob("*/*/*.json")).name
 
 
@@ -60,10 +62,10 @@ def mixed():
             simulated.suite(RESULTS, model, 1 if probe == "mlp" else 2, ["cola"], probe=probe)
 
 
-def test_compare_takes_the_newest_probe_that_both_models_have(cli, mixed):
+def test_compare_takes_a_probe_that_both_models_have(cli, mixed):
     assert cli.json("compare", "both", "also")["probe"] == "linear"
     assert cli.json("compare", "both", "also", "--probe", "mlp")["probe"] == "mlp"
-    assert "(mlp probe, at 7,653 training labels)" in cli("compare", "both", "old").stdout
+    assert "(MLP probe, at 7,653 training labels)" in cli("compare", "both", "old").stdout
 
 
 def test_compare_uses_every_task_that_is_named(cli):
@@ -87,10 +89,19 @@ def test_a_table_shows_one_probe_and_says_which(cli, mixed):
     assert "org/old" not in cli("export", "--probe", "linear").stdout
 
 
-@pytest.mark.parametrize("command", [("compare", "old", "new"), ("export",), ("site", "build")])
+@pytest.mark.parametrize("command", [("export",), ("site", "build")])
 def test_results_that_share_no_probe_are_refused(cli, mixed, command):
     simulated.suite(RESULTS, "org/new", 1, ["cola"])
     assert "share no probe" in cli.refuses(*command)
+
+
+def test_two_methods_can_be_compared_on_macro_f1_and_not_on_code_lengths(cli, mixed):
+    simulated.result(RESULTS, "org/both", "cola", "finetune", 3)
+    found = cli.json("compare", "both", "both", "--probe", "finetune", "--probe", "linear")
+    assert (found["metric"], found["a"]["method"], found["b"]["method"]) == ("macro_f1", "finetune", "linear")
+    assert found["low"] > 0
+    two_probes = ("--probe", "mlp", "--probe", "linear")
+    assert "different scales" in cli.refuses("compare", "both", "both", *two_probes, "--metric", "mdl_gain")
 
 
 def test_fine_tuned_results_go_with_either_probe_and_compare_at_shared_sizes(cli, mixed):

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,7 @@ def project(tiny, tmp_path):
     for part in ("bench", "tasks", ".github", "leaderboard/templates", "leaderboard/static"):
         shutil.copytree(made.ROOT / part, seed / part, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(made.ROOT / ".gitignore", seed)
-    (seed / "leaderboard/summary.json").write_text('{"boards": {"lite": [], "full": []}}')
+    (seed / "leaderboard/published.zip").touch()
     (seed / "submissions").mkdir()
     (seed / "submissions/.keep").touch()
     (seed / "tasks/suites/lite.yaml").write_text("tasks: [who, what]")
@@ -173,5 +174,6 @@ def test_a_submission_goes_from_its_file_to_a_comment_and_a_row(project, tmp_pat
     commit("Withdraw it")
     job("publish", "commit", "publish", {})
     job("deploy", "deploy", "publish", {})
-    assert "me/model" not in (site / "index.html").read_text() + (clone / "leaderboard/summary.json").read_text()
+    assert "me/model" not in (site / "index.html").read_text()
+    assert zipfile.ZipFile(clone / "leaderboard/published.zip").namelist() == ["trained_on.json"]
     assert "me__model" not in git(tmp_path / "origin", "ls-tree", "-r", "main")

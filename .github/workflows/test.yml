@@ -27,7 +27,7 @@ jobs:
       - uses: ./.github/actions/install
       - run: pip install ".[test,lint,sources]"
       - if: runner.os == 'Linux'
-        run: ruff check . && ruff format --check . && mypy && zizmor --offline .github
+        run: ruff check . && ruff format --check . && mypy && lint-imports && zizmor --offline .github
       - run: pytest
         env:
           BENCH_TEST_HUB: "1"

@@ -1,20 +1,21 @@
 """What each board's score is made of, and which stored results count towards it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import builtin_task
-from bench.protocols import registry
-from bench.protocols.protocol import Protocol
+from bench.methods import registry
+from bench.methods.method import Protocol
 from bench.results.names import ModelKey, Names
 from bench.results.schema import ModelInfo, Result
 from bench.results.standard import standard_of, why_unofficial
 from bench.results.store import Stored
 
 SMALL_SAMPLE_BELOW = 1000
+BOARD_SUITES = ("lite", "authors", "coding", "full")
 FEW_LABELS_ROLES = ("tess", "coding")
 
 
@@ -32,22 +33,26 @@ class Rule:
     """One training size, in place of either."""
 
     def choose_sizes(self, sizes: Sequence[int], result: Result) -> list[int]:
-        if self.train_size:
+        if self.train_size is not None:
             return [size for size in sizes if size == self.train_size]
         if not self.small_samples:
             return list(sizes[-1:])
         # Training on every row is no sample. Only a protocol whose sizes stand alone can leave that size out.
         whole = result.task.splits["train"] if self.protocol.sizes_stand_alone else sizes[-1]
-        return [size for size in sizes if size < min(whole, SMALL_SAMPLE_BELOW)]
+        return [size for size in sizes if 0 < size < min(whole, SMALL_SAMPLE_BELOW)]
 
     def sizes(self, result: Result) -> list[int]:
         return self.choose_sizes(result.settings.train_sizes, result)
+
+    def estimate(self, stored: Stored) -> Estimate:
+        return estimate(stored, self.metric, self.sizes(stored.result))
 
     def is_covered_by(self, result: Result) -> bool:
         """Whether it has every size that the rule takes from the task's card."""
         standard = standard_of(result) if self.protocol.sizes_stand_alone else None
         wanted = self.choose_sizes(standard.train_sizes(), result) if standard else self.sizes(result)
-        return self.sizes(result) == wanted != []
+        has_the_sizes = bool(wanted) and self.sizes(result) == wanted
+        return has_the_sizes and result.score(self.metric) is not None
 
 
 def _with_role(suite: str, *roles: str) -> tuple[str, ...]:
@@ -62,9 +67,21 @@ def suite_rule(suite: str, probe: str, metric: str = "mdl_gain") -> Rule:
 def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> Rule:
     """The mean over sample sizes; or one size, on the tasks whose cards have it."""
     tasks = _with_role(suite, *FEW_LABELS_ROLES)
+    if protocol.method.reads_codebook:
+        tasks = tuple(task for task in tasks if len(builtin_task(task).card.text) == 1)
     if size:
-        tasks = tuple(task for task in tasks if size in builtin_task(task).card.train_sizes)
+        sizes = {task: tuple(builtin_task(task).card.train_sizes) for task in tasks}
+        # Where most cards have the same sizes, those alone count, or a score could fall as the labels rise.
+        usual = [task for task in tasks if list(sizes.values()).count(sizes[task]) > len(tasks) / 2]
+        tasks = tuple(task for task in usual or tasks if size in sizes[task])
     return Rule(tasks, "macro_f1", protocol, small_samples=True, train_size=size)
+
+
+def main_rule(suite: str, probe: str = registry.DEFAULT_PROBE) -> Rule:
+    """A suite is ranked on its author tasks, or, if it has none, on how few labels a model needs."""
+    if _with_role(suite, "sociodemographic"):
+        return suite_rule(suite, probe, "mdl_gain" if registry.giving("mdl_gain", probe) else "macro_f1")
+    return few_labels_rule(suite, registry.measuring("macro_f1", probe))
 
 
 @dataclass
@@ -75,7 +92,6 @@ class Entry:
     results: dict[tuple[str, Protocol | None], list[Stored]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     trained_on: tuple[str, ...] = ()
-    _estimates: dict[tuple[object, ...], Estimate] = field(default_factory=dict, init=False, compare=False)
 
     def add(self, stored: Stored) -> None:
         self.results.setdefault((stored.result.task.id, stored.result.protocol), []).append(stored)
@@ -84,31 +100,24 @@ class Entry:
         runs = reversed(self.results.get((task, rule.protocol), []))
         return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
 
-    def estimate(self, stored: Stored, rule: Rule, sizes: Sequence[int] = ()) -> Estimate:
-        """Made once, since a result stands on several boards."""
-        sizes = sizes or rule.sizes(stored.result)
-        key = stored.path, rule.metric, *sizes
-        if key not in self._estimates:
-            self._estimates[key] = estimate(stored, rule.metric, sizes)
-        return self._estimates[key]
-
 
 def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, int, bool, str]:
     """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
-    result = stored.result
+    result, settings = stored.result, stored.result.settings
     return (
         result.has_last_layer,
         not result.departures,
         result.settings.pooling == "mean" and not result.settings.prefix,
         len(result.settings.vector_fixes),
-        result.settings.in_windows + result.settings.tested_classes_only + result.settings.iterative_words,
-        len(result.scores),
+        sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
+        len({(score.layer, score.train_size) for score in result.scores}),
         result.settings.precision == "fp32",
         result.created,
     )
 
 
-def gather(results: Iterable[Stored]) -> list[Entry]:
+def gather(results: Iterable[Stored], trained_on: Mapping[str, Sequence[str]] | None = None) -> list[Entry]:
+    """`trained_on` gives the tasks that each checkpoint has seen, which count for any source that is made of it."""
     listed = [(stored, why_unofficial(stored.result)) for stored in sorted(results, key=preference)]
     usual = _usual_fingerprints([stored.result for stored, reason in listed if not reason])
     names = Names(stored.result for stored, _ in listed)
@@ -122,6 +131,11 @@ def gather(results: Iterable[Stored]) -> list[Entry]:
             entry.left_out[result.task.id] = reason
         else:
             entry.add(stored)
+    for entry in entries.values():
+        seen = (
+            task for name in (entry.model.id, *entry.model.checkpoints) for task in (trained_on or {}).get(name, ())
+        )
+        entry.trained_on = tuple(dict.fromkeys(seen))
     return [entries[key] for key in sorted(entries)]
 
 

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from bench.errors import InputError
 from bench.protocols.metrics import Total, total_as_is
+from bench.results.schema import Result, Score
 from bench.results.store import Stored
 from bench.storage import digest
 
@@ -31,19 +33,49 @@ class Estimate:
         bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
         return Estimate(self.value - other.value, self.draws - other.draws, bounds)
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.value, -self.draws, (-self.bounds[1], -self.bounds[0]))
+
+    def share_of(self, whole: "Estimate") -> "Estimate | None":
+        """None unless the whole is surely above 0."""
+        return Estimate(self.value / whole.value, self.draws / whole.draws) if whole.draws.min() > 0 else None
+
     @cached_property
     def interval(self) -> tuple[float, float]:
         low, high = np.clip(np.percentile(self.draws, TAILS), *self.bounds)
-        return float(low), float(high)
-
-    def describe(self, sign: str = "") -> str:
-        low, high = self.interval
-        return f"{self.value:{sign}z.3f} ({low:{sign}z.3f} to {high:{sign}z.3f})"
+        return min(float(low), self.value), max(float(high), self.value)
 
     @property
-    def excludes_zero(self) -> bool:
-        low, high = self.interval
-        return low > 0 or high < 0
+    def record(self) -> dict[str, float]:
+        return {"value": self.value, "low": self.interval[0], "high": self.interval[1]}
+
+    def describe(self, sign: str = "", named: str = "") -> str:
+        return with_interval(self.value, *self.interval, sign, named)
+
+    def in_prose(self, named: str = "95% interval") -> str:
+        return self.describe(named=named).replace("-", "−")
+
+
+def span(low: float, high: float, sign: str = "", digits: int = 3) -> str:
+    return f"{low:{sign}z.{digits}f} to {high:{sign}z.{digits}f}"
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "", named: str = "", digits: int = 3) -> str:
+    return f"{value:{sign}z.{digits}f} ({f'{named} {span(low, high, sign, digits)}'.strip()})"
+
+
+def in_percent(share: Estimate) -> str:
+    return "{:z.0%} ({:z.0%} to {:z.0%})".format(*map(float, (share.value, *share.interval)))
+
+
+def together(estimates: Sequence[Estimate]) -> list[Estimate]:
+    """Widened alike, so that all the intervals hold at once in 95% of draws (a sup-t band)."""
+    draws = np.array([each.draws for each in estimates])
+    middles = np.median(draws, axis=1, keepdims=True)
+    reaches = np.abs(np.percentile(draws, TAILS, axis=1)[:, :, None] - middles).clip(min=1e-12)
+    farthest = (np.abs(draws - middles) / np.where(draws < middles, *reaches)).max(axis=0)
+    widened = middles + (draws - middles) * max(1, np.percentile(farthest, TAILS[1] - TAILS[0]))
+    return [replace(each, draws=its) for each, its in zip(estimates, widened, strict=True)]
 
 
 def intervals_between(estimates: Sequence[Estimate]) -> list[np.ndarray]:
@@ -139,16 +171,46 @@ def over_tasks(values: Sequence[float], against: float | None = None) -> Estimat
     return Estimate(value, value + quantiles * math.sqrt(variance))
 
 
-def estimate(stored: Stored, metric: str, sizes: Sequence[int] = (), layer: int | None = None) -> Estimate:
-    """A result's metric, by default at its highest layer and largest training size; the mean over `sizes`."""
+def estimate(
+    stored: Stored, metric: str, sizes: Sequence[int] = (), layer: int | None = None, instead: str | None = None
+) -> Estimate:
+    """A result's metric, by default at its highest layer and largest training size; the mean over `sizes`.
+
+    `instead` names other predictions, kept beside the result's own, to score in their place.
+    """
+    key = estimate_key(stored.result, metric, sizes, layer, instead)
+    if key not in stored.estimates:
+        stored.estimates[key] = _estimate(
+            stored, metric, sizes or stored.result.settings.train_sizes[-1:], layer, instead
+        )
+    return stored.estimates[key]
+
+
+def estimate_key(
+    result: Result, metric: str, sizes: Sequence[int] = (), layer: int | None = None, instead: str | None = None
+) -> tuple[object, ...]:
+    return metric, result.top_layer if layer is None else layer, instead, *(sizes or result.settings.train_sizes[-1:])
+
+
+def _estimate(stored: Stored, metric: str, sizes: Sequence[int], layer: int | None, instead: str | None) -> Estimate:
     result, protocol = stored.result, stored.result.protocol
     definition = protocol.metric(metric) if protocol else None
-    if protocol is None or definition is None or definition.compute is None:
+    if protocol is None or definition is None or definition.compute is None or not result.score(metric):
         raise InputError(f"{stored.path.name} has no evidence for {metric}.")
     total = resampling(result.task.fingerprint, stored.evidence.get("groups"))
-    sizes = sizes or result.settings.train_sizes[-1:]
-    by_seed = np.mean([definition.compute(stored.evidence_at(size, layer), total) for size in sizes], axis=0)
+    by_size = [stored.evidence_at(size, layer) for size in sizes]
+    if instead:
+        by_size = [replace(evidence, by_seed=evidence.beside[instead]) for evidence in by_size]
+    by_seed = np.mean([definition.compute(evidence, total) for evidence in by_size], axis=0)
     shared = protocol.seeds_are_shared
     source = digest([result.task.fingerprint, result.settings.seeds]) if shared else result.evidence_sha256
     found = over_seeds(by_seed, source, shared)
     return Estimate(found.value, found.draws, definition.bounds)
+
+
+def estimate_if_kept(stored: Stored, score: Score) -> Estimate | None:
+    """None where there is no evidence for the score, as for a published result's lower layers."""
+    if score.layer == stored.result.top_layer or stored.result.lower_layers_sha256:
+        with suppress(InputError):
+            return estimate(stored, score.metric, [score.train_size], score.layer)
+    return None

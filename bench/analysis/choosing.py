@@ -1,13 +1,19 @@
-"""Which rows a command means, when results on several sets of them go by one task's name."""
+"""Which stored results a command means: those of the model that it names, on which of a task's sets of rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.data.layout import column_key
 from bench.data.rows import class_name
-from bench.errors import InputError
+from bench.errors import InputError, suggestion
+from bench.models.identity import MAJORITY, TFIDF
+from bench.models.resolve import ModelOptions, resolve_model
+from bench.results.names import Names, without_owner
 from bench.results.schema import TaskInfo
-from bench.results.store import Stored
+from bench.results.store import Stored, load_all
+from bench.storage import file_digest
 
 
 @dataclass(frozen=True)
@@ -90,3 +96,77 @@ def _option_that_chooses(tasks: Sequence[TaskInfo]) -> str | None:
         for read in reads
     }
     return "--fingerprint" if len(ways) > 1 else None
+
+
+def find_results(name: str, folder: Path) -> list[Stored]:
+    """One model's results, from `MODEL`, `MODEL@REVISION` or a folder of them."""
+    found = load_all(Path(name), may_be_empty=True) if Path(name).is_dir() else []
+    return one_model(name, found or _by_name(name, load_all(folder), folder))
+
+
+def named_among(name: str, results: Sequence[Stored]) -> list[Stored]:
+    """Among a user's own results and the published ones."""
+    return _by_name(name, results, "The board")
+
+
+def one_model(name: str, found: Sequence[Stored]) -> list[Stored]:
+    # A run on own data leaves its baselines among the results too.
+    for is_wanted in (
+        lambda model: model.origin != "baseline",
+        lambda model: model.id not in (TFIDF, MAJORITY),
+        lambda model: model.id != MAJORITY,
+    ):
+        found = [stored for stored in found if is_wanted(stored.result.model)] or list(found)
+    names = Names(stored.result for stored in found)
+    models = sorted(f"{model}@{revision[:12]}" for model, revision in {names.key(each.result.model) for each in found})
+    if len(models) > 1:
+        raise InputError(f"'{name}' could be any of {', '.join(models)}; name one of them.")
+    return list(found)
+
+
+def _by_name(name: str, everything: Sequence[Stored], folder: Path | str) -> list[Stored]:
+    if exact := [stored for stored in everything if stored.result.model.id == name and not _is_model_folder(name)]:
+        return exact
+    model, _, revision = name.partition("@")
+    if _is_model_folder(name):
+        # Two checkpoints can have one folder name, so a folder is matched by its content, under whatever name.
+        for content in _revisions_of(name):
+            if same := [stored for stored in everything if stored.result.model.revision == content]:
+                return [stored for stored in same if not stored.result.model.is_baseline] or same
+        raise InputError(f"{folder} has no results of '{name}' as it is now; run it first.")
+    if name.lower().endswith(".npz"):
+        return _of_vector_file(Path(name).expanduser(), everything, folder)
+    model = model.lower()
+    ids = {stored.result.model.id for stored in everything}
+    matching = {known for known in ids if known.lower() == model}
+    if not matching:
+        # `roberta-base` is how people name FacebookAI/roberta-base.
+        matching = {known for known in ids if without_owner(known).lower() == model}
+    found = [
+        stored
+        for stored in everything
+        if stored.result.model.id in matching and stored.result.model.revision.startswith(revision.lower())
+    ]
+    if not found:
+        raise InputError(f"{folder} has no results of '{name}'.{suggestion(model, ids)}")
+    return found
+
+
+def _revisions_of(name: str) -> Iterator[str]:
+    """With its own pooling, a folder's revision covers its modules too."""
+    for pooling in ("mean", "model"):
+        with suppress(InputError):
+            yield resolve_model(name, ModelOptions(pooling=pooling)).revision
+
+
+def _of_vector_file(path: Path, everything: Sequence[Stored], folder: Path | str) -> list[Stored]:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}; name the run instead, such as '{path.stem}'.")
+    content = file_digest(path)
+    if found := [stored for stored in everything if stored.result.model.file_sha256 == content]:
+        return [stored for stored in found if stored.result.model.id == path.stem] or found
+    raise InputError(f"{folder} has no results of {path} as it is now; run it first, or name an earlier run.")
+
+
+def _is_model_folder(name: str) -> bool:
+    return any((Path(name).expanduser() / file).is_file() for file in ("config.json", "adapter_config.json"))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bench.protocols.confusion import class_f1, confusion, ratio, tallies
+from bench.protocols.metrics import class_f1, confusion, ratio, tallies
+from bench.results.names import natural_order
 from bench.results.store import Stored
 
 
@@ -22,3 +23,8 @@ def class_scores(stored: Stored) -> dict[str, np.ndarray]:
 def untested_classes(stored: Stored) -> list[str]:
     tested = set(stored.evidence["labels"].tolist())
     return [name for at, name in enumerate(stored.result.task.classes) if at not in tested]
+
+
+def classes_in_order(stored: Stored) -> list[tuple[int, str]]:
+    """Each class's number and name, as a table lists them."""
+    return sorted(enumerate(stored.result.task.classes), key=lambda pair: natural_order(pair[1]))

@@ -1,39 +1,116 @@
-"""Whether two models' scores differ."""
+"""`bench compare`: whether two models' scores differ."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from bench.analysis.boards import Rule
-from bench.analysis.bootstrap import Estimate, estimate, mean_of
-from bench.analysis.pairing import Pair, Question, Results, layers_in, pair_on, rule_for
-from bench.analysis.signal import NO_SIGN, shows_signal, why_no_verdict
+from bench.analysis.bootstrap import Estimate, estimate, mean_of, span, together
+from bench.analysis.choosing import DataChoice, find_results, named_among, one_model
+from bench.analysis.pairing import Pair, Question, layers_in, pair_on, rules_for
+from bench.analysis.published import Published, published_results, with_published
+from bench.analysis.verdict import judge, word_for
 from bench.errors import InputError
-from bench.results.export import render
+from bench.methods import registry
 from bench.results.names import is_known_to_be_one
-from bench.results.standard import departures_of
+from bench.results.numbers import Numbers, parse_layers
+from bench.results.standard import marks_of
 from bench.results.store import Stored
+from bench.results.tables import render
 
 Comparison = dict[str, Any]
 
 
-def compare_models(first: Results, second: Results, question: Question) -> Comparison | list[Comparison]:
-    """A list, with one for each layer, where the question names several."""
-    rule = rule_for(first, second, question)
-    pairs = [pair_on(first, second, task, rule, question) for task in rule.tasks]
+def _several(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def compare(
+    a: Any,
+    b: Any,
+    *,
+    results: str | os.PathLike[str] = "results",
+    task: str | Iterable[str] | None = None,
+    suite: str | None = None,
+    metric: str | None = None,
+    probe: str | Iterable[str] | None = None,
+    protocol: str | None = None,
+    layers: Numbers = "last",
+    train_size: int | None = None,
+    mean_over_sizes: bool = False,
+    label_column: str | None = None,
+    text_column: str | Iterable[str] = (),
+    fingerprint: str | None = None,
+) -> Any:
+    """Say whether A's score differs from B's. Returns what `bench compare --json` prints.
+
+    Args:
+        a, b: Each the `Results` of one model, or a model's name, `MODEL@REVISION`, or a folder.
+        results: The folder in which names are looked up. A name that is not there is looked up on the published board.
+        task: One task or several. By default, those that both have.
+        suite: Compare on this suite's score instead.
+        metric: By default `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ.
+        probe: One method for both, or A's and then B's, such as `["linear", "finetune"]`.
+        protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
+        layers: `last`, `all` or numbers. Several give a list, whose intervals hold for all of them together.
+        train_size: Compare at this number of labels, in place of the largest.
+        mean_over_sizes: Compare on the mean over the sample sizes.
+        label_column, text_column, fingerprint: Which results are meant, if one file was run in several ways.
+    """
+    tasks, methods = tuple(dict.fromkeys(_several(task))), tuple(name.lower() for name in _several(probe))
+    data = DataChoice(label_column, _several(text_column), fingerprint)
+    question = Question(
+        suite, tasks, metric, methods, protocol, train_size, mean_over_sizes, parse_layers(layers), data
+    )
+    folder = Path(results).expanduser()
+    try:
+        return _answer(_own(a, folder), _own(b, folder), question)
+    except InputError:
+        first, second = _with_the_board(a, folder), _with_the_board(b, folder)
+        if not any(isinstance(each, Published) for each in (*first, *second)):
+            raise
+    return _answer(first, second, question)
+
+
+def _own(side: Any, folder: Path) -> list[Stored]:
+    return one_model("Those results", side.stored) if hasattr(side, "stored") else find_results(str(side), folder)
+
+
+def _with_the_board(side: Any, folder: Path) -> list[Stored]:
+    """The user's own results of a model, and the published ones of the same model."""
+    try:
+        own = _own(side, folder)
+    except InputError:
+        if isinstance(side, str):
+            with suppress(InputError):
+                return one_model(side, named_among(side, published_results()))
+        raise
+    model, published = own[0].result.model, with_published(own)[len(own) :]
+    return own + [
+        each for each in published if (each.result.model.id, each.result.model.revision) == (model.id, model.revision)
+    ]
+
+
+def _answer(first: Sequence[Stored], second: Sequence[Stored], question: Question) -> Any:
+    rules = rules_for(first, second, question)
+    pairs = [pair_on(first, second, name, rules, question) for name in rules[0].tasks]
     if question.layers == "last":
-        return _compare(pairs, rule, None)
-    layers = _shared_layers(pairs) if isinstance(question.layers, str) else question.layers
-    by_layer = [_compare(pairs, rule, layer) | {"layer": layer} for layer in layers]
+        controls: dict[str, Any] = {}
+        for name in rules[0].controls:
+            with suppress(InputError):
+                controls |= _compare([pair_on(first, second, name, rules, question)], rules[0].metric, [None])[0][
+                    "by_task"
+                ]
+        return _compare(pairs, rules[0].metric, [None])[0] | ({"controls": controls} if controls else {})
+    numbers = _shared_layers(pairs) if isinstance(question.layers, str) else question.layers
+    by_layer = _compare(pairs, rules[0].metric, numbers)
     return by_layer if question.layers == "all" or len(by_layer) > 1 else by_layer[0]
 
 
 def _has_one_layer(stored: Stored) -> bool:
     """As a baseline has. It then stands beside each layer of the other."""
     return stored.result.model.last_layer == 0
-
-
-def _its_layer(stored: Stored, layer: int | None) -> int | None:
-    return None if _has_one_layer(stored) else layer
 
 
 def _shared_layers(pairs: Sequence[Pair]) -> list[int]:
@@ -44,42 +121,48 @@ def _shared_layers(pairs: Sequence[Pair]) -> list[int]:
     return sorted(shared)
 
 
-def _compare(pairs: Sequence[Pair], rule: Rule, layer: int | None) -> Comparison:
-    def score(stored: Stored, sizes: list[int]) -> Estimate:
-        return estimate(stored, rule.metric, sizes, _its_layer(stored, layer))
+def _compare(pairs: Sequence[Pair], metric: str, layers: Sequence[int | None]) -> list[Comparison]:
+    def scores(pair: Pair, layer: int | None) -> list[Estimate]:
+        return [estimate(run, metric, pair.sizes, None if _has_one_layer(run) else layer) for run in pair.runs]
 
-    firsts, seconds = ([score(getattr(pair, side), pair.sizes) for pair in pairs] for side in ("first", "second"))
-    a, b, notes = mean_of(firsts), mean_of(seconds), _notes(pairs, layer)
-    model_a, model_b = pairs[0].first.result.model, pairs[0].second.result.model
-    difference = _difference(a - b)
-    if rule.metric == "macro_f1" and all(_is_noise(pair, layer) for pair in pairs):
-        difference["significant"], notes = False, [*notes, f"there is {NO_SIGN}"]
-    by_task = {task: _difference(x - y) for task, x, y in zip(rule.tasks, firsts, seconds, strict=True)}
-    for task, pair in zip(rule.tasks, pairs, strict=True):
-        if withheld := why_no_verdict(pair.first.result, pair.second.result):
-            difference |= {"significant": False, "withheld": withheld}
-            by_task[task] |= {"significant": False, "withheld": withheld}
-    tasks = [pair.first.result.task for pair in pairs]
-    return difference | {
-        "metric": rule.metric,
-        "tasks": list(rule.tasks),
-        "a": {"model": model_a.id, "revision": model_a.revision, "score": a.value},
-        "b": {"model": model_b.id, "revision": model_b.revision, "score": b.value},
-        "notes": notes,
-        "probe": rule.protocol.probe_name,
-        "train_sizes": {task: pair.sizes for task, pair in zip(rule.tasks, pairs, strict=True)},
-        "by_task": by_task,
-        "columns": {task.id: task.read_from.describe() for task in tasks if task.read_from},
-    }
+    def verdicts(among: Sequence[Pair]) -> list[dict[str, Any]]:
+        gaps = [mean_of([a - b for a, b in (scores(pair, layer) for pair in among)]) for layer in layers]
+        runs = [pair.runs for pair in among]
+        gaps = together(gaps) if len(gaps) > 1 else gaps
+        return [judge(gap, metric, runs, layer).record for gap, layer in zip(gaps, layers, strict=True)]
 
+    def both_scores(pair: Pair, layer: int | None) -> dict[str, float]:
+        return {name: score.value for name, score in zip("ab", scores(pair, layer), strict=True)}
 
-def _difference(gap: Estimate) -> dict[str, Any]:
-    return {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "significant": gap.excludes_zero}
+    def side(at: int, layer: int | None) -> dict[str, Any]:
+        result, score = pairs[0].runs[at].result, mean_of([scores(pair, layer)[at] for pair in pairs]).value
+        return {
+            "model": result.model.id,
+            "revision": result.model.revision,
+            "method": result.settings.method,
+            "score": score,
+        }
 
-
-def _is_noise(pair: Pair, layer: int | None) -> bool:
-    signs = (shows_signal(side, _its_layer(side, layer)) for side in (pair.first, pair.second))
-    return not pair.first.result.task.builtin and not any(signs)
+    tasks, by_task = [pair.first.result.task for pair in pairs], [verdicts([pair]) for pair in pairs]
+    return [
+        verdict
+        | {
+            "metric": metric,
+            "tasks": [task.id for task in tasks],
+            "a": side(0, layer),
+            "b": side(1, layer),
+            "notes": _notes(pairs, layer),
+            "probe": pairs[0].first.result.probe,
+            "train_sizes": {task.id: pair.sizes for task, pair in zip(tasks, pairs, strict=True)},
+            "by_task": {
+                task.id: its[at] | both_scores(pair, layer)
+                for task, pair, its in zip(tasks, pairs, by_task, strict=True)
+            },
+            "columns": {task.id: task.read_from.describe() for task in tasks if task.read_from},
+        }
+        | ({} if layer is None else {"layer": layer})
+        for at, (layer, verdict) in enumerate(zip(layers, verdicts(pairs), strict=True))
+    ]
 
 
 def _notes(pairs: Sequence[Pair], layer: int | None) -> list[str]:
@@ -94,18 +177,23 @@ def _notes(pairs: Sequence[Pair], layer: int | None) -> list[str]:
             notes.add("the texts were cut at different lengths")
         if pair.other_data:
             notes.add(pair.other_data)
-        if layer is not None and 0 != a.model.last_layer != b.model.last_layer != 0:
+        depths_differ = a.model.last_layer != b.model.last_layer
+        if layer is not None and depths_differ and not any(map(_has_one_layer, pair.runs)):
             notes.add(f"layers are matched by number, and the last are {a.model.last_layer} and {b.model.last_layer}")
+        if a.method and b.method and a.method.reads_validation != b.method.reads_validation:
+            reader = a.method if a.method.reads_validation else b.method
+            if not a.settings.cross_validation:
+                notes.add(f"the method {reader.name} also reads the validation split's labels")
+        if a.is_code_beside_a_test_file:
+            notes.add(f"a code is measured on the training rows of {a.task.id}, and says nothing of its test file")
+        published = (run.result.model.id for run in pair.runs if isinstance(run, Published))
+        notes.update(f"the scores of {name} are from the published board" for name in published)
         for result in (a, b):
-            if result.leak:
-                notes.add(f"{result.model.id} was {result.leak}")
+            notes.update(f"{result.model.id}: {mark}" for mark in marks_of(result))
             if layer is None and not result.has_last_layer:
                 notes.add(f"{result.model.id} is scored at layer {result.top_layer}")
             if len(result.settings.seeds) == 1:
                 notes.add(f"{result.model.id} has one seed, so seed noise is left out")
-            for departure in departures_of(result):
-                if not departure.shows_in_records:
-                    notes.add(f"{result.model.id} was run with {departure.label(result.settings)}")
     return sorted(notes)
 
 
@@ -116,24 +204,25 @@ def labels_used(sizes_by_task: Sequence[Sequence[int]]) -> str:
     return f"at {sizes[0]:,} training labels" if len(sizes) == 1 else "at each task's largest training size"
 
 
+def _titles(found: Comparison) -> list[str]:
+    return [registry.methods()[found[side]["method"]].title for side in "ab"]
+
+
 def what_is_compared(found: Comparison) -> str:
-    method = f"{found['probe']} probe" if found["probe"] else "fine-tuned"
+    method = " against ".join(dict.fromkeys(_titles(found)))
     tasks = [task + (f" [{found['columns'][task]}]" if task in found["columns"] else "") for task in found["tasks"]]
     return f"{found['metric']} on {', '.join(tasks)} ({method}, {labels_used(list(found['train_sizes'].values()))})"
 
 
 def side_names(found: Comparison) -> list[str]:
-    are_alike = found["a"]["model"] == found["b"]["model"]
-    return [found[side]["model"] + (f"@{found[side]['revision'][:8]}" if are_alike else "") for side in "ab"]
+    a, b = found["a"], found["b"]
+    if a["method"] != b["method"]:
+        return [f"{side['model']} ({title})" for side, title in zip((a, b), _titles(found), strict=True)]
+    return [side["model"] + (f"@{side['revision'][:8]}" if a["model"] == b["model"] else "") for side in (a, b)]
 
 
 def _cells(gap: Comparison) -> list[str]:
-    interval = "{low:+z.4f} to {high:+z.4f}".format(**gap)
-    return [
-        f"{gap['difference']:+z.4f}",
-        interval,
-        "no verdict" if "withheld" in gap else "yes" if gap["significant"] else "not shown",
-    ]
+    return [f"{gap['difference']:+z.4f}", span(gap["low"], gap["high"], "+", 4), word_for(gap)]
 
 
 def _notes_by_layer(found: Sequence[Comparison]) -> list[str]:
@@ -150,7 +239,11 @@ def describe(found: Comparison | list[Comparison]) -> str:
         rows = [[str(row["layer"]), *(f"{row[side]['score']:.4f}" for side in "ab"), *_cells(row)] for row in found]
         a, b = side_names(found[-1])
         lines = [what_is_compared(found[-1]), f"A  {a}", f"B  {b}", render(["layer", "A", "B", *gap_header], rows)]
-        return "\n".join([*lines, *_notes_by_layer(found)])
+        withheld = [
+            f"No verdict at layer {', '.join(str(row['layer']) for row in found if row.get('withheld') == why)}, since {why}."
+            for why in dict.fromkeys(row["withheld"] for row in found if "withheld" in row)
+        ]
+        return "\n".join([*lines, "The intervals hold for all layers together.", *withheld, *_notes_by_layer(found)])
     side = "higher" if found["difference"] > 0 else "lower"
     verdict = f"A is {side}; the difference is real" if found["significant"] else "no difference is shown"
     if "withheld" in found:
@@ -164,6 +257,8 @@ def describe(found: Comparison | list[Comparison]) -> str:
         "A - B = {difference:+z.4f}, 95% interval {low:+z.4f} to {high:+z.4f}: {0}.".format(verdict, **found),
         *(f"Note: {note}." for note in found["notes"]),
     ]
-    if len(found["tasks"]) > 1:
-        lines += ["", render(["task", *gap_header], [[task, *_cells(gap)] for task, gap in found["by_task"].items()])]
+    by_task = found["by_task"] | {f"{task} (control)": gap for task, gap in found.get("controls", {}).items()}
+    if len(by_task) > 1:
+        rows = [[task, *(f"{gap[side]:.4f}" for side in "ab"), *_cells(gap)] for task, gap in by_task.items()]
+        lines += ["", render(["task", "A", "B", *gap_header], rows)]
     return "\n".join(lines)

@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator, NullLocator
 
@@ -116,6 +117,61 @@ def draw_curves(
     return figure
 
 
+def draw_groups(panels: Mapping[str, Sequence[Curve]], places: Sequence[str], y_label: str, is_ordered: bool) -> Figure:
+    """Points with bars, whose x is a place in `places`. Ordered places are joined by a line."""
+    names = list(dict.fromkeys(curve.name for curves in panels.values() for curve in curves))
+    columns = min(len(panels), 4 if len(panels) > 6 else 3)
+    rows, step = math.ceil(len(panels) / columns), math.ceil(len(places) / (48 if len(panels) == 1 else 12))
+    size = (max(5, 0.22 * len(places)), 4) if len(panels) == 1 else (2.9 * columns, 2.2 * rows + 0.8)
+    with matplotlib.rc_context(STYLE):
+        figure, legend = Figure(figsize=size, layout="constrained"), dict[str, Any]()
+        for position, (title, curves) in enumerate(panels.items(), 1):
+            panel = figure.add_subplot(rows, columns, position, title=textwrap.fill(title, 32))
+            for curve in curves:
+                order = names.index(curve.name)
+                xs, values, lows, highs = map(np.array, zip(*curve.points, strict=True))
+                beside = 0.5 * (order - (len(names) - 1) / 2) / len(names)
+                look: Any = _look(order) | {"linestyle": "-" if is_ordered else ""}
+                bars = [values - lows, highs - values]
+                legend[curve.name] = panel.errorbar(xs + beside, values, bars, markersize=3.5, linewidth=1, **look)
+            marks = [textwrap.shorten(place, 28, placeholder="…") or place for place in places[::step]]
+            panel.set_xticks(range(0, len(places), step), marks, rotation=45, ha="right", rotation_mode="anchor")
+            panel.set(xlim=(-0.5, len(places) - 0.5), ylim=(0, None))
+            panel.grid(axis="y", color="#e6e6e6")
+        figure.supylabel(y_label, fontsize=9.5)
+        if len(names) > 1:
+            below: Any = "outside lower center"
+            figure.legend(legend.values(), legend, loc=below, ncols=min(6, len(names)), frameon=False)
+    return figure
+
+
+def draw_matrices(
+    panels: Mapping[str, np.ndarray], names: Sequence[str], is_marked: Mapping[str, np.ndarray]
+) -> Figure:
+    """AUCs by the task that was learnt and the task that was tested. A marked one is bold."""
+    columns, side = min(len(panels), 2), 1.9 + 0.42 * len(names)
+    rows = math.ceil(len(panels) / columns)
+    colours = LinearSegmentedColormap.from_list("", [COLOURS[1], "#ffffff", COLOURS[0]])
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(side * columns + 0.9, side * rows), layout="constrained")
+        for position, (title, values) in enumerate(panels.items(), 1):
+            panel = figure.add_subplot(rows, columns, position, title=title, xlabel="tested on", ylabel="learnt on")
+            cells = panel.pcolormesh(values, cmap=colours, vmin=0.1, vmax=0.9, edgecolors="#ffffff", linewidth=1)
+            panel.set(aspect="equal", ylim=(len(names), 0))
+            panel.set_xticks(np.arange(len(names)) + 0.5, names, rotation=40, ha="right", rotation_mode="anchor")
+            panel.set_yticks(np.arange(len(names)) + 0.5, names)
+            for (row, column), value in np.ndenumerate(values):
+                ink, weight = (
+                    "white" if value > 0.76 else "black",
+                    "bold" if is_marked[title][row, column] else "normal",
+                )
+                panel.text(
+                    column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", color=ink, weight=weight, size=8
+                )
+        figure.colorbar(cells, ax=figure.axes, label="AUC; bold where it differs from chance", shrink=0.8 / rows)
+    return figure
+
+
 def _look(order: int) -> dict[str, str]:
     return {"color": COLOURS[order % len(COLOURS)], "marker": MARKERS[order % len(MARKERS)]}
 
@@ -153,8 +209,13 @@ def _mark_x_axis(panel: Any, label: str, xs: Sequence[float]) -> None:
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     elif label:
         # A mark too close to the next would overprint it.
-        marks = [x for x, after in zip(xs, [*xs[1:], math.inf], strict=True) if after / x > (xs[-1] / xs[0]) ** 0.06]
-        panel.set_xscale("log")
+        least = min(filter(None, xs), default=1)
+        apart = (xs[-1] / least) ** 0.06
+        marks = [x for x, after in zip(xs, [*xs[1:], math.inf], strict=True) if after > apart * x]
+        if xs[0]:
+            panel.set_xscale("log")
+        else:
+            panel.set_xscale("symlog", linthresh=least, linscale=0.3)
         panel.set_xticks(marks, [short_count(x) if x >= 10_000 else f"{x:g}" for x in marks])
         panel.tick_params(axis="x", labelrotation=45 if len(marks) > 7 else 0)
         panel.xaxis.set_minor_locator(NullLocator())

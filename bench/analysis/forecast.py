@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.analysis.bootstrap import DRAWS, Estimate, estimate
-from bench.analysis.signal import NO_SIGN, shows_signal
+from bench.analysis.verdict import NO_SIGN, Verdict, shows_signal
 from bench.results.store import Stored
 
 FEWEST_SIZES = 3
@@ -28,11 +28,12 @@ class Forecast:
 
 
 def why_no_forecast(stored: Stored, sizes: Sequence[int]) -> str | None:
+    sizes = [size for size in sizes if size]
     if len(sizes) < FEWEST_SIZES or sizes[-1] < 3 * sizes[0] or sizes[-2] * RECENT < sizes[-1]:
         return "the curve has too few points; it needs three that span two doublings, the last two within that span"
     if not shows_signal(stored):
         return f"there is {NO_SIGN}"
-    if (estimate(stored, "macro_f1", sizes[-1:]) - estimate(stored, "macro_f1", _recent(sizes)[:1])).interval[1] < 0:
+    if Verdict(estimate(stored, "macro_f1", sizes[-1:]) - estimate(stored, "macro_f1", _recent(sizes)[:1])).side < 0:
         return "the curve falls, so something other than the number of labels is at work"
     if np.ptp(forecast(stored, sizes)[0].score.interval) > WIDEST_RANGE:
         return "too few rows were scored, and the range would say nothing"

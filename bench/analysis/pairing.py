@@ -6,15 +6,17 @@ from itertools import product
 
 from bench.analysis.boards import Rule, few_labels_rule, preference, suite_rule
 from bench.analysis.choosing import DataChoice, choose_data, other_data_note
+from bench.analysis.probes import choose_probe
 from bench.cards.catalog import suite_tasks
 from bench.errors import InputError
-from bench.protocols import registry
-from bench.protocols.protocol import Protocol
-from bench.results.probes import choose_probe
+from bench.methods import registry
+from bench.methods.method import Protocol
 from bench.results.schema import Layers, Result
 from bench.results.store import Stored
 
 Results = Sequence[Stored]
+Rules = tuple[Rule, Rule]
+"""For A and for B. They can differ only in their protocols."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Question:
     suite: str | None = None
     tasks: tuple[str, ...] = ()
     metric: str | None = None
-    probe: str | None = None
+    methods: tuple[str, ...] = ()
+    """One for both models, or A's and then B's."""
     protocol: str | None = None
     train_size: int | None = None
     mean_over_sizes: bool = False
@@ -40,17 +43,22 @@ class Pair:
     other_data: str | None = None
     """A note on results of the same name on other rows, such as those of an edited file."""
 
+    @property
+    def runs(self) -> tuple[Stored, Stored]:
+        return self.first, self.second
+
 
 def layers_in(result: Result) -> set[int]:
     return {score.layer for score in result.scores if score.layer is not None}
 
 
-def _shared_sizes(first: Stored, second: Stored, rule: Rule) -> list[int]:
+def _shared_sizes(first: Stored, second: Stored, rules: Rules) -> list[int]:
     """Empty if the two cannot be compared."""
     a, b = first.result, second.result
     if a.settings.way_of_scoring != b.settings.way_of_scoring:
         return []
-    if rule.protocol.sizes_stand_alone or rule.train_size:
+    rule = max(rules, key=lambda rule: rule.protocol.sizes_stand_alone)
+    if rule.protocol.sizes_stand_alone or rule.train_size is not None:
         return rule.choose_sizes([size for size in a.settings.train_sizes if size in b.settings.train_sizes], a)
     return rule.sizes(a) if rule.sizes(a) == rule.sizes(b) else []
 
@@ -66,7 +74,7 @@ def _candidates(results: Results, task: str, protocol: Protocol) -> list[Stored]
 
 
 def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Stored]:
-    side, probe = _candidates(results, task, rule.protocol), rule.protocol.probe_name
+    side, probe = _candidates(results, task, rule.protocol), rule.protocol.probe
     lacks = f"{results[0].result.model.id} has no {rule.protocol.name} result on {task}"
     if not side:
         using = f" with the {probe} probe" if probe else ""
@@ -74,6 +82,8 @@ def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Store
         instead = f" It has one on {lite}: --task {lite}" if _candidates(results, lite, rule.protocol) else ""
         instead += " --mean-over-sizes" if instead and rule.small_samples else ""
         raise InputError(f"{lacks}{using}; run it first.{instead}")
+    if not (side := [stored for stored in side if stored.result.score(rule.metric)]):
+        raise InputError(f"{lacks} that has {rule.metric}; run it again, with --control if that is what it lacks.")
     sizes = sorted({size for stored in side for size in stored.result.settings.train_sizes})
     if rule.train_size not in (None, *sizes):
         raise InputError(
@@ -91,77 +101,101 @@ def _has_layers(result: Result, layers: Layers) -> bool:
     return len(layers_in(result)) > 1 if isinstance(layers, str) else layers_in(result) >= set(layers)
 
 
-def pair_on(first: Results, second: Results, task: str, rule: Rule, question: Question) -> Pair:
-    sides = [_side(results, task, rule, question.layers) for results in (first, second)]
+def pair_on(first: Results, second: Results, task: str, rules: Rules, question: Question) -> Pair:
+    sides = [_side(results, task, rule, question.layers) for results, rule in zip((first, second), rules, strict=True)]
     shared = set.intersection(*({stored.result.task.data_id for stored in side} for side in sides))
     offered = choose_data([*sides[0], *sides[1]], question.data, shared)
     for data in offered:
         for a, b in product(*sides):
-            if a.result.task.data_id == b.result.task.data_id == data and (sizes := _shared_sizes(a, b, rule)):
+            are_alike = (
+                rules[0].metric != "mdl_gain_beyond_control" or a.result.settings.control == b.result.settings.control
+            )
+            on_the_data = a.result.task.data_id == b.result.task.data_id == data
+            if are_alike and on_the_data and (sizes := _shared_sizes(a, b, rules)):
                 return Pair(a, b, sizes, other_data_note([*sides[0], *sides[1]], question.data, data))
-    if offered and rule.small_samples and not rule.sizes(sides[0][0].result):
+    if offered and rules[0].small_samples and not rules[0].sizes(sides[0][0].result):
         raise InputError(f"The results on {task} have no sample sizes to take the mean over; see --train-sizes.")
+    if offered and len({side[0].result.settings.cross_validation for side in sides}) > 1:
+        raise InputError(
+            f"On {task} one result is from cross-validation and the other from a test split, so they are not on the "
+            "same rows; run both with one --test-data file."
+        )
     raise InputError(
-        f"The two results on {task} differ in data fingerprint or training sizes, "
+        f"The two results on {task} differ in data fingerprint, training sizes, folds or control, "
         "so they cannot be compared; run both with one command."
     )
 
 
-def _probe(first: Results, second: Results, question: Question) -> str:
-    named = suite_tasks(question.suite) if question.suite else question.tasks
-    shared = {stored.result.task.id for stored in first} & {stored.result.task.id for stored in second}
-    tasks = shared.intersection(named or shared)
-    return choose_probe(
-        [stored.result for stored in (*first, *second) if stored.result.task.id in tasks], question.probe
-    )
+def _methods(first: Results, second: Results, question: Question) -> tuple[str, str]:
+    """Those that are named; or else one that both have; or else the one that each has."""
+    if len(question.methods) > 2:
+        raise InputError("Give --probe once for both models, or twice: A's method and then B's.")
+    if unknown := [name for name in question.methods if name not in registry.methods()]:
+        raise InputError(f"There is no probe '{unknown[0]}'; use {', '.join(registry.methods())}.")
+    if question.methods:
+        return question.methods[0], question.methods[-1]
+    if (
+        question.protocol
+        and (named := registry.with_probe(question.protocol, registry.DEFAULT_PROBE)).method.trains_model
+    ):
+        return named.method.name, named.method.name
+    tasks = {stored.result.task.id for stored in first} & {stored.result.task.id for stored in second}
+    tasks &= set(suite_tasks(question.suite) if question.suite else question.tasks or tasks)
+    sides = [[stored.result for stored in side if stored.result.task.id in tasks] for side in (first, second)]
+    a, b = ({result.method.name for result in side if result.method} for side in sides)
+    has_only_codes = not all(any(result.score("macro_f1") for result in side) for side in sides)
+    if len(a) == len(b) == 1 and (a == b or not has_only_codes):
+        return a.pop(), b.pop()
+    probe = choose_probe([*sides[0], *sides[1]], None)
+    return probe, probe
 
 
-def _protocol(first: Results, second: Results, question: Question, few_labels: bool) -> tuple[Protocol, str]:
+def _metric(first: Results, second: Results, question: Question, methods: tuple[str, str], few_labels: bool) -> str:
     if question.protocol:
-        needs_probe = question.protocol in registry.probing_names()
-        probe = _probe(first, second, question) if needs_probe else registry.newest_probe()
-        protocol = registry.with_probe(question.protocol, probe)
-        metric = question.metric or protocol.headline.name
-        if not protocol.metric(metric):
-            raise InputError(f"--protocol {protocol.name} does not give {metric}; leave out one of the two options.")
-        return protocol, metric
-    metric = question.metric or ("macro_f1" if few_labels or question.train_size else "mdl_gain")
-    probe = _probe(first, second, question)
+        protocol = registry.with_probe(question.protocol, methods[0])
+        if question.metric and not protocol.metric(question.metric):
+            raise InputError(f"--protocol {protocol.name} does not give {question.metric}; leave out one of the two.")
+        return question.metric or protocol.headline.name
+    # The baselines that a run on own data adds have no codes.
     has_codes = all(any(stored.result.score("mdl_gain") for stored in side) for side in (first, second))
-    if not (question.metric or question.suite or has_codes):
-        # As with the baselines that a run on own data adds.
-        metric = "macro_f1"
-    return registry.measuring(metric, probe), metric
+    gives_codes = methods[0] == methods[1] and registry.giving("mdl_gain", methods[0])
+    by_codes = gives_codes and (has_codes or question.suite) and not few_labels and question.train_size is None
+    return question.metric or ("mdl_gain" if by_codes else "macro_f1")
 
 
-def rule_for(first: Results, second: Results, question: Question) -> Rule:
-    if question.train_size and question.mean_over_sizes:
+def rules_for(first: Results, second: Results, question: Question) -> Rules:
+    if question.train_size is not None and question.mean_over_sizes:
         raise InputError("Give --train-size or --mean-over-sizes, not both.")
-    rule = _tasks_and_metric(first, second, question)
-    if question.layers != "last" and rule.protocol.probe is None:
-        raise InputError("A fine-tuned result has no layers; leave out --layers.")
-    return replace(rule, train_size=question.train_size, small_samples=rule.small_samples or question.mean_over_sizes)
-
-
-def _tasks_and_metric(first: Results, second: Results, question: Question) -> Rule:
-    suite = question.suite
-    if suite and question.tasks:
+    if question.suite and question.tasks:
         raise InputError("Give --suite or --task, not both.")
-    author_tasks = suite_rule(suite, registry.newest_probe()).tasks if suite else ()
-    few_labels = question.mean_over_sizes or bool(suite and not author_tasks)
-    protocol, metric = _protocol(first, second, question, few_labels)
-    if question.tasks:
-        return Rule(question.tasks, metric, protocol)
-    if suite and author_tasks and protocol.probe and not question.train_size and not few_labels:
-        return Rule(author_tasks, metric, protocol)
-    if suite:
-        rule = few_labels_rule(suite, protocol)
-        tasks = few_labels_rule(suite, protocol, question.train_size).tasks or rule.tasks or author_tasks
-        return replace(rule, tasks=tasks, metric=metric, small_samples=metric == "macro_f1")
+    of_suite = suite_rule(question.suite, registry.DEFAULT_PROBE) if question.suite else None
+    author_tasks = of_suite.tasks if of_suite else ()
+    few_labels = question.mean_over_sizes or bool(question.suite and not author_tasks)
+    methods = _methods(first, second, question)
+    metric = _metric(first, second, question, methods, few_labels)
+    a, b = (registry.measuring(metric, method) for method in methods)
+    if a is not b and not a.has_curve:
+        raise InputError("Code lengths of different probes are on different scales; compare their --metric macro_f1.")
+    is_tuned = a.method.trains_model or b.method.trains_model
+    if question.layers != "last" and is_tuned:
+        raise InputError("A fine-tuned result has no layers; leave out --layers.")
+
+    tasks, small_samples = question.tasks or author_tasks, question.mean_over_sizes
+    if question.suite and (few_labels or is_tuned or question.train_size is not None):
+        of_a, of_b = (few_labels_rule(question.suite, each, question.train_size).tasks for each in (a, b))
+        tasks = tuple(task for task in of_a if task in of_b) or few_labels_rule(question.suite, a).tasks or author_tasks
+        small_samples |= metric == "macro_f1"
+    controls = of_suite.controls if of_suite and tasks == author_tasks else ()
+    rule = Rule(tasks or _shared_tasks(first, second, a, b), metric, a, controls, small_samples, question.train_size)
+    return rule, replace(rule, protocol=b)
+
+
+def _shared_tasks(first: Results, second: Results, a: Protocol, b: Protocol) -> tuple[str, ...]:
+    """Those about authors, if there are any."""
     roles = {stored.result.task.id: stored.result.task.role for stored in first}
-    shared = [name for name in sorted(roles) if all(_candidates(side, name, protocol) for side in (first, second))]
+    shared = [name for name in sorted(roles) if _candidates(first, name, a) and _candidates(second, name, b)]
     if not shared:
         raise InputError(
-            f"The two models have no task with {protocol.name} results in common; try another --metric or --protocol."
+            f"The two models have no task with {a.name} results in common; try another --metric or --probe."
         )
-    return Rule(tuple([name for name in shared if roles[name] == "sociodemographic"] or shared), metric, protocol)
+    return tuple([name for name in shared if roles[name] == "sociodemographic"] or shared)

@@ -1,66 +1,141 @@
-"""A run's provisional place, from the summary of the published boards that ships in the wheel."""
+"""Where a user's results stand on the published board: `bench board`, and the last lines of a run."""
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from bench.analysis.boards import Entry, Rule, few_labels_rule, suite_rule
-from bench.protocols import registry
-from bench.storage import shipped
+from bench.analysis.boards import BOARD_SUITES, Entry, Rule, gather, main_rule
+from bench.analysis.bootstrap import Estimate, span
+from bench.analysis.choosing import named_among
+from bench.analysis.firmness import OTHER_SUITE, firmness_of_ranks
+from bench.analysis.published import declared_training, with_published
+from bench.analysis.ranking import Board, Standing, rank
+from bench.cards.task import builtin_task
+from bench.errors import InputError
+from bench.methods import registry
+from bench.results.names import Names, short_names
+from bench.results.store import Stored
+from bench.results.tables import Table
 
-BOARD_SUITES = ("lite", "authors", "coding", "full")
-
-
-def main_rule(suite: str, probe: str) -> Rule:
-    """A suite is ranked on its author tasks, or, if it has none, on how few labels a model needs."""
-    rule = suite_rule(suite, probe)
-    return rule if rule.tasks else few_labels_rule(suite, registry.measuring("macro_f1", probe))
-
-
-def _point_score(entry: Entry, rule: Rule) -> dict[str, Any] | None:
-    results = [stored.result for task in rule.tasks if (stored := entry.find(task, rule))]
-    if len(results) < len(rule.tasks) or entry.model.is_baseline or set(entry.trained_on) & set(rule.tasks):
-        return None
-    means = []
-    for result in results:
-        scores = [score.mean for size in rule.sizes(result) if (score := result.score(rule.metric, size))]
-        means.append(sum(scores) / len(scores))
-    return {
-        "model": entry.model.id,
-        "revision": entry.model.revision,
-        "probe": rule.protocol.probe_name,
-        "score": round(sum(means) / len(means), 5),
-        "fingerprints": "".join(result.task.fingerprint[:8] for result in results),
-    }
+BESIDE = "mdl_gain_beyond_surface"
 
 
-def _rows(entries: Sequence[Entry], suite: str) -> Iterator[dict[str, Any]]:
-    for probe in registry.probes():
-        rule = main_rule(suite, probe)
-        yield from filter(None, (_point_score(entry, rule) for entry in entries))
+def _figure(score: Estimate | None) -> str:
+    return score.describe() if score else ""
 
 
-def summary(entries: Sequence[Entry]) -> dict[str, Any]:
-    return {"boards": {suite: list(_rows(entries, suite)) for suite in BOARD_SUITES}}
+def _range(best: int, worst: int) -> str:
+    return str(best) if best == worst else f"{best} to {worst}"
 
 
-def provisional_places(entries: Sequence[Entry]) -> list[str]:
-    published = json.loads((shipped("leaderboard") / "summary.json").read_bytes())["boards"]
-    lines = []
-    for suite, rows in summary(entries)["boards"].items():
-        for row in rows:
-            others = [
-                other
-                for other in published.get(suite, [])
-                if (other["probe"], other["fingerprints"]) == (row["probe"], row["fingerprints"])
-                and other["revision"] != row["revision"]
+def what_is_ranked(suite: str, rule: Rule) -> str:
+    what = registry.metrics()[rule.metric].heading
+    if rule.small_samples:
+        what += " over the sample sizes" if rule.train_size is None else f" with {rule.train_size} labels"
+    return f"{what} on the {suite} suite, {rule.protocol.method.title}"
+
+
+@dataclass(frozen=True)
+class JointBoard:
+    """The published results and a user's own, ranked together."""
+
+    suite: str
+    own: Sequence[Stored]
+    results: Sequence[Stored]
+    entries: Sequence[Entry]
+    board: Board
+    names: Names
+
+    @classmethod
+    def of(cls, own: Sequence[Stored], suite: str, rule: Rule) -> "JointBoard":
+        results = with_published(own)
+        entries = gather(results, declared_training())
+        return cls(suite, own, results, entries, rank(entries, rule), Names(each.result for each in results))
+
+    def is_own(self, standing: Standing) -> bool:
+        paths, rule = {stored.path for stored in self.own}, self.board.rule
+        runs = (run for task in rule.tasks for run in standing.entry.results.get((task, rule.protocol), ()))
+        return any(run.path in paths for run in runs)
+
+    def shown(self, models: Sequence[str]) -> list[Standing]:
+        """With `models`, only those and the user's own."""
+        wanted = {
+            self.names.key(each.result.model): name for name in models for each in named_among(name, self.results)
+        }
+        here = {self.names.key(each.entry.model) for each in self.board.standings}
+        if absent := set(models) - {wanted[key] for key in here & set(wanted)}:
+            raise InputError(f"{min(absent)} has no {what_is_ranked(self.suite, self.board.rule)}.")
+        standings = self.board.standings
+        return [
+            each for each in standings if not models or self.is_own(each) or self.names.key(each.entry.model) in wanted
+        ]
+
+    def table(self, models: Sequence[str]) -> Table:
+        rule, shown = self.board.rule, self.shown(models)
+        header = ["rank", "model", registry.metrics()[rule.metric].heading, "rank range"]
+        has_beside = rule.metric == "mdl_gain" and rule.protocol.metric(BESIDE)
+        firmness = firmness_of_ranks(self.entries, self.suite, self.board)
+        has_firmness = any(firmness) and self.suite in OTHER_SUITE
+        header += ["beyond surface"] if has_beside else []
+        header += ["without a corpus", f"on {OTHER_SUITE[self.suite]}"] if has_firmness else []
+        beside = rank(self.entries, Rule(rule.tasks, BESIDE, rule.protocol)).standings if has_beside else []
+        rows = []
+        for standing, firm in zip(self.board.standings, firmness, strict=True):
+            why = standing.why_unranked if standing.score else "lacks a task"
+            marks = ", ".join(
+                filter(None, ["yours" if self.is_own(standing) else "", why if why != "baseline" else ""])
+            )
+            name = self.names.of(standing.entry.model) + (f" ({marks})" if marks else "")
+            row = [
+                str(standing.rank or ""),
+                name,
+                _figure(standing.score),
+                _range(*standing.rank_range) if standing.rank_range else "",
             ]
-            above = [other for other in others if other["score"] > row["score"]]
-            place = f"provisional place {len(above) + 1} of {len(others) + 1}"
-            if above:
-                nearest = min(above, key=lambda other: other["score"])
-                place += f", behind {nearest['model']} ({nearest['score']:.3f})"
-            if not others:
-                place = "no other model has a published score on these data with that probe"
-            lines.append(f"{row['model']} scores {row['score']:.3f} on {suite}: {place} ({row['probe']} probe).")
+            if has_beside:
+                row.append(_figure(next((each.score for each in beside if each.entry is standing.entry), None)))
+            if has_firmness:
+                row.append(_range(firm.best, firm.worst) if firm else "")
+                row.append("{} of {}".format(*firm.on_other_suite) if firm and firm.on_other_suite else "")
+            rows += [row] if any(standing is each for each in shown) else []
+        return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
+
+    def table_by_task(self, models: Sequence[str]) -> Table:
+        """Each model has a row of scores, and under it a row of their intervals, so that the table fits a page."""
+        rule, shown = self.board.rule, self.shown(models)
+        tasks = [*rule.tasks, *rule.controls]
+        short = short_names({name: name for name in (self.names.of(each.entry.model) for each in shown)})
+        rows = []
+        for standing in shown:
+            # A score on a task that the model was trained on shows nothing.
+            seen = set(standing.entry.trained_on)
+            scores = [None if seen & set(rule.tasks) else standing.score]
+            scores += [None if task in seen else standing.by_task.get(task) for task in tasks]
+            rows.append(
+                [short[self.names.of(standing.entry.model)], *(f"{each.value:z.3f}" if each else "" for each in scores)]
+            )
+            rows.append(["", *(span(*each.interval) if each else "" for each in scores)])
+        header = ["model", "mean", *(f"{task} (control)" if task in rule.controls else task for task in tasks)]
+        return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows)
+
+    @property
+    def caveats(self) -> list[str]:
+        cards = (builtin_task(task).card for task in self.board.rule.tasks)
+        return [f"{card.id}: {card.caveat}" for card in cards if card.caveat]
+
+
+def provisional_places(own: Sequence[Stored]) -> list[str]:
+    """A line for each model and board whose tasks these results cover."""
+    lines, entries = [], [entry for entry in gather(own) if not entry.model.is_baseline]
+    probes = [name for name in registry.probes() if any(stored.result.probe == name for stored in own)]
+    for suite, rule in ((suite, main_rule(suite, probe)) for suite in BOARD_SUITES for probe in probes):
+        if not rule.tasks or not any(all(entry.find(task, rule) for task in rule.tasks) for entry in entries):
+            continue
+        joint = JointBoard.of(own, suite, rule)
+        for standing in joint.board.ranked:
+            if joint.is_own(standing) and standing.score and standing.rank_range:
+                lines.append(
+                    f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
+                    f"({rule.protocol.method.title}): provisional place {standing.rank} of {len(joint.board.ranked)}, "
+                    f"in a range of {_range(*standing.rank_range)}. `bench board --suite {suite}` shows the others."
+                )
     return lines

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 from bench.analysis.bootstrap import estimate
 from bench.analysis.compare import Comparison, side_names, what_is_compared
+from bench.analysis.export import HEADINGS
 from bench.analysis.figures import Curve, Figure, draw_curves
 from bench.analysis.pairing import layers_in
+from bench.analysis.records import variants
 from bench.errors import InputError
-from bench.results.export import HEADINGS
 from bench.results.names import Names
-from bench.results.records import variants
 from bench.results.store import Stored
 
 Point = tuple[float, float, float, float]
@@ -20,10 +20,11 @@ def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], l
     if not having:
         raise InputError(f"None of these results has the metric '{metric}'.")
     listed = [stored.result for stored in having]
+    several_methods = len({result.method for result in listed}) > 1
     names, panels = Names(listed), dict[str, list[Curve]]()
     for stored, variant in zip(having, variants(listed), strict=True):
         result = stored.result
-        notes = ", ".join(filter(None, [variant, "" if result.probe else "fine-tuned"]))
+        notes = ", ".join(filter(None, [variant, result.method.title if result.method and several_methods else ""]))
         name = names.of(result.model) + (f" ({notes})" if notes else "")
         panels.setdefault(result.task.id, []).append(Curve(name, points(stored), result.model.origin == "baseline"))
     return panels
@@ -36,7 +37,7 @@ def layer_curves(results: Sequence[Stored], metric: str) -> Figure:
 
     if all(len(layers_in(stored.result)) < 2 for stored in results):
         raise InputError('These results have one layer each; run with layers="all".')
-    probed = [stored for stored in results if stored.result.probe]
+    probed = [stored for stored in results if not stored.result.is_tuned]
     return draw_curves(_panels(probed, metric, points), "layer", f"{HEADINGS[metric]}, with its 95% interval")
 
 

@@ -5,18 +5,18 @@ from itertools import combinations
 
 import numpy as np
 
-from bench.analysis.boards import gather
-from bench.analysis.bootstrap import estimate
-from bench.analysis.classes import class_scores, untested_classes
+from bench.analysis.bootstrap import estimate, span
+from bench.analysis.classes import class_scores, classes_in_order, untested_classes
+from bench.analysis.export import score_table
 from bench.analysis.place import provisional_places
-from bench.analysis.signal import NO_SIGN, shows_signal, why_no_verdict
+from bench.analysis.verdict import NO_SIGN, judge, shows_signal
 from bench.data.labels import listed
 from bench.models.source import MUCH_CUT
 from bench.protocols.folds import FOLDS
-from bench.results.export import HEADINGS, render, score_table
 from bench.results.names import ModelKey, Names, marked
 from bench.results.schema import Result
 from bench.results.store import Stored
+from bench.results.tables import render
 
 MANY_UNKNOWN = 0.1
 FAILED_COMPRESSION = 0.5
@@ -38,7 +38,7 @@ def report(results: Sequence[Stored]) -> str:
         if its[0].result.model.origin != "baseline" or not all(_has_own_tables(stored.result) for stored in its)
     ]
     sections = [*map(_model_section, shown), *(_own_data_section(its, names) for its in own.values())]
-    return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(gather(results)))]))
+    return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(results))]))
 
 
 def _has_own_tables(result: Result) -> bool:
@@ -46,30 +46,20 @@ def _has_own_tables(result: Result) -> bool:
 
 
 def _reads_validation(result: Result) -> bool:
-    probe = result.protocol.probe if result.protocol else None
-    return probe is None or probe.reads_validation
-
-
-def _gain_intervals(stored_results: Sequence[Stored]) -> list[str]:
-    coded = [stored for stored in stored_results if stored.result.score("mdl_gain")]
-    if not coded:
-        return []
-    metrics = [metric for metric in ("mdl_gain", "mdl_gain_beyond_words") if coded[0].result.score(metric)]
-    rows = [[stored.result.task.id, *(estimate(stored, metric).describe() for metric in metrics)] for stored in coded]
-    layer = f"layer {coded[0].result.top_layer}, with 95% intervals"
-    return ["", render([layer, *(HEADINGS[metric] for metric in metrics)], rows)]
+    return bool(result.method and result.method.reads_validation)
 
 
 def _model_section(stored_results: Sequence[Stored]) -> str:
     results = [stored.result for stored in stored_results]
     model = results[0].model
     precisions = "/".join(sorted({result.settings.precision for result in results}))
-    probe = "".join({f", {result.probe} probe" for result in results if result.probe})
-    lines = [
-        f"{model.id} @ {model.revision[:8]}, {precisions}{probe}: mean ± standard deviation over seeds",
-        score_table(results, with_model=False),
-        *_gain_intervals(stored_results),
-    ]
+    methods = "".join(dict.fromkeys(f", {result.method.title}" for result in results if result.method))
+    lines = [f"{model.id} @ {model.revision[:8]}, {precisions}{methods}, with 95% intervals"]
+    for title, has_curve in (("On held-out rows", True), ("Measured on the training rows", False)):
+        if its := [
+            each for each in stored_results if each.result.protocol and each.result.protocol.has_curve == has_curve
+        ]:
+            lines += ["", f"{title}:", score_table(its, with_model=False)]
     if synthetic := {result.task.id for result in results if result.task.role == "synthetic"}:
         lines.append(f"Synthetic and never ranked: {', '.join(sorted(synthetic))}.")
     curves = {
@@ -97,12 +87,11 @@ def _own_data_section(results: Sequence[Stored], names: Names) -> str:
     overall = []
     for name, stored in named.items():
         score, texts = estimate(stored, "macro_f1"), stored.result.texts
-        interval = "{:.3f} to {:.3f}".format(*score.interval)
-        overall.append([name, f"{score.value:.3f}", interval, f"{texts.cut / texts.total:.1%}"])
+        overall.append([name, f"{score.value:.3f}", span(*score.interval), f"{texts.cut / texts.total:.1%}"])
     f1 = [class_scores(stored)["F1"] for stored in named.values()]
     by_class = [
         [label, str(np.sum(labels == at)), *(f"{scores[at]:.3f}" for scores in f1)]
-        for at, label in enumerate(first.task.classes)
+        for at, label in classes_in_order(ordered[0])
         if at in labels
     ]
     parts = [
@@ -121,25 +110,19 @@ def _learning_curve(named: Mapping[str, Stored]) -> str:
     if _reads_validation(first):
         heading += " (validation included)" if first.settings.cross_validation else " (plus validation)"
     rows = [
-        [str(size), *(f"{score.mean:.3f}" for result in results if (score := result.score("macro_f1", size)))]
-        for size in first.settings.train_sizes
+        [str(size), *(f"{score.mean:.3f}" if (score := result.score("macro_f1", size)) else "" for result in results)]
+        for size in sorted({size for result in results for size in result.settings.train_sizes})
     ]
     return render([heading, *named], rows) if len(rows) > 1 else ""
 
 
 def _differences(named: Mapping[str, Stored]) -> str:
-    with_signal = {name for name, stored in named.items() if shows_signal(stored)}
-    if not with_signal:
+    if not any(map(shows_signal, named.values())):
         return f"There is {NO_SIGN}: nothing here does better than guessing, which beats baseline:majority too."
     scores, rows = {name: estimate(stored, "macro_f1") for name, stored in named.items()}, []
     for a, b in combinations(named, 2):
-        gap = scores[a] - scores[b]
-        is_real = gap.excludes_zero and with_signal & {a, b}
-        interval = "{:+.3f} to {:+.3f}".format(*gap.interval)
-        verdict = (
-            "no verdict" if why_no_verdict(named[a].result, named[b].result) else "yes" if is_real else "not shown"
-        )
-        rows.append([a, b, f"{gap.value:+.3f}", interval, verdict])
+        verdict = judge(scores[a] - scores[b], "macro_f1", [(named[a], named[b])])
+        rows.append([a, b, f"{verdict.gap.value:+.3f}", span(*verdict.gap.interval, "+"), verdict.word])
     return render(["A", "B", "A - B", "95% interval", "real difference"], rows, names=2) if rows else ""
 
 
@@ -149,7 +132,7 @@ def warnings(results: Sequence[Stored]) -> list[str]:
         result = stored.result
         texts, where = result.texts, f"{result.model.id} on {result.task.id}"
         untested = untested_classes(stored) if result.score("macro_f1") else []
-        if untested and result.settings.tested_classes_only:
+        if untested and result.settings.leaves_out_untested_classes:
             tested = [name for name in result.task.classes if name not in untested]
             lines.append(
                 f"{result.task.id}: no test row has the class {listed(untested)}, so macro-F1 is the mean over "
@@ -185,7 +168,7 @@ def warnings(results: Sequence[Stored]) -> list[str]:
         if texts.without_tokens:
             lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")
         failed = [each for each in result.scores if each.metric == "compression" and each.mean < FAILED_COMPRESSION]
-        if failed and result.probe == "mlp":
+        if failed and _reads_validation(result):
             lines.append(
                 f"{where}: the probe's code is over twice as long as blind guessing's at layer "
                 f"{', '.join(str(each.layer or 0) for each in failed)}. The mlp probe is sensitive to the "

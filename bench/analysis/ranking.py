@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bench.analysis.boards import Entry, Rule
-from bench.analysis.bootstrap import Estimate, intervals_between, mean_of
+from bench.analysis.bootstrap import Estimate, estimate, intervals_between, mean_of
+from bench.analysis.verdict import side_of
 
 
 @dataclass
@@ -20,6 +21,9 @@ class Standing:
     rank_range: tuple[int, int] | None = None
     beats: list[int] = field(default_factory=list)
     """Positions on the board of the rows that this one is significantly above."""
+
+    def sum_over(self, tasks: Sequence[str]) -> float:
+        return sum(self.by_task[task].value for task in tasks)
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,7 @@ class Board:
 
 
 def _standing(entry: Entry, rule: Rule) -> Standing:
-    by_task = {
-        task: entry.estimate(stored, rule) for task in rule.tasks + rule.controls if (stored := entry.find(task, rule))
-    }
+    by_task = {task: rule.estimate(stored) for task in rule.tasks + rule.controls if (stored := entry.find(task, rule))}
     lacking = [task for task in rule.tasks if task not in by_task]
     seen = [task for task in rule.tasks if task in entry.trained_on]
     if lacking:
@@ -65,12 +67,12 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
         for second, (low, high) in zip(positions[order + 1 :], to_later.tolist(), strict=True):
             intervals[positions[order], second], intervals[second, positions[order]] = (low, high), (-high, -low)
     for at in scores:
-        standings[at].beats = [other for other in scores if intervals[at, other][0] > 0]
+        standings[at].beats = [other for other in scores if side_of(*intervals[at, other]) > 0]
 
     ranked = [at for at, each in enumerate(standings) if not each.why_unranked]
     for at in ranked:
-        above = sum(intervals[other, at][0] > 0 for other in ranked)
-        below = sum(intervals[at, other][0] > 0 for other in ranked)
+        above = sum(at in standings[other].beats for other in ranked)
+        below = sum(other in standings[at].beats for other in ranked)
         standings[at].rank = 1 + sum(scores[other].value > scores[at].value for other in ranked)
         standings[at].rank_range = 1 + above, len(ranked) - below
     return Board(rule, standings, intervals)
@@ -78,14 +80,16 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
 
 def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
     """From the rule's size to the next that was measured, for each doubling between them; the mean over tasks."""
-    gains, size = [], rule.train_size or 0
+    gains, size = [], rule.train_size
+    if not size:
+        return None
     for task in rule.tasks:
         stored = entry.find(task, rule)
         larger = [other for other in stored.result.settings.train_sizes if other >= 1.4 * size] if stored else []
         if not stored or not larger:
             return None
         gain, doublings = (
-            entry.estimate(stored, rule, larger[:1]) - entry.estimate(stored, rule),
+            estimate(stored, rule.metric, larger[:1]) - rule.estimate(stored),
             math.log2(larger[0] / size),
         )
         gains.append(Estimate(gain.value / doublings, gain.draws / doublings))

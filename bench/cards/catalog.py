@@ -21,6 +21,10 @@ def suites() -> dict[str, list[str]]:
     return {path.stem: read_yaml(path)["tasks"] for path in sorted(shipped("tasks").glob("suites/*.yaml"))}
 
 
+def suite_description(name: str) -> str:
+    return read_yaml(shipped("tasks") / "suites" / f"{name}.yaml")["description"]
+
+
 def suite_tasks(name: str) -> list[str]:
     if name.lower() not in suites():
         raise InputError(

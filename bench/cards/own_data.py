@@ -35,6 +35,8 @@ class OwnData:
     keep_labels: Sequence[str] = ()
     missing: Sequence[str] = ()
     where: Sequence[str] = ()
+    coder_column: str | None = None
+    vote_columns: Sequence[str] = ()
 
 
 def split_labels(typed: str) -> list[str]:
@@ -50,6 +52,14 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
                 "The options for columns, labels, --test-data and encodings describe a file; name it with --data."
             )
         return None
+    if own.vote_columns:
+        if own.coder_column or len(set(own.vote_columns)) < max(2, len(own.vote_columns)):
+            raise InputError(
+                "--vote-columns names a column for each of two or more coders, and takes no --coder-column."
+            )
+        if own.label_column not in (None, *own.vote_columns):
+            raise InputError("With --vote-columns the label is the coders' majority; leave out --label-column.")
+        own = replace(own, label_column=own.vote_columns[0])
     if not 1 <= len(own.text_columns) <= 2 or not own.label_column:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")
     tables = {"train": own.data} if own.test_data is None else {"train": own.data, "test": own.test_data}
@@ -64,7 +74,12 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
         "id": name or task_id_of(sources[0].get("file") or IN_MEMORY),
         "sources": sources,
         "text": list(own.text_columns),
-        "label": {"column": own.label_column, "missing": [label for label in own.missing if label.strip()]},
+        "label": {
+            "column": own.label_column,
+            "missing": [label for label in own.missing if label.strip()],
+            "votes": list(own.vote_columns),
+            "coder": own.coder_column,
+        },
         "group": own.group_column,
         "filters": [*filters, *map(_filter, own.where)],
     }
@@ -97,15 +112,13 @@ def task_id_of(file: str) -> str:
 
 
 def _source(table: Any, split: str, encoding: str | None) -> dict[str, str | None]:
-    from bench.data.typed_tables import is_table_in_memory
-
     argument = "data" if split == "train" else "test_data"
     if isinstance(table, str | os.PathLike):
         file = Path(table).expanduser()
         if not file.is_file():
             raise InputError(f"There is no file {file}.")
         return {"file": str(file.absolute()), "split": split, "encoding": encoding}
-    if not is_table_in_memory(table):
+    if not (hasattr(table, "features") or hasattr(table, "itertuples")):
         raise InputError(
             f"`{argument}` is a path, a pandas DataFrame or one `datasets.Dataset`, not a {type(table).__name__}."
         )

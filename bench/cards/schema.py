@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from bench.schema import OneOrMore, Schema
 
 SPLITS = ("train", "validation", "test")
+DEFAULT_MAX_TOKENS = 300
 _ANY_CASE = BeforeValidator(lambda text: str(text).lower())
 Sha256 = Annotated[str, _ANY_CASE, Field(pattern=r"^[0-9a-f]{64}$")]
 Role = Literal["sociodemographic", "control", "tess", "coding", "synthetic", "other"]
@@ -63,9 +64,17 @@ class Label(Schema):
     missing: OneOrMore[str] = []
     """Values that stand for no label, such as NA."""
     meanings: dict[str, str] = {}
+    descriptions: dict[str, str] = {}
+    """The codebook, where it is not `meanings`: a statement that is true of each class's texts."""
+    votes: list[str] = []
+    """A column for each coder, of which `column` is the first."""
+    coder: str | None = None
+    """Where each coder has a row of their own: the column that names them."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
+        if self.votes and (self.coder or self.column not in self.votes):
+            raise ValueError("'votes' must list 'column' too, and takes no 'coder'")
         if self.classes and self.ranges:
             raise ValueError("give 'classes' or 'ranges', not both")
         for (name, first), (other, second) in combinations((self.ranges or {}).items(), 2):
@@ -104,6 +113,14 @@ class Consent(Schema):
     url: str = Field(pattern=r"^https?://")
 
 
+class Attribute(Schema):
+    """Something about an author that several tasks ask for, each under its own class names."""
+
+    name: str
+    classes: dict[str, str] = Field(min_length=2, max_length=2)
+    """From the names that those tasks share to this task's own."""
+
+
 class Card(Schema):
     id: str = Field(min_length=1, max_length=200)
     version: PositiveInt = 1
@@ -117,6 +134,13 @@ class Card(Schema):
     terms: str = ""
     consent: Consent | None = None
     hub_names: list[str] = []
+    corpus: str = ""
+    """Where its texts come from. Tasks of one corpus are left out together, to see whether a rank holds."""
+    same_texts_as: str | None = None
+    """The task of whose texts this one has a part, in other files."""
+    attribute: Attribute | None = None
+    caveat: str = ""
+    """Why a score may not mean what it seems to. It is shown with the task's scores."""
     sources: list[Source] = Field(min_length=1)
     text: OneOrMore[str] = Field(min_length=1, max_length=2)
     label: Annotated[Label, BeforeValidator(lambda rule: {"column": rule} if isinstance(rule, str) else rule)]
@@ -124,7 +148,7 @@ class Card(Schema):
     filters: list[Filter] = []
     subsample: PositiveInt | None = None
     validation_share: float = Field(0.1, gt=0, lt=0.9)
-    max_tokens: PositiveInt = 300
+    max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     train_sizes: list[PositiveInt] = []
     expected: Expected = Expected()
 
@@ -136,6 +160,10 @@ class Card(Schema):
         if len(set(columns)) < len(columns):
             raise ValueError("the text and label columns must all be different")
         return self
+
+    @property
+    def codebook(self) -> dict[str, str]:
+        return self.label.descriptions or self.label.meanings
 
     @property
     def group_columns(self) -> list[str]:

@@ -25,7 +25,7 @@ def status(names: tuple[str, ...], suite: str | None) -> None:
     from bench.cards.catalog import card_files
     from bench.data.sources import missing_sources
     from bench.data.terms import is_accepted
-    from bench.results.export import render
+    from bench.results.tables import render
     from bench.runner.selection import select_tasks
 
     rows = []

@@ -8,22 +8,58 @@ from bench.cli import options
 from bench.console import notice
 from bench.errors import InputError
 
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+BY = "COLUMN, COLUMN:10 for bins of ten years, or COLUMN:A,B,C for an order. Twice to cross two."
+
 
 @click.command()
-@click.option("--model", "name", required=True, help="As for `bench run`, or baseline:tfidf.")
+@options.single("--data", required=True, type=existing_file, help="The corpus: a table with a row for each text.")
+@click.option(
+    "--text-column", "text_columns", multiple=True, required=True, help="Its column of texts; twice for pairs."
+)
+@click.option("--rows", type=click.IntRange(1, 100_000), required=True, help="How many to draw.")
+@click.option("--by", multiple=True, help=f"Draw as many from each group: {BY}")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
+@options.single("--after", type=existing_file, metavar="SHEET", help="Draw the rows that come next after this sheet's.")
+@click.option("--encoding", help="The corpus's encoding, if it is not UTF-8.")
+@click.option("--output", type=options.file, required=True, help="The sheet to fill in: a .csv or .xlsx file.")
+def sample(
+    data: Path,
+    text_columns: tuple[str, ...],
+    rows: int,
+    by: tuple[str, ...],
+    seed: int,
+    after: Path | None,
+    encoding: str | None,
+    output: Path,
+) -> None:
+    """Draw the rows to code. Add your labels to the sheet, and give it to `bench label` as --data."""
+    from bench.cards.schema import Source
+    from bench.data.cells import TableFile
+    from bench.labelling.sheet import draw_sheet
+
+    file = TableFile(data, data.name, text_columns, Source(file=data.name, encoding=encoding))
+    click.echo(draw_sheet(file, rows, by, seed, after, output))
+
+
+@click.command()
+@click.option("--model", "source", required=True, help="As for `bench run`, such as baseline:tfidf.")
 @options.how_to_read_a_model
 @options.own_data
-@options.single(
-    "--unlabelled",
-    "--unlabeled",
-    required=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The table to label.",
-)
+@options.probe("linear")
+@options.codebook
+@options.single("--unlabelled", "--unlabeled", required=True, type=existing_file, help="The corpus to label.")
 @click.option("--unlabelled-text-column", "columns", multiple=True, help="If it is named otherwise there.")
 @click.option("--unlabelled-encoding", help="The encoding of --unlabelled alone.")
-@click.option("--output", type=options.file, required=True, help="Its labelled copy: a .csv or .xlsx file.")
-@click.option("--random-sample", is_flag=True, help="The coded rows were drawn at random from the corpus: give shares.")
+@click.option(
+    "--output", type=options.file, required=True, help="Its labelled copy: .csv, .xlsx, .dta, .sav or .parquet."
+)
+@click.option(
+    "--random-sample", is_flag=True, help="The coded rows were drawn at random, though not by `bench sample`."
+)
+@click.option("--by", multiple=True, help=f"Give shares by group: {BY}")
+@click.option("--write-up", type=options.folder, help="Write tables, a figure and a methods paragraph to this folder.")
+@click.option("--name", help="Start the new columns' names with this, as for a second variable.")
 @click.option("--code-next", type=options.file, help="Also write the rows most worth coding next to this file.")
 @click.option("--code-next-rows", type=click.IntRange(1, 100_000), default=50, show_default=True)
 @click.option("--layer", type=click.IntRange(0), help="[default: the last]")
@@ -31,49 +67,50 @@ from bench.errors import InputError
 @options.where_to_run
 @options.as_json
 def label(
-    name: str,
+    source: str,
     unlabelled: Path,
     columns: tuple[str, ...],
     unlabelled_encoding: str | None,
-    output: Path,
-    random_sample: bool,
-    code_next: Path | None,
-    code_next_rows: int,
-    layer: int | None,
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Learn your coding from --data, and label another file with it. The same command resumes after Ctrl-C.
+    """Learn your coding from --data or a --codebook, and label a corpus. The same command resumes after Ctrl-C.
 
     The output is model-labelled. Do not use it to profile people.
     """
     from bench.cards.own_data import check_shared_encoding
     from bench.cards.schema import Source
     from bench.data.cells import TableFile
-    from bench.models.resolve import resolve_source
-    from bench.runner.options import Options
 
-    source = Source(file=unlabelled.name, encoding=unlabelled_encoding or given["encoding"])
-    coded_file, shared_encoding = given["data"], None if given["train_encoding"] else given["encoding"]
-    wanted = columns or given["text_columns"]
+    encoding, wanted = unlabelled_encoding or given["encoding"], columns or given["text_columns"]
+    if given["data"] is None:
+        # Both then describe the corpus alone.
+        given |= {"text_columns": (), "encoding": None}
+    elif not unlabelled_encoding:
+        check_shared_encoding(unlabelled, encoding, "--unlabelled-encoding")
+        if not given["train_encoding"] and Path(given["data"]).is_file():
+            check_shared_encoding(Path(given["data"]), given["encoding"], "--train-encoding")
     task, how_to_read = options.take_own_data(given), options.take_model_options(given)
-    if task is None:
-        raise InputError("Name your coded file with --data, and its columns with --text-column and --label-column.")
-    if len(wanted) != len(task.card.text):
+    if not wanted:
+        raise InputError("Name the column of texts with --text-column.")
+    if task and len(wanted) != len(task.card.text):
         raise InputError("Give --unlabelled-text-column as often as --text-column.")
-    file = TableFile(unlabelled, unlabelled.name, wanted, source, "--unlabelled-encoding")
+    file = TableFile(
+        unlabelled, unlabelled.name, wanted, Source(file=unlabelled.name, encoding=encoding), "--unlabelled-encoding"
+    )
 
-    if not unlabelled_encoding:
-        check_shared_encoding(unlabelled, source.encoding, "--unlabelled-encoding")
-        check_shared_encoding(Path(coded_file), shared_encoding, "--train-encoding")
+    from dataclasses import fields
 
     from bench.labelling.run import Request, label_file
     from bench.labelling.summary import describe
+    from bench.models.resolve import resolve_source
+    from bench.runner.options import parse_options
 
-    request = Request(output, code_next, code_next_rows, layer, random_sample)
-    found = label_file(resolve_source(name, how_to_read), task, file, request, Options(**given))
-    click.echo(json.dumps(found) if as_json else describe(found, output))
+    request = Request(**{field.name: given.pop(field.name) for field in fields(Request)})
+    model = resolve_source(source, how_to_read)
+    found = label_file(model, task, file, request, parse_options(**given, models=[model]))
+    click.echo(json.dumps(found) if as_json else f"Wrote {request.output}: {describe(found)}")
     for line in found["warnings"]:
         notice(line)
-    if code_next:
-        notice(f"The closest calls, which are most worth coding next, are in {code_next}.")
+    if request.code_next:
+        notice(f"The closest calls, which are most worth coding next, are in {request.code_next}.")

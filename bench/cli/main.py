@@ -39,17 +39,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (
-    *(run.run, tasks.tasks, data.data, cache.cache, results.export, results.compare),
-    *(
-        site.site,
-        submissions.submit,
-        submissions.submission,
-        studies.study,
-        studies.sweep,
-        adapt.adapt,
-        report.report,
-        label.label,
-    ),
-):
+COMMANDS = (
+    *(run.run, results.board, results.compare, results.export, report.report, label.sample, label.label, adapt.adapt),
+    *(tasks.tasks, data.data, cache.cache, studies.study, studies.sweep),
+    *(site.site, submissions.submit, submissions.submission),
+)
+for command in COMMANDS:
     main.add_command(command)

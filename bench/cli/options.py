@@ -29,7 +29,7 @@ class FromRegistry(click.Choice[str]):
 
     @property
     def choices(self) -> tuple[str, ...]:  # type: ignore[override]
-        from bench.protocols import registry
+        from bench.methods import registry
 
         return tuple(getattr(registry, self._function)())
 
@@ -46,11 +46,11 @@ def single(*names: str, **settings: Any) -> Decorator:
 
 
 def probe(default: str) -> Decorator:
-    text = f"Protocol 2's linear probe, or SocioProbe's MLP.  [default: {default}]"
+    text = f"The linear probe, SocioProbe's MLP, or the linear probe with a codebook.  [default: {default}]"
     return click.option("--probe", type=FromRegistry("probes"), help=text)
 
 
-shared_probe = probe("the newest that the results share")
+shared_probe = probe("one that the results share")
 folder = click.Path(file_okay=False, path_type=Path)
 file = click.Path(dir_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
@@ -79,6 +79,8 @@ own_data = _together(
     single("--data", metavar="FILE", help="Your own table: CSV, Excel, SPSS, Stata, JSON or Parquet."),
     click.option("--text-column", "text_columns", multiple=True, help="Its column of texts; twice for pairs."),
     single("--label-column", help="Its column of classes."),
+    single("--coder-column", help="Where each coder has a row: the column that names them."),
+    single("--vote-columns", metavar="A,B,C", help="Where each coder has a column: those, in place of --label-column."),
     single("--group-column", help="Keep rows that share this column's value in one split."),
     single("--test-data", metavar="FILE", help="A second table, used as the test split."),
     click.option("--keep-labels", multiple=True, metavar="A,B", help="Keep only the rows of these classes."),
@@ -87,6 +89,11 @@ own_data = _together(
     click.option("--encoding", help="The files' encoding, if it is not UTF-8."),
     click.option("--train-encoding", help="The encoding of --data alone."),
     click.option("--test-encoding", help="The encoding of --test-data alone."),
+)
+
+codebook = _together(
+    single("--codebook", metavar="FILE", help="A table of each class's `label` and `description`."),
+    click.option("--codebook-encoding", help="Its encoding, if it is not UTF-8."),
 )
 
 protocols = _together(
@@ -98,6 +105,7 @@ protocols = _together(
         help="Can be repeated.  [default: classic, mdl]",
     ),
     probe("linear"),
+    codebook,
 )
 
 seeds_and_sizes = _together(
@@ -146,6 +154,7 @@ def take_own_data(given: dict[str, Any]) -> Any:
     named = {field.name: given.pop(field.name) for field in fields(OwnData)}
     for option in ("keep_labels", "missing"):
         named[option] = [label for typed in named[option] for label in split_labels(typed)]
+    named["vote_columns"] = split_labels(named["vote_columns"] or "")
     return own_task(OwnData(**named))
 
 

@@ -63,6 +63,8 @@ def _with_the_runs_options(given: dict[str, Any], read: Any) -> dict[str, Any]:
     recorded = {
         "text_columns": read.text,
         "label_column": read.label,
+        "vote_columns": csv_line(read.votes),
+        "coder_column": read.coder,
         "group_column": next(iter(read.group), None),
         "test_data": beside,
         "keep_labels": [csv_line(read.kept_labels)],

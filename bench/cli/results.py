@@ -6,6 +6,7 @@ import click
 
 from bench.cli import options
 from bench.console import notice
+from bench.errors import InputError
 
 
 @click.command()
@@ -22,10 +23,10 @@ from bench.console import notice
 @options.shared_probe
 def export(results: Path, form: str, model: str | None, hub_benchmark: str | None, probe: str | None) -> None:
     """Print stored results in another format. JSON and CSV give every probe's; the others give one probe's."""
-    from bench.analysis.finding import find_results
-    from bench.results.export import export as as_text
-    from bench.results.model_card import eval_results, model_index
-    from bench.results.probes import for_one_table
+    from bench.analysis.choosing import find_results
+    from bench.analysis.export import export as as_text
+    from bench.analysis.model_card import eval_results, model_index
+    from bench.analysis.probes import for_one_table
     from bench.results.store import load_all
 
     found = find_results(model, results) if model else load_all(results)
@@ -39,7 +40,7 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
         click.echo(eval_results(listed, hub_benchmark))
         notice("This goes in the model's repository as .eval_results/sociobench.yaml.")
     else:
-        click.echo(as_text(listed, form))
+        click.echo(as_text(found, form))
 
 
 @click.command()
@@ -53,9 +54,14 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
     type=options.FromRegistry("comparable_metrics"),
     help="[default: mdl_gain; macro_f1 for the tess and coding suites, sample sizes and finetune]",
 )
-@options.shared_probe
+@click.option(
+    "--probe",
+    multiple=True,
+    type=options.FromRegistry("methods"),
+    help="Given twice, A's method and then B's.  [default: one that both have]",
+)
 @click.option("--protocol", type=options.FromRegistry("protocol_names"), help="[default: the metric's]")
-@click.option("--train-size", type=click.IntRange(1), help="Compare at this sample size.")
+@click.option("--train-size", type=click.IntRange(0), help="Compare at this sample size.")
 @click.option("--mean-over-sizes", is_flag=True, help="Compare on the mean over sample sizes, as few-labels boards do.")
 @click.option("--layers", default="last", metavar="last|all|N", help="With several, layer by layer.  [default: last]")
 @click.option(
@@ -68,9 +74,10 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
 def compare(first: str, second: str, results: Path, figure: Path | None, as_json: bool, **question: Any) -> None:
     """Say whether model A's score differs from model B's.
 
-    Each is MODEL, MODEL@REVISION or a folder that holds one model's results.
+    Each is MODEL, MODEL@REVISION or a folder that holds one model's results. What you have not run is taken from the
+    published board.
     """
-    from bench.analysis.asking import compare as compare_stored
+    from bench.analysis.compare import compare as compare_stored
     from bench.analysis.compare import describe, side_names
     from bench.outputs import Output
     from bench.results.store import slug
@@ -90,3 +97,61 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
         else:
             drawn.write(path.with_suffix(""), ["svg"])
         notice(f"The figure is {path}.")
+
+
+@click.command()
+@options.single("--suite", help="lite, authors, coding or multilingual.  [default: lite]")
+@options.results_folder
+@options.probe("linear")
+@click.option("--metric", type=options.FromRegistry("comparable_metrics"), help="[default: the suite's]")
+@click.option("--train-size", type=click.IntRange(0), help="On a suite of few labels: rank at this number of them.")
+@click.option("--model", "models", multiple=True, help="Show only these beside your own. Can be repeated.")
+@click.option("--by-task", is_flag=True, help="A column for each task.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "latex", "csv"], case_sensitive=False),
+    default="text",
+    show_default=True,
+)
+def board(
+    suite: str | None,
+    results: Path,
+    probe: str | None,
+    metric: str | None,
+    train_size: int | None,
+    models: tuple[str, ...],
+    by_task: bool,
+    form: str,
+) -> None:
+    """Print the published board, with your own results in their places."""
+    from dataclasses import replace
+    from datetime import date
+
+    from bench.analysis.boards import few_labels_rule, main_rule
+    from bench.analysis.place import JointBoard, what_is_ranked
+    from bench.methods import registry
+    from bench.results.store import load_all
+
+    suite, probe = (suite or "lite").lower(), probe or registry.DEFAULT_PROBE
+    rule = main_rule(suite, probe)
+    if train_size is not None:
+        rule = few_labels_rule(suite, registry.measuring("macro_f1", probe), train_size)
+    if metric:
+        rule = replace(rule, metric=metric, protocol=registry.measuring(metric, probe))
+    joint = JointBoard.of(load_all(results, may_be_empty=True), suite, rule) if rule.tasks else None
+    if not joint or not joint.board.standings:
+        raise InputError(f"No model has {what_is_ranked(suite, rule)} yet; try another --suite, --probe or size.")
+    table = joint.table_by_task(models) if by_task else joint.table(models)
+    table = replace(table, caption=f"{table.caption} (sociobench, {date.today()})")
+    if form in ("latex", "csv"):
+        click.echo(table.as_latex_float() if form == "latex" else table.as_csv().rstrip("\n"))
+    else:
+        click.echo(f"{table.caption}:\n\n{table.as_text('pipe' if form == 'markdown' else 'simple')}")
+    for line in joint.caveats:
+        notice(line)
+    for entry in joint.entries:
+        if reasons := {
+            task: why for task, why in entry.left_out.items() if task in rule.tasks and not entry.find(task, rule)
+        }:
+            notice(f"Left out {entry.model.id} on {', '.join(reasons)}: {'; '.join(dict.fromkeys(reasons.values()))}.")

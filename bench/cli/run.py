@@ -14,12 +14,15 @@ from bench.console import notice
     multiple=True,
     required=True,
     metavar="[NAME=]MODEL",
-    help="A Hub id, a model or adapter folder, or VECTORS.npz. Can be repeated.",
+    help="A Hub id, a folder, VECTORS.npz, baseline:tfidf, entails:MODEL, column:NAME or A+B. Can be repeated.",
 )
 @options.how_to_read_a_model
 @options.which_tasks
 @options.own_data
 @options.how_to_run
+@options.single(
+    "--control", metavar="MODEL", help="Also measure what the model adds to this source, such as column:topic."
+)
 @options.where_to_run
 @options.output_folder
 @click.option("--dry-run", is_flag=True, help="Print the plan and stop.")
@@ -39,19 +42,19 @@ def run(
 
     With none named, it runs the lite suite and then the full one. Repeating a command skips what is done.
     """
+    from bench.analysis.export import export
     from bench.analysis.printout import report, warnings
     from bench.data import terms
     from bench.models.resolve import resolve_models
-    from bench.results.export import export
     from bench.runner import run as runner
     from bench.runner.options import parse_options
     from bench.runner.selection import select_tasks
 
     selection = select_tasks(suite, tasks, options.take_own_data(given))
     how_to_read = options.take_model_options(given)
-    settings = parse_options(**given)
     terms.accept_terms(accept_terms, selection.tasks)
     models = resolve_models(names, how_to_read)
+    settings = parse_options(**given, models=models)
     if dry_run:
         plan = runner.dry_run(models, selection, settings)
         if plan_file:
@@ -59,8 +62,8 @@ def run(
         click.echo(plan.as_json() if as_json else plan.describe())
         return
     done = runner.run(models, selection, settings, plan_file)
-    click.echo(export([stored.result for stored in done.results], "json") if as_json else report(done.results))
-    for line in warnings(done.results):
+    click.echo(export(done.results, "json") if as_json else report(done.results))
+    for line in [*runner.agreement_with_coders(done), *warnings(done.results)]:
         notice(line)
     for task, reason in done.skipped.items():
         notice(f"Skipped {task}. {reason}")

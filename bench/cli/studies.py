@@ -49,9 +49,9 @@ def sweep(
     **given: Any,
 ) -> None:
     """Score many models, in turn or on a Ray cluster. One model's failure does not stop the rest."""
+    from bench.analysis.export import export
     from bench.analysis.printout import report
     from bench.data import terms
-    from bench.results.export import export
     from bench.runner.options import parse_options
     from bench.runner.run import gather_data
     from bench.runner.selection import select_tasks
@@ -63,7 +63,7 @@ def sweep(
     ready, skipped = gather_data(selection, settings)
     done = run_sweep(models, ready, settings, ray)
     results = [stored for its in done.results.values() for stored in its]
-    click.echo(export([stored.result for stored in results], "json") if as_json else report(results))
+    click.echo(export(results, "json") if as_json else report(results))
     for task, reason in skipped.items():
         notice(f"Skipped {task}. {reason}")
     if done.failures:
@@ -106,12 +106,11 @@ def study(
     output: Path | None,
     **given: Any,
 ) -> None:
-    """Answer one of the papers' research questions, with figures and tables.
+    """Answer a research question, with figures and tables.
 
-    NAME is families, pretraining-data, layers, multilingual, stilts, small-sample or a YAML file.
+    NAME is families, pretraining-data, layers, multilingual, stilts, small-sample, transfer or a YAML file.
     """
     from bench.data import terms
-    from bench.results.export import render
     from bench.runner.options import parse_options
     from bench.runner.selection import select_tasks
     from bench.studies.definition import load_study
@@ -127,5 +126,5 @@ def study(
     click.echo(f"{definition.question} ({settings.probe} probe)")
     click.echo("\n".join(findings.answer))
     for name, table in findings.tables.items():
-        click.echo(f"\n{name}: {table.caption}\n{render(table.header, table.rows, names=table.names)}")
+        click.echo(f"\n{name}: {table.caption}\n{table.as_text()}")
     notice(f"Figures, their data and tables are in {folder}.")

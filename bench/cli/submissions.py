@@ -93,18 +93,26 @@ def matrix(
 @options.output_folder
 def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
     """Run one job of the matrix: every layer, strictly, leaving the cause of a failure in the output."""
+    from bench.analysis.export import score_table
     from bench.models.resolve import ModelOptions, resolve_model
-    from bench.results.export import score_table
     from bench.runner.options import Options
     from bench.runner.run import run
     from bench.runner.selection import select_tasks
     from bench.submissions.artifacts import recording_failure
+    from bench.submissions.matrix import is_on_codebook_board
 
     with recording_failure(output):
         # The Hub may have renamed it since. The board knows it by the name in its submission.
         submitted = replace(resolve_model(model, ModelOptions(revision)), alias=model)
-        done = run([submitted], select_tasks(None, tasks.split()), Options(layers="all", strict=True, output=output))
-        click.echo(score_table([stored.result for stored in done.results]))
+        selection = select_tasks(None, tasks.split())
+        done = run([submitted], selection, Options(layers="all", strict=True, output=output))
+        click.echo(score_table(done.results))
+        if described := [task.id for task in selection.tasks if is_on_codebook_board(task)]:
+            # The last layer's vectors are in the cache by now.
+            done = run(
+                [submitted], select_tasks(None, described), Options(probe="codebook", strict=True, output=output)
+            )
+            click.echo(score_table(done.results))
 
 
 @submission.command()

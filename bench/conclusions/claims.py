@@ -17,7 +17,7 @@ CONTROL = "cola"
 
 @dataclass(frozen=True)
 class Runs:
-    """One model's results on `lite` under one probe."""
+    """One model's results under one probe."""
 
     entry: Entry
     probe: str
@@ -63,7 +63,7 @@ def _public_figures_minus_congress(runs: Sequence[Runs], _: Sequence[str]) -> Es
     return runs[0].mean(["fb-wiki-gender-lite"], "macro_f1") - runs[0].mean(["fb-congress-gender-lite"], "macro_f1")
 
 
-def _control_minus_best(runs: Sequence[Runs], tasks: Sequence[str]) -> Estimate:
+def control_minus_best(runs: Sequence[Runs], tasks: Sequence[str]) -> Estimate:
     scores = [runs[0].mean([task]) for task in tasks]
     best = Estimate(max(score.value for score in scores), np.max([score.draws for score in scores], axis=0))
     return runs[0].mean([CONTROL]) - best
@@ -87,7 +87,7 @@ def _control_minus_authors_in_concentration(runs: Sequence[Runs], tasks: Sequenc
 
 CLAIMS = (
     Claim(
-        "Models encode age and gender",
+        "RoBERTa-base encodes age and gender",
         "RoBERTa-base minus the same model untrained",
         (BASE, f"random:{BASE}"),
         _first_minus_second,
@@ -101,34 +101,39 @@ CLAIMS = (
         is_over_tasks=False,
     ),
     Claim(
-        "Grammar is easier than age or gender",
+        "For RoBERTa-base, grammar is easier than age or gender",
         "RoBERTa-base on CoLA minus its best author task",
         (BASE,),
-        _control_minus_best,
+        control_minus_best,
         needs=(CONTROL,),
     ),
     Claim(
-        "Higher layers hold more",
+        "In RoBERTa-base, higher layers hold more",
         "the upper half of RoBERTa-base's layers minus the lower half",
         (BASE,),
         _upper_minus_lower,
     ),
     Claim(
-        "The knowledge is less localised than grammar",
+        "In RoBERTa-base, it is less localised than grammar",
         "RoBERTa-base's concentration on CoLA minus that on the author tasks that have a gain",
         (BASE,),
         _control_minus_authors_in_concentration,
         needs=(CONTROL,),
     ),
-    Claim("Multilingual models hold less", "RoBERTa-base minus XLM-R base", (BASE, MULTILINGUAL), _first_minus_second),
     Claim(
-        "Multilingual models keep it in the higher layers too",
+        "On English texts, the multilingual XLM-R holds less than RoBERTa",
+        "RoBERTa-base minus XLM-R base",
+        (BASE, MULTILINGUAL),
+        _first_minus_second,
+    ),
+    Claim(
+        "XLM-R keeps it in the higher layers too",
         "the upper half of XLM-R base's layers minus the lower half",
         (MULTILINGUAL,),
         _upper_minus_lower,
     ),
     Claim(
-        "Fine-tuning on MNLI overwrites it",
+        "Fine-tuning on MNLI loses some of it",
         "RoBERTa-large minus its MNLI version",
         (LARGE, f"{LARGE}-mnli"),
         _first_minus_second,

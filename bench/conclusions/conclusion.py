@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.analysis.boards import Entry, Rule
-from bench.analysis.bootstrap import Estimate
+from bench.analysis.bootstrap import Estimate, mean_of
 from bench.results import escape
 
 Models = Mapping[str, Entry]
 """By the name that sentences and tables use."""
-
-NAMED_AT_MOST = 12
 
 
 def number(value: float, sign: str = "", digits: int = 3) -> str:
@@ -53,18 +51,18 @@ class Conclusion:
     method: str
 
 
-def measured(entry: Entry, task: str, rule: Rule, size: int | None = None) -> Estimate | None:
+def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:
     """None also for a task that the model was trained on, where its score shows nothing."""
     stored = entry.find(task, rule)
     if stored is None or task in entry.trained_on:
         return None
-    return entry.estimate(stored, rule, [size] if size else [])
+    return rule.estimate(stored)
 
 
-def listing(names: Sequence[str]) -> str:
-    if len(names) > NAMED_AT_MOST:
-        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+def mean_on(entry: Entry, tasks: Sequence[str], rule: Rule) -> Estimate | None:
+    """None unless every task was measured."""
+    scores = [score for task in tasks if (score := measured(entry, task, rule))]
+    return mean_of(scores) if len(scores) == len(tasks) else None
 
 
 def _markdown_cell(cell: Cell) -> str:

@@ -6,9 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from bench.analysis.boards import suite_rule
-from bench.analysis.bootstrap import Estimate, mean_of
-from bench.conclusions.conclusion import NAMED_AT_MOST, Cell, Conclusion, Exhibit, Figure, Models, measured
-from bench.protocols import registry
+from bench.analysis.bootstrap import Estimate
+from bench.analysis.verdict import side
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.methods import registry
+from bench.results.names import NAMED_AT_MOST
 
 FEWEST_MODELS = 3
 METHOD = (
@@ -44,8 +46,8 @@ def swaps(first: Scores, second: Scores) -> list[tuple[str, str]]:
         (upper, lower)
         for upper, lower in combinations(_best_first(first), 2)
         if second[upper].value < second[lower].value
-        and (first[upper] - first[lower]).interval[0] > 0
-        and (second[upper] - second[lower]).interval[1] < 0
+        and side(first[upper] - first[lower]) > 0
+        and side(second[upper] - second[lower]) < 0
     ]
 
 
@@ -56,9 +58,8 @@ def _best_first(scores: Scores) -> list[str]:
 def _suite_scores(models: Models, suite: str, probe: str) -> Scores:
     rule, found = suite_rule(suite, probe), {}
     for name, entry in models.items():
-        scores = [score for task in rule.tasks if (score := measured(entry, task, rule))]
-        if len(scores) == len(rule.tasks) and not entry.model.is_baseline:
-            found[name] = mean_of(scores)
+        if not entry.model.is_baseline and (score := mean_on(entry, rule.tasks, rule)):
+            found[name] = score
     return found
 
 
@@ -85,7 +86,7 @@ def _exhibit(lite: Scores, authors: Scores, probe: str) -> Exhibit:
 
 
 def order_across_suites(models: Models) -> Conclusion | None:
-    for probe in registry.probes():
+    for probe in registry.BOARD_PROBES:
         on_lite, on_authors = (_suite_scores(models, suite, probe) for suite in ("lite", "authors"))
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
         authors = {name: on_authors[name] for name in lite}

@@ -5,9 +5,11 @@ from itertools import takewhile
 
 from bench.analysis.boards import Entry, Rule
 from bench.analysis.bootstrap import Estimate
+from bench.analysis.verdict import side
 from bench.cards.task import builtin_task
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, listing, measured
-from bench.protocols import registry
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, measured
+from bench.methods import registry
+from bench.results.names import listing
 
 METHOD = (
     "Both learn from samples of the same size and are scored on the same test rows. Fine-tuning also reads the "
@@ -31,8 +33,8 @@ def _both(entry: Entry, task: str, probe: str) -> dict[int, tuple[Estimate, Esti
 def overtaking(gaps: Mapping[int, Estimate]) -> str:
     """`gaps` are fine-tuned minus frozen, by size."""
     sizes = sorted(gaps)
-    ahead = list(takewhile(lambda size: gaps[size].interval[0] > 0, reversed(sizes)))
-    behind = [f"{size:,}" for size in sizes if gaps[size].interval[1] < 0]
+    ahead = list(takewhile(lambda size: side(gaps[size]) > 0, reversed(sizes)))
+    behind = [f"{size:,}" for size in sizes if side(gaps[size]) < 0]
     if ahead:
         line = f"fine-tuning is ahead from {ahead[-1]:,} labels, there by {Figure.of(gaps[ahead[-1]])}"
     else:
@@ -42,16 +44,16 @@ def overtaking(gaps: Mapping[int, Estimate]) -> str:
 
 
 def fine_tuning(models: Models) -> Conclusion | None:
-    probe, answer = registry.newest_probe(), []
+    probe, answer = registry.DEFAULT_PROBE, []
     rows: list[list[Cell]] = []
     for name, entry in models.items():
-        for task in sorted({task for task, protocol in entry.results if protocol and not protocol.probe}):
+        for task in sorted({task for task, protocol in entry.results if protocol and protocol.method.trains_model}):
             scores = _both(entry, task, probe)
             gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
             if gaps:
                 answer.append(f"For {name} on {task}, {overtaking(gaps)}.")
             for size, gap in gaps.items():
-                difference = Figure.of(gap, "+", gap.excludes_zero)
+                difference = Figure.of(gap, "+", bool(side(gap)))
                 rows.append([name, task, f"{size:,}", *map(Figure.of, scores[size]), difference])
     header = ["model", "task", "labels", "frozen", "fine-tuned", "difference"]
     exhibit = Exhibit(f"Macro-F1 of the {probe} probe and of fine-tuning", header, rows, names=2)

@@ -1,112 +1,104 @@
-"""Which models know more about an author than word counts do, and on which tasks."""
+"""Which models know more about an author than words and typing do, whichever tasks are used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from bench.analysis.boards import Rule, suite_rule
-from bench.analysis.bootstrap import Estimate, mean_of
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, listing, measured
-from bench.models.identity import TFIDF
-from bench.protocols import registry
+from bench.analysis.boards import Entry, Rule, suite_rule
+from bench.analysis.bootstrap import Estimate
+from bench.analysis.firmness import OTHER_SUITE, survival
+from bench.analysis.verdict import side
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.methods import registry
+from bench.models.identity import TFIDF, UNTRAINED
+from bench.results.names import listing
 
-SUITES = ("lite", "authors")
-BEYOND = "mdl_gain_beyond_words"
-MEAN = "mean"
 METHOD = (
-    "Gain beyond words is what a model's last layer saves once word counts are known. A model can add to word counts "
-    "and still be behind them on its own, so both are shown. A bold figure's 95% interval excludes 0. The intervals "
-    "are not corrected for their number, so a few of those at the edge of 0 may be chance."
+    "The surface of a text is its words and its typing: capitals, spacing and punctuation. A gain beyond something is "
+    "what a model's last layer saves once that is known. A model can add to word counts and still be behind them on "
+    "its own. A claim is firm if it is shown on lite, on lite without each corpus in turn, and on authors. A bold "
+    "figure's 95% interval excludes 0; the intervals are not corrected for their number."
 )
 
-Scores = Mapping[str, Mapping[str, Estimate]]
-"""[model][task], and the mean for a model that has every task."""
+Gap = Callable[[Entry, Sequence[str]], Estimate | None]
+"""A model's figure on a choice of tasks."""
 
 
-def _scores(models: Models, rule: Rule) -> Scores:
-    found = {}
-    for name, entry in models.items():
-        by_task = {task: score for task in rule.tasks if (score := measured(entry, task, rule))}
-        if len(by_task) == len(rule.tasks):
-            by_task[MEAN] = mean_of(list(by_task.values()))
-        if by_task and entry.model.id != TFIDF:
-            found[name] = by_task
-    return dict(sorted(found.items(), key=lambda item: -item[1][MEAN].value if MEAN in item[1] else float("inf")))
+def _rule(metric: str, suite: str = "lite") -> Rule:
+    return suite_rule(suite, registry.DEFAULT_PROBE, metric)
 
 
-def _minus_words(models: Models, rule: Rule) -> Scores:
-    words = next((entry for entry in models.values() if entry.model.id == TFIDF), None)
-    theirs = {task: score for task in rule.tasks if words and (score := measured(words, task, rule))}
-    if len(theirs) < len(rule.tasks):
-        return {}
-    theirs[MEAN] = mean_of(list(theirs.values()))
-    return {
-        name: {task: score - theirs[task] for task, score in by_task.items()}
-        for name, by_task in _scores(models, rule).items()
+def _gain(metric: str) -> Gap:
+    return lambda entry, tasks: mean_on(entry, tasks, _rule(metric))
+
+
+def _minus(words: Entry | None) -> Gap:
+    def gap(entry: Entry, tasks: Sequence[str]) -> Estimate | None:
+        own, theirs = (each and mean_on(each, tasks, _rule("mdl_gain")) for each in (entry, words))
+        return own - theirs if isinstance(own, Estimate) and isinstance(theirs, Estimate) else None
+
+    return gap
+
+
+def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
+    """For whom it is firm, and for whom it is shown on lite and does not survive."""
+    tasks = _rule("mdl_gain").tasks
+    on_lite = {
+        name: found for name, entry in models.items() if not entry.model.is_baseline and (found := gap(entry, tasks))
     }
-
-
-def _exhibit(caption: str, scores: Scores, tasks: Sequence[str], sign: str) -> Exhibit:
-    def cell(score: Estimate | None) -> Cell:
-        return Figure.of(score, sign, score.excludes_zero) if score else "–"
-
-    columns = [MEAN, *tasks]
-    rows = [[name, *(cell(by_task.get(task)) for task in columns)] for name, by_task in scores.items()]
-    return Exhibit(caption, ["model", *columns], rows)
-
-
-def _above_zero(scores: Scores) -> list[str]:
-    """The models whose mean is significantly so."""
-    return [name for name, by_task in scores.items() if MEAN in by_task and by_task[MEAN].interval[0] > 0]
-
-
-def _adding(suite: str, beyond: Scores, tasks: Sequence[str]) -> str:
-    adding = _above_zero(beyond)
-    if not adding:
-        return f"On {suite}, no model is shown to add to word counts on average."
-    best = adding[0]
-    line = (
-        f"On {suite}, {len(adding)} of the {len(beyond)} models that have every task add to word counts on average. "
-        f"The largest gain is that of {best}: {Figure.of(beyond[best][MEAN])}."
+    shown = sorted(
+        (name for name in on_lite if side(on_lite[name]) == direction), key=lambda name: -abs(on_lite[name].value)
     )
-    shown = {task: [by_task[task].interval[0] > 0 for by_task in beyond.values()] for task in tasks}
-    if everywhere := [task for task in tasks if all(shown[task])]:
-        line += f" All of them add on {listing(everywhere)}."
-    if nowhere := [task for task in tasks if not any(shown[task])]:
-        line += f" None is shown to add on {listing(nowhere)}."
-    return line
+    outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
+    firm = [name for name in shown if outcomes[name].is_firm]
+    line = f"{what}: of {len(on_lite)} models measured, this is firm for {listing(firm) or 'none'}."
+    for name in (name for name in shown if name not in firm):
+        fails = outcomes[name].fails
+        line += f" For {name} it is shown on lite, " + (
+            f"but not {listing(fails, 'or')}." if fails else "and authors was not run."
+        )
+    return [line] if on_lite else []
 
 
-def _untrained(suite: str, models: Models, beyond: Scores) -> list[str]:
-    """A network with random weights can add to word counts too, and is then the floor to judge the models by."""
+def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
+    """A network with random weights can add something too, and is then the floor to judge the models by."""
     return [
-        f"On {suite}, even the untrained {name} adds {Figure.of(beyond[name][MEAN])}, so not all of a gain is learned."
-        for name in _above_zero(beyond)
-        if models[name].model.is_baseline
+        f"On {suite}, even the untrained {name} adds {found.in_prose()} to {what}, so not all of a gain is learnt."
+        for name, entry in models.items()
+        for suite in OTHER_SUITE
+        if entry.model.own_id.startswith(UNTRAINED)
+        and (found := gap(entry, _rule("mdl_gain", suite).tasks))
+        and side(found) > 0
     ]
 
 
-def _alone(suite: str, gaps: Scores) -> str:
-    ahead = _above_zero(gaps)
-    behind = [name for name, by_task in gaps.items() if by_task[MEAN].interval[1] < 0]
-    return (
-        f"Taken alone on {suite}, word counts are beaten by {listing(ahead) or 'no model'}, "
-        f"and they beat {listing(behind) or 'no model'}."
+def _exhibit(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Exhibit]:
+    def cell(score: Estimate | None) -> Cell:
+        return Figure.of(score, "+", bool(side(score))) if score else "–"
+
+    tasks = _rule("mdl_gain", suite).tasks
+    scores = {
+        name: [gap(entry, tasks) for gap in gaps.values()] for name, entry in models.items() if entry.model.id != TFIDF
+    }
+    order = sorted(
+        (name for name in scores if any(scores[name])),
+        key=lambda name: [-each.value for each in scores[name][1:] if each],
     )
-
-
-def _complete(models: Models, scores: Scores) -> Scores:
-    return {name: its for name, its in scores.items() if MEAN in its and not models[name].model.is_baseline}
+    rows = [[name, *map(cell, scores[name])] for name in order]
+    return [Exhibit(f"Mean MDL gain on {suite}, linear probe", ["model", *gaps], rows)] if rows else []
 
 
 def beyond_words(models: Models) -> Conclusion | None:
-    probe, answer, exhibits = registry.newest_probe(), [], []
-    for suite in SUITES:
-        rule = suite_rule(suite, probe, BEYOND)
-        beyond, gaps = _scores(models, rule), _minus_words(models, suite_rule(suite, probe))
-        if complete := _complete(models, beyond):
-            answer += [_adding(suite, complete, rule.tasks), *_untrained(suite, models, beyond)]
-            exhibits.append(_exhibit(f"Gain beyond words on {suite}, {probe} probe", beyond, rule.tasks, ""))
-        if complete := _complete(models, gaps):
-            answer.append(_alone(suite, complete))
-            exhibits.append(_exhibit(f"MDL gain minus TF-IDF's on {suite}, {probe} probe", gaps, rule.tasks, "+"))
-    question = "Which models know more about an author than word counts do?"
+    surface, words = _gain("mdl_gain_beyond_surface"), _gain("mdl_gain_beyond_words")
+    alone = _minus(next((entry for entry in models.values() if entry.model.id == TFIDF), None))
+    answer = [
+        *_claim("Adding to words and typing together", models, surface, 1),
+        *_claim("Adding to word counts", models, words, 1),
+        *_claim("Beating word counts on its own", models, alone, 1),
+        *_claim("Losing to word counts on its own", models, alone, -1),
+        *_untrained(models, "word counts", words),
+        *_untrained(models, "words and typing", surface),
+    ]
+    gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
+    exhibits = [exhibit for suite in OTHER_SUITE for exhibit in _exhibit(models, suite, gaps)]
+    question = "Which models know more about an author than words and typing do?"
     return Conclusion("words", question, answer, exhibits, METHOD) if answer else None

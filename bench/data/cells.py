@@ -23,7 +23,7 @@ _MARKS = {
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 Record = tuple[int, list[str]]
-"""A row's line number, and its cells in the columns asked for."""
+"""A row's number, as a spreadsheet shows it, and its cells in the columns asked for."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A task's prepared rows: made once from its files, checked against its card, then cached."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from bench.data.votes import majority_rows, notes_on, votes_by_text
 from bench.errors import InputError
 from bench.storage import file_digest, remembered
 
-PREPARATION_VERSION = 4
+PREPARATION_VERSION = 5
 FEW_ROWS = 10
 
 
@@ -28,6 +29,8 @@ class Dataset:
     dropped: int
     notes: list[str]
     fingerprint: str
+    uncoded_classes: Sequence[str] = ()
+    """Those that only a codebook has."""
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -36,7 +39,7 @@ class Dataset:
 
     @cached_property
     def classes(self) -> list[str]:
-        return sorted({row.label for row in self.rows})
+        return sorted({*self.uncoded_classes, *(row.label for row in self.rows)})
 
     @cached_property
     def texts(self) -> list[str]:
@@ -44,7 +47,7 @@ class Dataset:
 
     @property
     def has_groups(self) -> bool:
-        return bool(self.rows[0].group)
+        return any(row.group for row in self.rows[:1])
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -116,8 +119,8 @@ def _check_splits(card: Card, splits: dict[str, list[Row]], removals: list[str])
     totals = sum(counts.values(), Counter())
     if scarce := [label for label in classes if totals[label] < FEW_ROWS]:
         return [
-            f"fewer than {FEW_ROWS} rows of {listed(scarce)}; so small a class is rarely predicted and lowers "
-            "macro-F1, and --keep-labels can leave it out"
+            f"fewer than {FEW_ROWS} rows of {listed(scarce)}; so small a class has an unsure F1, which counts in "
+            "macro-F1 as much as any other; --keep-labels can leave it out"
         ]
     return []
 

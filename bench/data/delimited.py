@@ -100,11 +100,12 @@ def _body(file: TableFile, header: Header, is_crlf: bool) -> Lines:
 def _parsed(
     lines: Iterator[str], dialect: dict[str, Any], first_line: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
+    """Rows are numbered as a spreadsheet shows them. A fault in the quoting is given as an editor would show it."""
     reader = csv.reader(lines, strict=True, **dialect)
     line = first_line
     try:
-        for cells in reader:
-            yield line, cells
+        for row, cells in enumerate(reader, first_line):
+            yield row, cells
             line = first_line + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):

@@ -42,6 +42,12 @@ def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool
     """As a class, even a few such rows would pull macro-F1 far down."""
     declared = {class_name(name) for name in (*card.kept_labels, *(card.label.classes or ()), *card.label.meanings)}
     codes = [label for label in counts if is_missing_code(label) and label not in declared]
+    # In a long run of numbered classes, 99 is one more.
+    codes = [
+        code
+        for code in codes
+        if not (code.isdigit() and all(str(int(code) - step) in counts for step in (1, 2, 3, 4, 5)))
+    ]
     if not codes or card.label.ranges:
         return
     if has_card:

@@ -5,12 +5,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.cards.schema import Source
 from bench.cards.task import Task
 from bench.data.cells import Record
+from bench.data.coders import (
+    Unit,
+    agreement,
+    coder_columns,
+    describe_agreement,
+    describe_disputes,
+    majority_records,
+    units_of,
+    votes_in,
+    with_label,
+)
 from bench.data.hub import read_dataset
-from bench.data.labels import check_kept_labels, check_labels, check_no_missing_codes, doubts_about, is_missing_code
+from bench.data.labels import (
+    MAX_CLASSES,
+    check_kept_labels,
+    check_labels,
+    check_no_missing_codes,
+    doubts_about,
+    is_missing_code,
+)
 from bench.data.layout import column_key
 from bench.data.rows import Dropped, Row, columns_of, make_rows
 from bench.data.sources import obtain
@@ -26,6 +45,14 @@ REVIEW_COLUMN, REVIEW_ANSWERS = "answer", ("accept", "reject", "ignore")
 """In Prodigy's files the label is only a proposal, and this column says what the coder made of it."""
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
 @dataclass(frozen=True)
 class Given:
     rows: dict[str, list[Row]]
@@ -38,6 +65,8 @@ class Given:
     notes: list[str]
     is_filtered: bool
     """Whether a filter on another column than the label's left out coded rows."""
+    units: list[Unit]
+    """Where the coders are named, each text's votes."""
 
 
 @dataclass
@@ -50,25 +79,47 @@ class Reader:
     notes: list[str] = field(default_factory=list)
 
     other_classes: list[Located] = field(default_factory=list)
+    units: list[Unit] = field(default_factory=list)
 
     def _sources(self) -> Iterator[tuple[Source, Path | None, str]]:
         for source, path in zip(self.task.card.sources, self.paths, strict=True):
             yield source, path, path.name if path else str(source.dataset)
 
-    def located_rows(self) -> Iterator[Located]:
+    def located_rows(self, every_vote: bool = False) -> Iterator[Located]:
+        """Several named coders give one row with their majority's label, or with `every_vote` a row each."""
         card = self.task.card
         for source, path, name in self._sources():
-            for line, row in make_rows(card, self._records(source, path, name, columns_of(card)), name, self.dropped):
+            records = self._records(source, path, name, [*columns_of(card), *coder_columns(card)])
+            if coder_columns(card) and every_vote:
+                votes = ((record, label) for record in records for label in votes_in(card, record, name).values())
+                records = ((line, with_label(card, cells, label)) for (line, cells), label in votes)
+            elif coder_columns(card):
+                units = units_of(card, records, name)
+                self.units += units
+                records = majority_records(card, units)
+            for line, row in make_rows(card, records, name, self.dropped):
                 yield source, name, line, row
             self.other_classes += [(source, name, line, row) for line, row in self.dropped.other_classes]
             self.dropped.other_classes.clear()
 
+    def cells(self, columns: Sequence[str]) -> Iterator[tuple[Place, tuple[str, ...], list[str]]]:
+        """Each row's place, its texts, and its cells in these columns."""
+        sides = len(self.task.card.text)
+        for source, path, name in self._sources():
+            for line, cells in self._records(source, path, name, [*self.task.card.text, *columns]):
+                stripped = list(map(str.strip, cells))
+                yield Place(name, line), tuple(stripped[:sides]), stripped[sides:]
+
+    def has_columns(self, columns: Sequence[str]) -> bool:
+        try:
+            return next(self.cells(columns), None) is not None
+        except InputError:
+            return False
+
     def beside_texts(self, column: str) -> Iterator[tuple[tuple[str, ...], str]]:
         """Each row's texts and its cell in a column that the tables need not have."""
-        for source, path, name in self._sources():
-            with suppress(InputError):
-                for _, (*texts, cell) in self._records(source, path, name, [*self.task.card.text, column]):
-                    yield tuple(map(str.strip, texts)), cell.strip()
+        with suppress(InputError):
+            yield from ((texts, cell) for _, texts, (cell,) in self.cells([column]))
 
     def _records(self, source: Source, path: Path | None, name: str, columns: Sequence[str]) -> Iterator[Record]:
         task = self.task
@@ -90,13 +141,13 @@ def files_of(task: Task) -> list[Path | None]:
     return [obtain(task, source) if source.file else None for source in task.card.sources]
 
 
-def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = False, learns_other: bool = False) -> Given:
-    """With `learns_other`, the classes that are not kept count as one more."""
-    card, reader = task.card, Reader(task, paths, has_company)
+def read_rows(task: Task, paths: Sequence[Path | None], for_labelling: bool = False, may_be_few: bool = False) -> Given:
+    """For labelling, the classes that are not kept count as one more."""
+    card, reader = task.card, Reader(task, paths, for_labelling)
     by_split, others = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     places = defaultdict[str, list[tuple[str, int]]](list)
     kept = list(reader.located_rows())
-    left_out = [located for located in reader.other_classes if learns_other or not is_missing_code(located[3].label)]
+    left_out = [located for located in reader.other_classes if for_labelling or not is_missing_code(located[3].label)]
     for located, into in ((kept, by_split), (left_out, others)):
         for source, name, line, row in located:
             into[source.split].append(row)
@@ -105,12 +156,14 @@ def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = Fals
     rows = [row for its in by_split.values() for row in its]
     counts, dropped = dict(sorted(Counter(row.label for row in rows).items())), reader.dropped
     check_kept_labels(card, counts)
-    other_rows = sum(map(len, others.values())) if learns_other else 0
-    check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
+    other_rows = sum(map(len, others.values())) if for_labelling else 0
+    if not may_be_few or len(counts) > MAX_CLASSES:
+        check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
     if task.is_own:
         learnt = Counter(counts) + Counter(row.label for its in others.values() for row in its)
+        learnt |= Counter(vote for unit in reader.units for vote in unit.votes.values())
         check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
-        _check_no_label_was_rejected(Reader(task, paths, has_company))
+        _check_no_label_was_rejected(Reader(task, paths, for_labelling))
     notes = reader.notes + [
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"
         for reason, count in dropped.counts.items()
@@ -119,7 +172,11 @@ def read_rows(task: Task, paths: Sequence[Path | None], has_company: bool = Fals
         how = "its filters" if task.card_path else "--keep-labels" if card.kept_labels else "--where"
         notes.append(f"left out {dropped.by_filters - other_rows:,} rows by {how}")
     notes += doubts_about(card, counts, rows)
-    return Given(by_split, others, places, counts, dropped.counts.total(), notes, dropped.by_other_columns)
+    if not for_labelling and (agreed := agreement(reader.units)):
+        notes.append(f"{describe_agreement(agreed)}; {describe_disputes(agreed)}")
+    return Given(
+        by_split, others, places, counts, dropped.counts.total(), notes, dropped.by_other_columns, reader.units
+    )
 
 
 def _check_no_label_was_rejected(reader: Reader) -> None:

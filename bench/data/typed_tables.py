@@ -28,10 +28,6 @@ def read_parquet(file: TableFile) -> Table:
     return Table(names, enumerate(rows, 1))
 
 
-def is_table_in_memory(data: Any) -> bool:
-    return hasattr(data, "features") or hasattr(data, "itertuples")
-
-
 def table_in_memory(data: Any, wanted: Sequence[str], name: str) -> Table:
     """From a pandas data frame or a `datasets.Dataset`."""
     if hasattr(data, "itertuples"):

@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from bench.protocols.linear.standalone import online_code
+from bench.evaluate_modules.standalone import online_code
 
 _INPUTS = """
 Args:

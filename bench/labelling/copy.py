@@ -1,51 +1,66 @@
 """The labelled copy of a corpus."""
 
-import codecs
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from bench.errors import InputError
 from bench.labelling.corpus import Corpus, Row
 from bench.labelling.verdicts import UNLABELLED
 from bench.outputs import Output
-from bench.results.sheets import SHEET_CELL, SHEET_COLUMNS, SHEET_ROWS, write_table
+from bench.results.sheets import check_fits, write_table
 
 LINE_COLUMN = "line_in_file"
 
 
-def added_columns(classes: Sequence[str]) -> list[str]:
-    return ["predicted", *(f"p_{name}" for name in classes)]
+@dataclass(frozen=True)
+class AddedColumns:
+    classes: Sequence[str]
+    name: str | None = None
+    """Goes before each column's, so that a corpus can be labelled for a second variable."""
+    codes: dict[int, tuple[int, float]] | None = None
+    """By position in the corpus, each coded row's class and sampling weight. Adds `coded_as`."""
+    is_corrected: bool = False
+
+    @property
+    def header(self) -> list[str]:
+        names = ["predicted", *(f"p_{name}" for name in self.classes), *(["coded_as"] if self.codes else ())]
+        names += [f"corrected_{name}" for name in self.classes] if self.is_corrected else []
+        return [f"{self.name}_{name}" for name in names] if self.name else names
+
+    def cells(self, position: int, verdict: Any) -> list[object]:
+        if verdict["predicted"] == UNLABELLED:
+            return [""] * len(self.header)
+        p, code = verdict["p"].astype(float), self.codes and self.codes.get(position)
+        cells: list[object] = [self.classes[verdict["predicted"]], *(rounded := p.round(6).tolist())]
+        if self.codes:
+            cells.append(self.classes[code[0]] if code else "")
+        if self.is_corrected:
+            # p + (y − p) / π on a sampled row, so that its mean over any rows is an unbiased share.
+            cells += (p + code[1] * (np.eye(len(p))[code[0]] - p)).round(6).tolist() if code else rounded
+        return cells
 
 
-def check_copy_can_be_made(corpus: Corpus, classes: Sequence[str], output: Output) -> None:
-    if taken := [name for name in corpus.names if name.strip().lower() in added_columns(classes)]:
-        raise InputError(f"{corpus.file.name} has a column '{taken[0]}' already; rename it, since that name is added.")
-    if output.path.suffix.lower() != ".xlsx":
-        return
-    sizes = ("rows", len(corpus.text_ids), SHEET_ROWS), ("columns", len(corpus.names) + len(classes) + 2, SHEET_COLUMNS)
-    for what, count, most in sizes:
-        if count > most:
-            raise InputError(f"A workbook holds {most:,} {what}, and there are {count:,}; write a .csv file.")
-    if line := corpus.too_long_for_a_sheet:
+def check_copy_can_be_made(corpus: Corpus, added: AddedColumns, output: Output) -> None:
+    ours = {name.lower() for name in added.header}
+    if taken := [name for name in corpus.names if name.strip().lower() in ours]:
         raise InputError(
-            f"A workbook's cell holds {SHEET_CELL:,} characters, and {corpus.file.name}, line {line}, has more; "
-            "write a .csv file."
+            f"{corpus.file.name} has a column '{taken[0]}' already; to label it for a second variable, give the new "
+            "columns a name with --name."
         )
+    columns = len(corpus.names) + len(added.header) + 1
+    check_fits(output.path, len(corpus.text_ids), columns, corpus.too_long_for_a_sheet, corpus.file.name)
 
 
-def _cells(row: Row, verdict: Any, classes: Sequence[str]) -> list[object]:
-    if verdict["predicted"] == UNLABELLED:
-        return [*row.values, *[""] * (1 + len(classes))]
-    return [*row.values, classes[verdict["predicted"]], *(round(p, 6) for p in verdict["p"].tolist())]
+def write_copy(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], added: AddedColumns) -> None:
+    rows = ([*row.values, *added.cells(position, verdict)] for position, (row, verdict) in enumerate(judged))
+    write_table(output, chain([[*corpus.names, *added.header]], rows), corpus.has_byte_order_mark)
 
 
-def write_copy(
-    output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], classes: Sequence[str], with_lines: bool = False
-) -> None:
-    with corpus.file.path.open("rb") as file:
-        has_mark = file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE))
-    start = 0 if with_lines else 1
-    header: list[object] = [LINE_COLUMN, *corpus.names, *added_columns(classes)]
-    rows = ([row.line, *_cells(row, verdict, classes)] for row, verdict in judged)
-    write_table(output, (cells[start:] for cells in chain([header], rows)), has_mark)
+def write_rows_to_code(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], added: AddedColumns) -> None:
+    added = AddedColumns(added.classes, added.name)
+    rows = ([row.line, *row.values, *added.cells(-1, verdict)] for row, verdict in judged)
+    write_table(output, chain([[LINE_COLUMN, *corpus.names, *added.header]], rows), corpus.has_byte_order_mark)

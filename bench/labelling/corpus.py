@@ -1,7 +1,8 @@
 """The file to label: its rows, and what a first reading of them shows."""
 
+import codecs
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from bench.data.layout import column_positions, repeats_header
 from bench.data.near_duplicates import likeness
 from bench.data.tables import open_table, scalar_cells
 from bench.errors import InputError
+from bench.labelling.groups import Grouper, Groups
 from bench.results.sheets import fits_a_cell
 from bench.storage import file_digest
 
@@ -59,6 +61,10 @@ class Corpus:
     """For each row. Eight bytes a row are all that is held, since there may be millions."""
     missing_codes: set[int]
     """The ids of texts such as NA, which programs write where there is none."""
+    groups: Groups
+    """By `--by`."""
+    strata: Groups
+    """By the `--by` with which the sample was drawn."""
     too_long_for_a_sheet: int | None = None
     """The first line with such a cell."""
 
@@ -86,6 +92,15 @@ class Corpus:
             raise
         self._check_unchanged()
 
+    def rows_at(self, positions: Iterable[int]) -> dict[int, Row]:
+        wanted = set(positions)
+        return {at: row for at, row in enumerate(self.rows()) if at in wanted} if wanted else {}
+
+    @property
+    def has_byte_order_mark(self) -> bool:
+        with self.file.path.open("rb") as file:
+            return file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE))
+
     def _check_unchanged(self) -> None:
         if file_digest(self.file.path) != self.digest:
             raise InputError(
@@ -94,12 +109,15 @@ class Corpus:
             )
 
 
-def read_corpus(file: TableFile) -> Corpus:
+def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str] = ()) -> Corpus:
     """Any fault in the file shows here, before a model loads."""
     digest, ids, codes, several_lines, too_long = file_digest(file.path), array("q"), set(), None, None
     with open_rows(file) as (names, rows, notes):
+        groupers = [Grouper(columns, names, file.name) for columns in (by, drawn_by)]
         for row in rows:
             ids.append(text_id(row.texts))
+            for grouper in groupers:
+                grouper.add(row.line, row.values)
             if any(len(text) < 12 and is_missing_code(text) for text in row.texts):
                 codes.add(ids[-1])
             if not too_long and not all(map(fits_a_cell, row.values)):
@@ -113,7 +131,8 @@ def read_corpus(file: TableFile) -> Corpus:
             f"{file.name}, line {several_lines}, starts a text of several lines; if they are several texts, remove "
             "the quote at its start"
         )
-    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT}, too_long)
+    groups, strata = (grouper.groups() for grouper in groupers)
+    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT}, groups, strata, too_long)
     if not corpus.texts:
         raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")
     return corpus

@@ -1,92 +1,112 @@
-"""The linear probe on all coded rows. It lives for one command, and is never saved."""
+"""A method fitted on all coded rows. It lives for one command, and is never saved."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bench.analysis.bootstrap import Estimate, over_seeds, resampling
-from bench.analysis.signal import mcc_shows_signal
+from bench.analysis.verdict import mcc_shows_signal
 from bench.data.labels import MIN_ROWS
 from bench.errors import InputError
+from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT
-from bench.labelling.reading import Reading, Rows
 from bench.labelling.verdicts import UNLABELLED, verdict_type
-from bench.protocols.linear.decisions import Calibration, choose_exponent, classes_given, classes_of
-from bench.protocols.linear.inputs import known_rows
+from bench.protocols.learning import Features, Known, LaterRow, Learner, View
+from bench.protocols.linear.decisions import classifier
 from bench.protocols.metrics import MACRO_F1, MCC, Evidence
-from bench.protocols.problem import Problem
 
 NEIGHBOURS = 2000
 FAR_SHARE = 0.05
 """A text is far from the coded ones if it is farther from its nearest than all but this share of them are."""
 NEVER_FAR = 0.9
 """Where nearly every coded text has a copy, rounding alone would otherwise make a new copy far."""
+FEWEST_UNLABELLED = 100
+
+
+class Distances:
+    """Tells whether texts are far from every coded one."""
+
+    def __init__(self, coded_inputs: Any, known: Known, is_sampled: np.ndarray) -> None:
+        # The rows are in hash order, so the first are a fair sample.
+        self._neighbours = coded_inputs[:NEIGHBOURS]
+        likeness = self._likeness(self._neighbours)
+        units = np.arange(len(likeness)) if known.groups is None else known.groups[:NEIGHBOURS]
+        likeness[units[:, None] == units] = -1
+        nearest, is_sampled = likeness.max(axis=1), is_sampled[:NEIGHBOURS]
+        self._far_below = min(NEVER_FAR, np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE))
+
+    def _likeness(self, inputs: Any) -> np.ndarray:
+        products = inputs @ self._neighbours.T
+        return products.toarray() if sparse.issparse(products) else products.cpu().numpy()
+
+    def are_far(self, inputs: Any) -> np.ndarray:
+        return self._likeness(inputs).max(axis=1) < self._far_below
 
 
 class Probe:
-    def __init__(self, coded: Problem, reading: Reading, text_ids: np.ndarray, was_offered: np.ndarray) -> None:
-        self._reading, self.known = reading, known_rows(coded.examples, coded.examples.train)
-        self.text_ids, self.is_sampled = text_ids, ~was_offered
+    def __init__(
+        self, learner: Learner, views: Sequence[View], known: Known, coded: Coded, text_view: int | None
+    ) -> None:
+        """The views' first rows are the coded ones, and any others are from the corpus. `text_view` reads the texts."""
+        self._views, self.known, self._coded, self._text_view = views, known, coded, text_view
+        coded_rows, unlabelled = np.split(np.arange(views[0].rows.inputs.shape[0]), [len(known.labels)])
+        # What is learnt from texts alone must not depend on which were coded, or the shares would be biased.
+        training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else np.append(coded_rows, unlabelled)
+        scorers = learner(views, training)(coded_rows, known)
+        self._classifier = classifier(scorers, known, [view.rows for view in views], unlabelled)
+        self.has_guesses, self.held_out = any(scorer.trust for scorer in scorers), self._classifier.held_out()
+
+        self._at_position = {position: row for row, position in enumerate(coded.positions.tolist())}
         # A common answer is in the corpus more often than it was coded, and those copies are new rows.
-        ids, first_rows, copies = np.unique(text_ids, return_index=True, return_counts=True)
-        self._coded_row = dict(zip(ids[copies == 1].tolist(), first_rows[copies == 1].tolist(), strict=True))
-        held_out, self._score = reading.fit(self.known)
-        self._calibration, self._exponent = Calibration(self.known, [held_out]), choose_exponent(self.known, held_out)
-        self.held_out_probabilities = self._probabilities(held_out)
-        self._held_out_classes = classes_given(self.known.counts_without_each(), held_out, self._exponent)
+        ids, first_rows, copies = np.unique(coded.text_ids, return_index=True, return_counts=True)
+        is_single = (copies == 1) & (coded.design is None)
+        self._with_text = dict(zip(ids[is_single].tolist(), first_rows[is_single].tolist(), strict=True))
+        self._distances = None
+        if text_view is not None and coded.design is None and len(coded_rows) >= MIN_ROWS:
+            self._distances = Distances(views[text_view].rows.inputs[coded_rows], known, coded.is_sampled)
 
-        # The rows are in hash order, so the first are a fair sample.
-        self._neighbours = reading.coded_inputs[:NEIGHBOURS]
-        likeness, groups = self._likeness(self._neighbours), self.known.groups
-        units = np.arange(len(likeness)) if groups is None else groups[:NEIGHBOURS]
-        likeness[units[:, None] == units] = -1
-        nearest, is_sampled = likeness.max(axis=1), self.is_sampled[:NEIGHBOURS]
-        self._far_below = min(NEVER_FAR, np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE))
-
-    def cross_validated(self, fingerprint: str) -> tuple[Estimate, bool]:
+    def cross_validated(self, weights: np.ndarray) -> tuple[Estimate, bool]:
         """Macro-F1 with one row or group left out at a time, and whether there is a sign of any signal.
 
         Five folds would train on four fifths of the rows, and promise too little where the curve is steep.
         """
-        labels, groups = self.known.labels, self.known.groups
-        # A class of one row or group is never predicted when that is left out, so it does not count.
-        testable = self.known.counts_without_each()[np.arange(len(labels)), labels] > 0
-        if self.is_sampled.sum() >= MIN_ROWS:
-            testable &= self.is_sampled
-        if len(np.unique(labels[testable])) < 2:
+        labels, groups, fingerprint = self.known.labels, self.known.groups, self._coded.dataset.fingerprint
+        # Without guesses, a class of one row or group is never predicted when that is left out, so it does not count.
+        testable = self.has_guesses | (self.known.counts_without_each()[np.arange(len(labels)), labels] > 0)
+        if self._coded.is_sampled.sum() >= MIN_ROWS:
+            testable &= self._coded.is_sampled
+        if len(np.unique(labels[testable])) < 2 and not self.has_guesses:
             raise InputError("Two classes must each have two coded rows, in different groups if there are groups.")
-        predictions = self._held_out_classes[None, testable]
-        evidence = Evidence(labels[testable], self.known.classes, predictions, {}, tested_classes_only=True)
+        predictions = self.held_out.classes[None, testable]
+        evidence = Evidence(labels[testable], self.known.classes, predictions, {}, True, weights[testable].clip(min=1))
         total = resampling(fingerprint, None if groups is None else np.unique(groups[testable], return_inverse=True)[1])
         assert MACRO_F1.compute and MCC.compute
         f1, mcc = (over_seeds(compute(evidence, total), fingerprint) for compute in (MACRO_F1.compute, MCC.compute))
-        # F1 on a few rows of a rare class runs low. Resampling lowers it again by about as much, which shows how much.
-        bias = float(f1.draws.mean()) - f1.value
-        expected = Estimate(float(np.clip(f1.value - bias, 0, 1)), f1.draws - 2 * bias, MACRO_F1.bounds)
+        if len(labels) < MIN_ROWS:
+            # So few rows say nothing about the corpus, even if all are right.
+            return Estimate(f1.value, np.repeat([0.0, 1.0], 2), MACRO_F1.bounds), True
+        # F1 on a few rows of a rare class runs low, and the draws allow for that.
+        expected = Estimate(float(np.clip(f1.draws.mean(), 0, 1)), f1.draws, MACRO_F1.bounds)
         return expected, mcc_shows_signal(mcc, cross_validated=True)
 
-    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(self._calibration.log_probabilities([scores], len(scores)))
-
-    def _likeness(self, inputs: Any) -> np.ndarray:
-        products = inputs @ self._neighbours.T
-        return products.toarray() if sparse.issparse(products) else products
-
-    def judge(self, rows: Rows, text_ids: np.ndarray, measures_distance: np.ndarray) -> np.ndarray:
+    def judge(self, rows: Sequence[LaterRow], start: int, ids: np.ndarray, measures_distance: np.ndarray) -> np.ndarray:
         """A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike."""
         verdicts = np.zeros(len(rows), verdict_type(self.known.classes))
         verdicts["predicted"], verdicts["is_far"] = UNLABELLED, -1
-        coded_rows = np.array([self._coded_row.get(its_id, -1) for its_id in text_ids.tolist()])
+        places = enumerate(ids.tolist(), start)
+        coded_rows = np.array([self._at_position.get(at, self._with_text.get(its_id, -1)) for at, its_id in places])
         is_coded = coded_rows >= 0
-        verdicts["predicted"][is_coded] = self._held_out_classes[coded_rows[is_coded]]
-        verdicts["p"][is_coded] = self.held_out_probabilities[coded_rows[is_coded]]
-        new = np.flatnonzero(~is_coded & (text_ids != NO_TEXT))
-        if len(new):
-            inputs = self._reading.inputs([rows[at] for at in new.tolist()])
-            scores = self._score(inputs)
-            verdicts["predicted"][new] = classes_of(self.known, scores, self._exponent)
-            verdicts["p"][new] = self._probabilities(scores)
-            if len(measured := np.flatnonzero(measures_distance[new])):
-                verdicts["is_far"][new[measured]] = self._likeness(inputs[measured]).max(axis=1) < self._far_below
+        # Coded rows are read too, so that a batch is the same in every round and is found in the cache.
+        if len(read := np.flatnonzero([all(row.texts) for row in rows])):
+            features: list[Features] = [view.later([rows[at] for at in read.tolist()]) for view in self._views]
+            predicted, is_new = self._classifier.predict(features), ~is_coded[read] & (ids[read] != NO_TEXT)
+            verdicts["predicted"][read[is_new]] = predicted.classes[is_new]
+            verdicts["p"][read[is_new]] = predicted.probabilities[is_new]
+            measured = np.flatnonzero(is_new & measures_distance[read])
+            if self._distances and self._text_view is not None and len(measured):
+                verdicts["is_far"][read[measured]] = self._distances.are_far(features[self._text_view].inputs[measured])
+        verdicts["predicted"][is_coded] = self.held_out.classes[coded_rows[is_coded]]
+        verdicts["p"][is_coded] = self.held_out.probabilities[coded_rows[is_coded]]
         return verdicts

@@ -84,5 +84,9 @@ class KnownByVectors:
             raise BenchError(f"The vectors of {self.name} have gone from {self._scratch.name}; repeat the run.")
         return self._embedder.encode(texts, layers, max_tokens)
 
+    @property
+    def uncached(self) -> Embedder:
+        return self._embedder
+
     def close(self) -> None:
         self._scratch.cleanup()

@@ -72,6 +72,8 @@ def batches_within(budget: int, lengths: Sequence[int], positions: list[int]) ->
 
 
 class Encoder:
+    truncation = "longest_first"
+
     def __init__(
         self,
         network: Any,
@@ -117,7 +119,7 @@ class Encoder:
             encoded = self.tokenizer(
                 list(texts[part]),
                 list(seconds[part]) if seconds else None,
-                truncation=True,
+                truncation=self.truncation,
                 max_length=limit,
                 padding=False,
                 return_special_tokens_mask=True,

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bench.console import notice, progress
 from bench.errors import BenchError, InputError
 from bench.models.cache import FeatureCache
-from bench.models.source import Embedder, Identified, Reading
+from bench.models.source import CUT, Account, Embedder, Identified, Vectors
 from bench.models.windows import MeanOfWindows, as_they_are, in_windows
 
 
@@ -22,24 +21,31 @@ def layer_numbers(embedder: Embedder, asked: str | list[int]) -> list[int]:
     return asked
 
 
-@dataclass(frozen=True)
-class CachedSource:
-    embedder: Identified
+def cached_vectors(
+    embedder: Identified, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
+) -> tuple[Vectors, Account]:
+    """With `whole`, a longer text is read in windows of `max_tokens`."""
+    numbers = layer_numbers(embedder, layers)
+    for line in embedder.profile.notices:
+        notice(line, once=True)
+    windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
+    features = TaskFeatures(embedder, windows.pieces, numbers, max_tokens)
+    seconds = features.encode_missing(f"{task}: encoding")
+    cut_at, counts = embedder.cut_at(max_tokens), features.cache.counts()
+    account = Account(embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split)
+    return MeanOfWindows(windows, features) if windows.texts_split else features, account
 
-    def read(
-        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
-    ) -> Reading:
-        embedder, numbers = self.embedder, layer_numbers(self.embedder, layers)
-        for line in embedder.profile.notices:
-            notice(line, once=True)
-        windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
-        features = TaskFeatures(embedder, windows.pieces, numbers, max_tokens)
-        seconds = features.encode_missing(f"{task}: encoding")
-        cut_at, counts = embedder.cut_at(max_tokens), features.cache.counts()
-        vectors = MeanOfWindows(windows, features) if windows.texts_split else features
-        return Reading(
-            vectors, embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split
-        )
+
+def fresh_vectors(
+    embedder: Embedder, texts: Sequence[str], layer: int, max_tokens: int, whole: bool
+) -> tuple[np.ndarray, int]:
+    """[text][dimension], past the cache, and how many of the texts were cut."""
+    windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
+    vectors, cut = np.empty((len(windows.pieces), embedder.profile.widths[layer]), np.float32), 0
+    for batch in embedder.encode(windows.pieces, [layer], max_tokens):
+        vectors[batch.positions] = batch.vectors[0]
+        cut += int(batch.counts[:, CUT].sum())
+    return windows.mean(vectors), cut
 
 
 class TaskFeatures:
@@ -81,7 +87,7 @@ class TaskFeatures:
         raise BenchError(f"Features written to {self.cache.folder} do not read back; check that disk.")
 
     def _check_texts_differ(self, vectors: np.ndarray, layer: int) -> None:
-        if not np.allclose(vectors.min(0), vectors.max(0), rtol=1e-6, atol=0):
+        if len(vectors) == 1 or not np.allclose(vectors.min(0), vectors.max(0), rtol=1e-6, atol=0):
             return
         embedder, alike = self._embedder, f"{self._embedder.name} gives every text the same vector"
         # Below the last layer that can be as meant, as for the first token at layer 0.

@@ -92,3 +92,16 @@ def read_config(model: Model, name: str = "config.json", kind: type = dict) -> A
         return kind(json.loads(local_file(model, name).read_bytes()))
     except (ValueError, TypeError) as error:
         raise InputError(f"{model.id} has a damaged {name}: {first_line(error)}.") from error
+
+
+def entailment_output(model: Model) -> int:
+    """Which of an NLI model's outputs means "entails". Models differ, so a guess would be a wrong score."""
+    names = read_config(model).get("id2label") or {}
+    found = [int(at) for at, name in names.items() if str(name).lower() in ("entailment", "entails", "entailed")]
+    if len(found) != 1 or len(names) < 2:
+        outputs = ", ".join(map(str, list(names.values())[:5])) or "no names"
+        raise InputError(
+            f"{model.id} does not say which of its outputs means entailment (it has {outputs}); use a model that was "
+            "trained for NLI, and whose config.json has 'entailment' in id2label."
+        )
+    return found[0]

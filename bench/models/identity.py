@@ -1,4 +1,4 @@
-"""One exact model: a Hub commit, a folder's content, a baseline, or vectors known by their values."""
+"""One exact model: a Hub commit, a folder's content, a baseline, values that a user brings, or several joined."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from bench.models.anonymous import KnownByVectors
 
-TFIDF, MAJORITY = "baseline:tfidf", "baseline:majority"
+TFIDF, TYPING, LENGTH, MAJORITY = "baseline:tfidf", "baseline:typing", "baseline:length", "baseline:majority"
+BASELINES = (TFIDF, TYPING, LENGTH, MAJORITY)
 BASELINE_REVISION = "1"
-UNTRAINED = "random:"
+UNTRAINED, ENTAILS, COLUMN = "random:", "entails:", "column:"
 COMMIT = r"[0-9a-f]{40}"
 HUB_ID = r"[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)?"
 POOLINGS = ("mean", "first", "last", "model")
 
+Origin = Literal["hub", "folder", "baseline", "vectors", "column", "joined"]
 Files = tuple[tuple[str, int], ...]
 
 
@@ -20,7 +22,7 @@ Files = tuple[tuple[str, int], ...]
 class Model:
     id: str
     revision: str
-    origin: Literal["hub", "folder", "baseline", "vectors"]
+    origin: Origin
     location: str = ""
     files: Files = ()
     """The names and sizes of the files that loading needs."""
@@ -36,6 +38,28 @@ class Model:
     """A name that the user gave the run."""
     vectors: "KnownByVectors | None" = field(default=None, repr=False)
     file_sha256: str | None = None
+    parts: "tuple[Model, ...]" = ()
+    """Of `A+B`."""
+    column: Any = field(default=None, repr=False, compare=False)
+    """Of `column:NAME`, once a task's rows are known: what it holds for them."""
+
+    @property
+    def members(self) -> "tuple[Model, ...]":
+        return self.parts or (self,)
+
+    @property
+    def entails(self) -> bool:
+        return self.is_checkpoint and self.id.startswith(ENTAILS)
+
+    @property
+    def gives_vectors(self) -> bool:
+        """Whether it is one source with a vector for each text, at each of its layers."""
+        return self.origin == "vectors" or (self.is_checkpoint and not self.entails)
+
+    @property
+    def has_guesses(self) -> bool:
+        """Whether it says something about the classes before it has seen a label."""
+        return any(member.entails or member.origin == "column" for member in self.members)
 
     @property
     def name(self) -> str:

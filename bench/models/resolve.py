@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,29 @@ from bench.models.files import (
     MODULE_FOLDER,
     SUPPORT_FILES,
     adapter_files,
+    entailment_output,
     needed_files,
     read_config,
     weight_files,
 )
 from bench.models.fixes import fixes_for
 from bench.models.hub import look_up, sizes_in
-from bench.models.identity import BASELINE_REVISION, HUB_ID, MAJORITY, POOLINGS, TFIDF, UNTRAINED, Model
+from bench.models.identity import (
+    BASELINE_REVISION,
+    BASELINES,
+    COLUMN,
+    ENTAILS,
+    HUB_ID,
+    MAJORITY,
+    POOLINGS,
+    UNTRAINED,
+    Model,
+)
 from bench.storage import digest, file_digest, remembered
 
 MAX_NAME = 200
 MAX_PREFIX = 2000
+MAX_JOINED = 8
 
 
 @dataclass(frozen=True)
@@ -67,22 +79,77 @@ def resolve_models(given: Any, options: ModelOptions) -> list[Model]:
 
 
 def resolve_source(source: Any, options: ModelOptions, alias: str | None = None) -> Model:
-    from bench.models.passed import model_of_object, model_of_vector_file
+    from bench.models.passed import model_of_object
 
     if not isinstance(source, str | os.PathLike):
         return model_of_object(source, options, _checked_name(alias))
     text = str(source)
     if alias is None:
         alias, text = split_name(text)
+    parts = _split_at_plus(text)
+    if len(parts) == 1:
+        return _resolve_one(text, options, _checked_name(alias))
+    if options.revision or options.tokenizer:
+        raise InputError(f"--revision and --tokenizer are for one model, and {text} joins several.")
+    members = [_resolve_one(part.strip(), options, None) for part in parts]
+    if len(set(members)) < len(members) or any(member.id == MAJORITY for member in members):
+        raise InputError(f"In {text}, each source must add something; name each once, and leave out {MAJORITY}.")
+    return replace(joined(members), alias=_checked_name(alias))
+
+
+def joined(members: Sequence[Model]) -> Model:
+    name, revision = "+".join(member.id for member in members), digest([member.key for member in members])
+    read_as = next((member for member in members if member.gives_vectors), members[0])
+    return Model(name, revision, "joined", pooling=read_as.pooling, prefix=read_as.prefix, parts=tuple(members))
+
+
+def _is_a_path(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text.removeprefix(UNTRAINED).removeprefix(ENTAILS)))  # noqa: PTH110, PTH111
+
+
+def _split_at_plus(text: str) -> list[str]:
+    """A plus that is in the name of an existing file or folder joins nothing."""
+    pieces, parts = text.split("+"), []
+    if len(pieces) == 1 or _is_a_path(text):
+        return [text]
+    if len(pieces) > 4 * MAX_JOINED or not all(map(str.strip, pieces)):
+        raise InputError(f"'{text[:100]}' is neither a folder nor sources joined as A+B.")
+    while pieces:
+        length = next((count for count in range(len(pieces), 1, -1) if _is_a_path("+".join(pieces[:count]))), 1)
+        parts.append("+".join(pieces[:length]))
+        del pieces[:length]
+    if len(parts) > MAX_JOINED:
+        raise InputError(f"At most {MAX_JOINED} sources can be joined with +.")
+    return parts
+
+
+def _resolve_one(text: str, options: ModelOptions, alias: str | None) -> Model:
+    from bench.models.passed import model_of_vector_file
+
+    if text.lower().startswith(COLUMN):
+        if not (name := text[len(COLUMN) :].strip()):
+            raise InputError("Name a column of your table, as in --model column:guess.")
+        return Model(COLUMN + name, "", "column", location=name, alias=alias)
+    if text.lower().startswith(ENTAILS):
+        return replace(_entailment_model(text[len(ENTAILS) :], options), alias=alias)
     if text.lower().endswith(".npz") and not Path(text).expanduser().is_dir():
-        return model_of_vector_file(Path(text).expanduser(), options, _checked_name(alias))
-    return replace(resolve_model(text, options), alias=_checked_name(alias))
+        return model_of_vector_file(Path(text).expanduser(), options, alias)
+    return replace(resolve_model(text, options), alias=alias)
+
+
+def _entailment_model(name: str, options: ModelOptions) -> Model:
+    """--pooling and --prefix are about a text's vector, and so apply only to what is joined with it."""
+    model = resolve_model(name, replace(options, pooling="mean", prefix=""))
+    if not model.is_checkpoint or model.untrained or model.base:
+        raise InputError(f"{ENTAILS} takes a whole model that was trained for NLI, which {name} is not.")
+    entailment_output(model)
+    return replace(model, id=ENTAILS + model.id)
 
 
 def split_name(text: str) -> tuple[str | None, str]:
     """`NAME=MODEL`, unless the whole is a path, as `lr=0.1/final` can be."""
     name, has_name, model = text.partition("=")
-    if not has_name or Path(text.removeprefix(UNTRAINED)).expanduser().exists():
+    if not has_name or _is_a_path(text) or name.lower().startswith(COLUMN):
         return None, text
     return name, model
 
@@ -101,8 +168,8 @@ def resolve_model(name: str, options: ModelOptions | None = None) -> Model:
     """A Hub id, a folder or a baseline."""
     options = options or ModelOptions()
     if name.lower().startswith("baseline:"):
-        if name.lower() not in (TFIDF, MAJORITY):
-            raise InputError(f"There is no '{name}'; the baselines are {TFIDF}, {MAJORITY} and random:MODEL.")
+        if name.lower() not in BASELINES:
+            raise InputError(f"There is no '{name}'; the baselines are {', '.join(BASELINES)} and random:MODEL.")
         return Model(name.lower(), BASELINE_REVISION, "baseline")
     location = name.removeprefix(UNTRAINED)
     model = _locate(location, options.revision)

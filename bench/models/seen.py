@@ -54,20 +54,25 @@ def _was_adapted(model: Model) -> bool:
     return ADAPT_RECORD in dict(model.files) and not model.untrained
 
 
+def _with_bases(model: Model) -> list[Model]:
+    return [part for member in model.members for part in (member, member.base) if part]
+
+
 def lacks_hashes(model: Model) -> bool:
     """Whether it was adapted on another machine, so that nothing here says what was in its corpus."""
-    return any(part and _was_adapted(part) and not hashes_file(part) for part in (model, model.base))
+    return any(_was_adapted(part) and not hashes_file(part) for part in _with_bases(model))
 
 
 def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:
     """How many rows have a text that was in the corpus, whole or sentence by sentence. None if nothing is known."""
-    path = next(filter(None, (hashes_file(part) for part in (model, model.base) if part)), None)
-    if path is None:
+    paths = [path for part in _with_bases(model) if (path := hashes_file(part))]
+    if not paths:
         return None
     ways = {text: ({text_hash(text)}, set(map(text_hash, _sentences(text)))) for row in rows for text in row}
     wanted = np.array([value for sets in ways.values() for values in sets for value in values], HASH)
     found: set[int] = set()
-    with path.open("rb") as file:
-        while len(block := np.fromfile(file, HASH, HASHES_AT_ONCE)):
-            found.update(wanted[np.isin(wanted, block)].tolist())
+    for path in paths:
+        with path.open("rb") as file:
+            while len(block := np.fromfile(file, HASH, HASHES_AT_ONCE)):
+                found.update(wanted[np.isin(wanted, block)].tolist())
     return sum(any(values and values <= found for text in row for values in ways[text]) for row in rows)

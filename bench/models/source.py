@@ -1,4 +1,4 @@
-"""The two interfaces between models and everything else. A new kind of model is one new `Embedder`."""
+"""The interface between models and everything else. A new kind of model is one new `Embedder`."""
 
 import typing
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-
-from bench.protocols.problem import Baseline, Vectors
 
 CUT, EMPTY, UNKNOWN_TOKENS, OWN_TOKENS = range(4)
 MUCH_CUT = 0.05
@@ -68,35 +66,26 @@ class Identified(Embedder, typing.Protocol):
         """Named by everything that changes a vector."""
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What a protocol reads for one task's texts, and what the result says about it."""
+class Vectors(typing.Protocol):
+    """A frozen model's vectors for some texts."""
 
-    subject: Vectors | Baseline
+    @property
+    def widths(self) -> dict[int, int]:
+        """By layer, for the layers that were asked for."""
+
+    def load(self, layers: Sequence[int]) -> np.ndarray:
+        """[layer][text][dimension], for layers of one width."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """What a result says about a source's reading of a task's texts."""
+
     profile: Profile
-    layers: Sequence[int]
+    layers: Sequence[int | None] = (0,)
     precision: str = "fp32"
     cut_at: int | None = None
     counts: tuple[int, ...] = (0, 0, 0, 0)
     """The sums of `Batch.counts`."""
     encode_seconds: float = 0
     texts_in_windows: int = 0
-
-
-class Source(typing.Protocol):
-    """A cache round an `Embedder`, or a baseline."""
-
-    def read(
-        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
-    ) -> Reading:
-        """With `whole`, a longer text is read in windows of `max_tokens`."""
-
-
-@dataclass(frozen=True)
-class BaselineSource:
-    baseline: Baseline
-
-    def read(
-        self, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
-    ) -> Reading:
-        return Reading(self.baseline, Profile("baseline", 0, [0], None), [0])

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from bench.errors import InputError
-from bench.models.source import Embedder
-from bench.protocols.problem import Vectors
+from bench.models.source import Embedder, Vectors
 
 FULLNESS = 0.9
 """Windows are cut by characters, and some of those hold more tokens than others."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bench.protocols.learning import Known
 from bench.storage import text_digest
 
 
@@ -18,6 +19,15 @@ class Examples:
     test: np.ndarray
     groups: np.ndarray | None = None
     group_names: Sequence[str] | None = None
+
+    def known(self, rows: np.ndarray) -> Known:
+        return Known(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
+    def unit_name(self, row: int) -> str:
+        """Of the row's group, or else of the row."""
+        if self.groups is None:
+            return self.keys[row]
+        return self.group_names[self.groups[row]] if self.group_names else str(self.groups[row])
 
     def in_hash_order(self, rows: np.ndarray, salt: object) -> np.ndarray:
         return np.array(sorted(rows.tolist(), key=lambda row: text_digest(f"{salt}:{self.keys[row]}")))
@@ -47,5 +57,5 @@ class Fit:
     """The rows whose texts, without labels, a baseline may fit its vocabulary on."""
 
 
-Learner = Callable[[Examples, Fit], np.ndarray]
+Trainer = Callable[[Examples, Fit], np.ndarray]
 """Trains, and returns natural log-probabilities for the test rows: [layer][seed][row][class]."""

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.protocols.examples import Examples, Fit, Learner
+from bench.protocols.examples import Examples, Fit, Trainer
 from bench.protocols.problem import Outcome
 
 PERCENTAGES = ("0.1", "0.2", "0.4", "0.8", "1.6", "3.2", "6.25", "12.5", "25", "50", "100")
@@ -19,7 +19,7 @@ def cuts(n: int) -> list[int]:
     return sorted({n * Fraction(percentage) // 100 for percentage in PERCENTAGES} - {0})
 
 
-def mdl(learn: Learner, examples: Examples, seeds: Sequence[int]) -> list[Outcome]:
+def mdl(learn: Trainer, examples: Examples, seeds: Sequence[int]) -> list[Outcome]:
     rows, n = examples.train, len(examples.train)
 
     blocks = []

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.protocols import confusion
-
 Total = Callable[[np.ndarray], np.ndarray]
 """Sums [...][row] values over the rows of each resample, giving [resample][...]."""
 
@@ -29,6 +27,8 @@ class Evidence:
     """Further [seed][row] arrays that a protocol's metrics read."""
     tested_classes_only: bool = False
     """Whether macro-F1 leaves out the classes that no row has, which otherwise count as 0."""
+    weights: np.ndarray | None = None
+    """For macro-F1 on a sample with unequal chances: how many rows each stands for."""
 
 
 @dataclass(frozen=True)
@@ -40,31 +40,82 @@ class Metric:
     higher_is_better: bool = True
     bounds: tuple[float, float] = (-math.inf, math.inf)
     digits: int = 3
+    reads: str | None = None
+    """The array beside the evidence that it needs, which not every run of its protocol has."""
 
 
-def _of_predictions(score: Callable[..., np.ndarray]) -> Callable[[Evidence, Total], np.ndarray]:
-    def compute(evidence: Evidence, total: Total) -> np.ndarray:
-        classes = np.arange(evidence.classes)[:, None]
-        # Seeds that predict alike, as all do under a deterministic probe, are counted once.
-        distinct = {predictions.tobytes(): predictions for predictions in evidence.by_seed}
-        truth, given = evidence.labels == classes, np.stack(list(distinct.values()))[:, None] == classes
-        scores = score(total(given & truth), total(truth[None]), total(given))
-        return scores[:, [list(distinct).index(predictions.tobytes()) for predictions in evidence.by_seed]]
+def confusion(predictions: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    cells = labels.astype(int) * classes + predictions
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
-    return compute
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """An undefined score is 0."""
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
+
+
+def tallies(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each class: how many rows were rightly given it, truly have it, and were given it."""
+    counts = counts.astype(float)
+    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(-1), counts.sum(-2)
+
+
+def class_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    return ratio(2 * right, true + given)
+
+
+def macro_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    return class_f1(right, true, given).mean(-1)
+
+
+def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, np.ndarray, float]:
+    """Macro-F1, how much each row adds to it, and by how much so few rows are expected to understate it."""
+    labels, classes = evidence.labels, evidence.classes
+    weights = np.ones(len(labels)) if evidence.weights is None else evidence.weights
+    hits = weights * (predictions == labels)
+    right = np.bincount(labels, hits, classes)
+    true_and_given = np.bincount(labels, weights, classes) + np.bincount(predictions, weights, classes)
+    f1, rows = ratio(2 * right, true_and_given), np.bincount(labels, minlength=classes)
+    counted = np.count_nonzero(rows) if evidence.tested_classes_only else classes
+
+    # Without a row, its own class changes, and so does a class that it was wrongly given.
+    own = ratio(2 * (right[labels] - hits), true_and_given[labels] - weights - hits) - f1[labels]
+    other = np.where(
+        hits > 0, 0, ratio(2 * right[predictions], true_and_given[predictions] - weights) - f1[predictions]
+    )
+    still_counted = counted - evidence.tested_classes_only * (rows[labels] == 1)
+    without_each = (f1.sum() + own + other) / np.maximum(still_counted, 1)
+
+    # F1 is a concave function of its counts, so its mean over samples is low by about F1·(1 − F1) / (true + given).
+    shortfall = ratio(f1 * (1 - f1), rows + np.bincount(predictions, minlength=classes))
+    return f1.sum() / counted, without_each.mean() - without_each, shortfall.sum() / counted
 
 
 def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
-    over_all_classes = _of_predictions(confusion.macro_f1)(evidence, total)
-    if not evidence.tested_classes_only:
-        return over_all_classes
-    # The others have added 0 to the sum.
-    return over_all_classes * evidence.classes / len(np.unique(evidence.labels))
+    """A resample would lose whole classes and fall far below the score, so draws sum the rows' own effects."""
+    values, effects, shortfalls = map(
+        np.array, zip(*(_jackknife_f1(evidence, its) for its in evidence.by_seed), strict=True)
+    )
+    scores = values + shortfalls + total(effects)
+    scores[0] = values
+    return scores
+
+
+def _accuracy(evidence: Evidence, total: Total) -> np.ndarray:
+    return total(evidence.by_seed == evidence.labels) / total(np.ones((1, len(evidence.labels))))
+
+
+def _mcc(evidence: Evidence, total: Total) -> np.ndarray:
+    classes = np.arange(evidence.classes)[:, None]
+    true, given = total((evidence.labels == classes)[None]), total(evidence.by_seed[:, None] == classes)
+    n = true.sum(-1)
+    spread = np.sqrt((n**2 - (true**2).sum(-1)) * (n**2 - (given**2).sum(-1)))
+    return ratio(n * total(evidence.by_seed == evidence.labels) - (true * given).sum(-1), spread)
 
 
 MACRO_F1 = Metric("macro_f1", "macro-F1", _macro_f1, bounds=(0, 1))
-ACCURACY = Metric("accuracy", "accuracy", _of_predictions(confusion.accuracy), bounds=(0, 1))
-MCC = Metric("mcc", "MCC", _of_predictions(confusion.mcc), bounds=(-1, 1))
+ACCURACY = Metric("accuracy", "accuracy", _accuracy, bounds=(0, 1))
+MCC = Metric("mcc", "MCC", _mcc, bounds=(-1, 1))
 CLASSIFICATION = (MACRO_F1, ACCURACY, MCC)
 
 
@@ -89,3 +140,22 @@ def _compression(evidence: Evidence, total: Total) -> np.ndarray:
 
 CODELENGTH = Metric("codelength_bits", "code length", _codelength, False, bounds=(0, math.inf), digits=0)
 COMPRESSION = Metric("compression", "compression", _compression, bounds=(0, math.inf))
+
+
+def auc_and_effects(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, np.ndarray]:
+    """The chance that a positive row scores above a negative one, and how much each row adds to it (DeLong's terms).
+
+    Unlike macro-F1, it does not move when a class is more common in one corpus than in another.
+    """
+
+    def share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+        ordered = np.sort(others)
+        return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (
+            2 * len(others)
+        )
+
+    positives, negatives, effects = scores[is_positive], scores[~is_positive], np.zeros(len(scores))
+    wins = share_below(positives, negatives)
+    effects[is_positive] = (wins - wins.mean()) / len(positives)
+    effects[~is_positive] = (1 - share_below(negatives, positives) - wins.mean()) / len(negatives)
+    return float(wins.mean()), effects

@@ -61,7 +61,7 @@ def layer_blocks(
 
 @torch.inference_mode()
 def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
-    """A `Learner` over [layer][row][dimension] features."""
+    """A `Trainer` over [layer][row][dimension] features."""
     layers, rows, width = features.shape
     device, seeds = features.device, len(fit.seeds)
     labels = torch.as_tensor(examples.labels, device=device)
@@ -117,7 +117,7 @@ def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, row
 
 
 def class_frequencies(examples: Examples, fit: Fit) -> np.ndarray:
-    """A `Learner` that sees no text: the training labels' frequencies, with one added to each count."""
+    """A `Trainer` that sees no text: the training labels' frequencies, with one added to each count."""
     counts = np.stack([np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train])
     shares = np.log(counts / counts.sum(1, keepdims=True))
     return np.broadcast_to(shares[None, :, None], (1, len(fit.seeds), len(fit.test), examples.classes))

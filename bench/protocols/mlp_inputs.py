@@ -8,22 +8,25 @@ import torch
 
 from bench.console import progress
 from bench.errors import InputError
-from bench.protocols.examples import Examples, Fit, Learner
+from bench.protocols.examples import Examples, Fit, Trainer
+from bench.protocols.learning import Subject
+from bench.protocols.linear.baselines import WORDS
+from bench.protocols.linear.inputs import ModelVectors
 from bench.protocols.mlp import class_frequencies, layer_blocks, train_probes
-from bench.protocols.problem import Baseline, Problem, Vectors
+from bench.protocols.problem import Problem
 
 TFIDF_DIMENSIONS = 768
 
 
-def learners(problem: Problem, subject: Vectors | Baseline) -> Iterator[Learner]:
-    if isinstance(subject, Baseline):
-        yield _tfidf_learner(problem) if subject is Baseline.WORDS else class_frequencies
+def trainers(problem: Problem, subject: Subject) -> Iterator[Trainer]:
+    if not isinstance(subject, ModelVectors):
+        yield _tfidf_trainer(problem) if subject is WORDS else class_frequencies
         return
     device, (rows, sides) = torch.device(problem.device), problem.sides.shape
-    widths = {layer: width * sides for layer, width in subject.widths.items()}
+    widths = {layer: width * sides for layer, width in subject.vectors.widths.items()}
     with progress(f"{problem.name}: probing", len(widths), " layers") as bar:
         for block in layer_blocks(list(widths), widths, rows, len(problem.seeds), device):
-            features = row_features(problem, subject.load(block))
+            features = row_features(problem, subject.vectors.load(block))
             yield partial(train_probes, torch.from_numpy(features).to(device))
             bar.update(len(block))
 
@@ -39,7 +42,7 @@ def row_features(problem: Problem, text_vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.abs(first - second), first * second], axis=-1)
 
 
-def _tfidf_learner(problem: Problem) -> Learner:
+def _tfidf_trainer(problem: Problem) -> Trainer:
     @lru_cache(maxsize=1)
     def features(corpus: tuple[int, ...]) -> torch.Tensor:
         vectors = row_features(problem, _reduced_tfidf(problem, np.array(corpus))[None])

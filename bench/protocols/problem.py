@@ -4,12 +4,14 @@ import math
 import typing
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from functools import cached_property
 
 import numpy as np
 
 from bench.protocols.examples import Examples
+
+if typing.TYPE_CHECKING:
+    from bench.protocols.learning import Subject
 
 EXACT_WORD_ROWS = 2500
 
@@ -31,6 +33,8 @@ class Problem:
     device: str = "cpu"
     is_pinned: bool = False
     """Whether its card fixes its rows, as a copy of a shipped one does."""
+    control: "Subject | None" = None
+    """A source of the user's choice, beyond which the online code also measures the gain."""
 
     @property
     def words_are_exact_up_to(self) -> float:
@@ -49,24 +53,6 @@ class Problem:
     def in_order(self, rows: np.ndarray, seed: int) -> np.ndarray:
         order = self.orders[seed]
         return order[np.isin(order, rows)]
-
-
-class Vectors(typing.Protocol):
-    """A frozen model's vectors for a problem's texts."""
-
-    @property
-    def widths(self) -> dict[int, int]:
-        """By layer, for the layers to score."""
-
-    def load(self, layers: Sequence[int]) -> np.ndarray:
-        """[layer][text][dimension], for layers of one width."""
-
-
-class Baseline(Enum):
-    """What stands in for vectors. Each protocol version says how it reads them."""
-
-    WORDS = "words"
-    MAJORITY = "majority"
 
 
 @dataclass(frozen=True)

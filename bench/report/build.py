@@ -1,7 +1,6 @@
 """Puts a report's folder together."""
 
 import base64
-import re
 from pathlib import Path
 
 import jinja2
@@ -13,12 +12,10 @@ from bench.cards.task import Task
 from bench.data.dataset import prepare
 from bench.errors import InputError
 from bench.report import exhibits, prose
-from bench.report.doubts import doubted_rows, has_probabilities, workbook_beside, write_workbook
+from bench.report.doubts import has_probabilities, rows_to_check, workbook_beside, write_workbook
 from bench.report.edits import replace_report
 from bench.report.runs import Run, Runs
-from bench.results.escape import csv_text, latex
-from bench.results.export import render
-from bench.results.findings import Table
+from bench.results.escape import latex
 from bench.storage import shipped
 
 PAGE = "index.html"
@@ -29,15 +26,6 @@ def _judge(runs: Runs) -> Run:
     if not judges:
         raise InputError("Doubted labels need the linear probe's results on your own file; run with --probe linear.")
     return judges[0]
-
-
-def _as_csv(table: Table) -> str:
-    """Figures go as numbers, so that a negative one is not taken for a formula."""
-
-    def cell(text: str, column: int) -> object:
-        return float(text) if column >= table.names and re.fullmatch(r"-[\d.]+", text) else text
-
-    return csv_text(table.header, ([cell(text, at) for at, text in enumerate(row)] for row in table.rows))
 
 
 def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -> list[str]:
@@ -53,9 +41,11 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
     }
     if forecasts:
         tables["more-labels"] = exhibits.forecast_table(best, forecasts)
-    doubted = doubted_rows(_judge(runs).stored, own_rows, doubts) if own_rows else []
+    if described := runs.with_codebook:
+        tables["codebook"] = exhibits.codebook_table(described)
+    doubted = rows_to_check(_judge(runs).stored, own_rows, doubts) if own_rows else []
     if own_rows:
-        tables["doubted-labels"] = exhibits.doubt_table(_judge(runs), doubted)
+        tables["doubted-labels"] = exhibits.doubt_table(doubted)
     figures = {"confusion": exhibits.confusion_figure(best)}
     if any(len(run.sizes) > 1 for run in runs.ranked):
         figures["learning-curves"] = exhibits.curve_figure(runs, forecasts)
@@ -76,6 +66,7 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
         notes=runs.notes + warnings([run.stored for run in runs.ranked]) + about_the_rows,
         more_coding=prose.more_coding(best, forecasts) if forecasts else f"No figure can be given: {why_not}.",
         tables=tables,
+        has_signal=any(run.has_signal for run in runs.ranked),
         figures={name: base64.b64encode(drawn[f"{name}.svg"]).decode() for name in figures},
         methods=methods,
         bibtex=bibtex,
@@ -86,8 +77,8 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
     files |= {"methods.txt": methods + "\n", "methods.tex": latex(methods) + "\n"}
     for name, table in tables.items():
         files |= {
-            f"{name}.csv": _as_csv(table),
-            f"{name}.tex": render(table.header, table.rows, "latex", table.names) + "\n",
+            f"{name}.csv": table.as_csv(),
+            f"{name}.tex": table.as_text("latex") + "\n",
         }
     replace_report(folder, files)
     if doubted:

@@ -1,4 +1,4 @@
-"""She recodes in a report's tables and rewrites its paragraph, so a new report must not take those files away."""
+"""Replaces a report's folder, and sets aside any file in it that the user has edited."""
 
 from collections.abc import Iterable, Mapping
 from itertools import count

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from bench.analysis.bootstrap import Estimate, estimate
-from bench.analysis.classes import class_scores, confusion_by_seed
+from bench.analysis.classes import class_scores, classes_in_order, confusion_by_seed
+from bench.analysis.curves import LABELS_ALONE, worth_of_codebook
 from bench.analysis.figures import COLOURS, STYLE, Curve, Figure, draw_curves
 from bench.analysis.forecast import Forecast
-from bench.analysis.signal import why_no_verdict
 from bench.report.doubts import Doubt
 from bench.report.runs import Run, Runs
-from bench.results.findings import Table
+from bench.results.tables import Table
 
 NUMBERED_UP_TO = 25
 """With more classes the confusion matrix's counts would not be legible."""
@@ -27,10 +27,8 @@ def _ends(score: Estimate, digits: int = 3) -> list[str]:
 def models_table(runs: Runs) -> Table:
     best, rows = runs.ranked[0], []
     for run in runs.ranked:
-        gap = best.score - run.score
-        is_real = gap.interval[0] > 0 and best.has_signal
-        verdict = "no verdict" if why_no_verdict(best.result, run.result) else "yes" if is_real else "not shown"
-        behind = ["", ""] if run is best else [f"{gap.value:z.3f}", verdict]
+        verdict = best.against(run)
+        behind = ["", ""] if run is best else [f"{verdict.gap.value:z.3f}", verdict.word]
         rows.append([run.name, *_ends(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind])
     header = ["model", "macro-F1", "from", "to", "accuracy", "behind the first", "real difference"]
     return Table("Each model's macro-F1 with its 95% interval", header, rows)
@@ -70,26 +68,40 @@ def forecast_table(run: Run, forecasts: Sequence[Forecast]) -> Table:
     return Table("What to expect from more labels", ["labels", "rows", "macro-F1", "from", "to", "gain"], rows)
 
 
+def codebook_table(run: Run) -> Table:
+    rows = [
+        [
+            str(size),
+            f"{estimate(run.stored, 'macro_f1', [size]).value:.3f}",
+            f"{estimate(run.stored, 'macro_f1', [size], instead=LABELS_ALONE).value:.3f}" if size else "",
+            found.count,
+            found.interval,
+        ]
+        for size, found in worth_of_codebook(run.stored).items()
+    ]
+    header = ["labels", "macro-F1 with it", "without it", "labels for that score without it", "95% interval"]
+    return Table(f"What the codebook is worth to {run.name}", header, rows)
+
+
 def class_table(run: Run) -> Table:
     scores, classes = class_scores(run.stored), run.result.task.classes
     counts = np.bincount(run.stored.evidence["labels"], minlength=len(classes))
     rows = [
         [name, str(counts[at]), *(f"{values[at]:.3f}" for values in scores.values())]
-        for at, name in enumerate(classes)
+        for at, name in classes_in_order(run.stored)
         if counts[at]
     ]
     return Table(f"{run.name}, by class", ["class", "rows", *scores], rows)
 
 
-def _confusion(run: Run) -> np.ndarray:
-    return confusion_by_seed(run.stored).mean(axis=0)
+def _confusion(run: Run) -> tuple[list[str], np.ndarray]:
+    numbers, names = map(list, zip(*classes_in_order(run.stored), strict=True))
+    return names, confusion_by_seed(run.stored).mean(axis=0)[np.ix_(numbers, numbers)]
 
 
 def confusion_table(run: Run) -> Table:
-    classes = run.result.task.classes
-    rows = [
-        [name, *(f"{round(count, 1):g}" for count in row)] for name, row in zip(classes, _confusion(run), strict=True)
-    ]
+    classes, counts = _confusion(run)
+    rows = [[name, *(f"{round(count, 1):g}" for count in row)] for name, row in zip(classes, counts, strict=True)]
     return Table("Rows by coded class (down) and predicted class (across)", ["coded as", *classes], rows)
 
 
@@ -101,8 +113,8 @@ def _axis_labels(classes: Sequence[str]) -> list[str]:
 
 
 def confusion_figure(run: Run) -> Figure:
-    counts = _confusion(run)
-    names = _axis_labels(run.result.task.classes)
+    classes, counts = _confusion(run)
+    names = _axis_labels(classes)
     shares, side = counts / counts.sum(axis=1, keepdims=True).clip(min=1), min(9, 2.6 + 0.3 * len(names))
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(side + 1, side), layout="constrained")
@@ -128,17 +140,17 @@ def confusion_figure(run: Run) -> Figure:
     return figure
 
 
-def doubt_table(run: Run, doubts: Sequence[Doubt]) -> Table:
+def doubt_table(doubts: Sequence[Doubt]) -> Table:
     has_two_files = len({doubt.file for doubt in doubts}) > 1
     rows = [
         [
             f"{doubt.file}, {doubt.line}" if has_two_files else str(doubt.line),
             doubt.label,
             doubt.likelier,
-            f"{doubt.label_probability:.2f}",
-            f"{doubt.likelier_probability:.2f}",
+            doubt.why,
+            *("" if p is None else f"{p:.2f}" for p in (doubt.label_probability, doubt.likelier_probability)),
         ]
         for doubt in doubts
     ]
-    header = ["line", "coded as", "likelier", "p coded", "p likelier"]
-    return Table(f"The labels that {run.name} most doubts", header, rows, names=3)
+    header = ["line", "coded as", "likelier", "why", "p coded", "p likelier"]
+    return Table("Labels to check. A line is a row as your spreadsheet numbers it", header, rows, names=4)

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 
-from bench.analysis.classes import class_scores, untested_classes
+from bench import citations
+from bench.analysis.bootstrap import estimate
+from bench.analysis.classes import class_scores, classes_in_order, untested_classes
+from bench.analysis.curves import worth_of_codebook
 from bench.analysis.forecast import Forecast
-from bench.analysis.signal import NO_SIGN, why_no_verdict
-from bench.models.identity import MAJORITY, TFIDF
+from bench.analysis.verdict import NO_SIGN
+from bench.models.identity import TFIDF
 from bench.protocols.folds import FOLDS
 from bench.report.runs import Run, Runs
-from bench.results import citations
+from bench.results.names import in_prose, listing
+from bench.results.schema import TaskInfo
 
 WORTH_IT = 0.02
-WORD_COUNTS = "word counts (TF-IDF)"
 
 
 def _called(run: Run) -> str:
-    return WORD_COUNTS if run.result.model.id == TFIDF else run.name
+    """Its name in the tables, with a baseline's id put into words."""
+    model = run.result.model
+    return run.name.replace(model.id, in_prose(model.id), 1) if model.origin == "baseline" else run.name
 
 
-def _range(low: float, high: float) -> str:
-    return f"{low:z.3f} to {high:z.3f}".replace("-", "−")
+def _quoted(classes: Sequence[str], word: str = "and") -> str:
+    return listing([f"“{name}”" for name in classes], word)
 
 
 def _groups(run: Run) -> str | None:
@@ -33,17 +38,33 @@ def _groups(run: Run) -> str | None:
 def how_scored(run: Run) -> str:
     rows, whole = len(run.stored.evidence["labels"]), f", with {_groups(run)} kept whole" if _groups(run) else ""
     if run.result.settings.cross_validation:
-        return f"{FOLDS}-fold cross-validation on {rows:,} coded texts{whole}"
+        times = len(run.result.settings.seeds) if run.result.settings.repeated_folds else 1
+        repeated = f", repeated {times} times" if times > 1 else ""
+        return f"{FOLDS}-fold cross-validation on {rows:,} coded texts{repeated}{whole}"
     return f"a test on {rows:,} held-out texts, after training on {run.sizes[-1]:,}"
 
 
-def _against(first: Run, second: Run, role: str = "") -> str:
-    gap = first.score - second.score
-    if withheld := why_no_verdict(first.result, second.result):
-        return f"There is no verdict against {role}{_called(second)}, since {withheld}."
-    verdict = "really beats" if gap.interval[0] > 0 else "is not shown to beat"
+def _about_classes(run: Run) -> str:
+    f1, untested = class_scores(run.stored)["F1"], untested_classes(run.stored)
+    tested = {name: f1[at] for at, name in classes_in_order(run.stored) if name not in untested}
+    if untested and run.result.settings.leaves_out_untested_classes:
+        return f"The mean is over {_quoted(list(tested))}, since no test row has the class {_quoted(untested, 'or')}."
+    if untested:
+        return f"The score is too low, since no test row has the class {_quoted(untested, 'or')}, whose F1 counts as 0."
+    if len(never := [name for name, score in tested.items() if score == 0]) > 1:
+        return f"{len(never)} of the {len(tested)} classes are never predicted rightly: {_quoted(never)}."
+    hardest = min(tested, key=tested.__getitem__)
+    if tested[hardest] == 1:
+        return "Every text is predicted rightly."
+    return f"The hardest class is “{hardest}”, with an F1 of {tested[hardest]:.2f}."
+
+
+def _about_codebook(run: Run) -> str:
+    size, found = next(iter(worth_of_codebook(run.stored).items()))
     return (
-        f"It {verdict} {role}{_called(second)}: it is ahead by {gap.value:.3f} (95% interval {_range(*gap.interval)})."
+        f"With the codebook and {size or 'no'} labels, {_called(run)} reaches a macro-F1 of "
+        f"{estimate(run.stored, 'macro_f1', [size]).value:.2f}. Without the codebook, that takes {found.count} labels "
+        f"(95% interval {found.interval})."
     )
 
 
@@ -56,32 +77,19 @@ def answer(runs: Runs) -> list[str]:
             f"The highest macro-F1 is {best.score.value:.3f}, by {how_scored(best)}, and guessing can reach that. "
             "Check the coding, merge classes that are hard to tell apart, or code more rows.",
         ]
-    rivals = [run for run in rest if run.result.model.id != MAJORITY]
-    is_words, interval = best.result.model.id == TFIDF, _range(*best.score.interval)
-    subject = "Word counts (TF-IDF)" if is_words else best.name
-    verb = ("score" if is_words else "scores") + (" highest, with" if rivals else "")
-    lines = [f"{subject} {verb} a macro-F1 of {best.score.value:.3f} (95% interval {interval})."]
-    lines.append(f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.")
-    words = next((run for run in rivals if run.result.model.id == TFIDF), None)
-    if rivals and rivals[0] is not words:
-        sentence = _against(best, rivals[0], "the next best, ")
-        lines.append(sentence.replace("It ", "That baseline ", 1) if is_words else sentence)
-    if words:
-        lines.append(_against(best, words))
-    elif not is_words:
+    rivals = [run for run in rest if not run.is_majority]
+    lines = [
+        f"The best is {_called(best)}, with a macro-F1 of {best.score.in_prose()}."
+        if rivals
+        else f"With {_called(best)}, you get a macro-F1 of {best.score.in_prose()}.",
+        f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.",
+    ]
+    words = [run for run in rivals if run.is_words and not best.is_words]
+    for rival in {run.name: run for run in (*rivals[:1], *words[:1])}.values():
+        lines.append(best.against(rival).sentence(_called(best), _called(rival)))
+    if not words and not best.is_words:
         lines.append(f"Word counts were not run; add --model {TFIDF} to see whether a model is needed at all.")
-    f1, classes = class_scores(best.stored)["F1"], best.result.task.classes
-    untested = "” or “".join(untested_classes(best.stored))
-    if untested and best.result.settings.tested_classes_only:
-        tested = "”, “".join(name for name in classes if name not in untested_classes(best.stored))
-        lines.append(f"The mean is over “{tested}”, since no test row has the class “{untested}”.")
-    elif untested:
-        lines.append(f"The score is too low, since no test row has the class “{untested}”, whose F1 counts as 0.")
-    elif (never := int((f1 == 0).sum())) > 1:
-        lines.append(f"{never} of the {len(classes)} classes are never predicted rightly.")
-    else:
-        lines.append(f"The hardest class is “{classes[f1.argmin()]}”, with an F1 of {f1.min():.2f}.")
-    return lines
+    return [*lines, _about_classes(best), *([_about_codebook(runs.with_codebook)] if runs.with_codebook else [])]
 
 
 def more_coding(run: Run, forecasts: Sequence[Forecast]) -> str:
@@ -98,52 +106,79 @@ def more_coding(run: Run, forecasts: Sequence[Forecast]) -> str:
     )
 
 
+def _source(run: Run) -> str:
+    model = run.result.model
+    if model.parts:
+        return listing([in_prose(part.rsplit("@", 1)[0]) for part in model.parts])
+    return in_prose(model.own_id, model.revision if model.origin == "hub" else "")
+
+
 def _representation(run: Run) -> str:
-    model, settings = run.result.model, run.result.settings
-    if model.id == TFIDF:
+    model, settings, texts = run.result.model, run.result.settings, run.result.texts
+    if run.is_words:
         return "Texts were represented by the TF-IDF weights of their words and word pieces."
-    source = f"{model.own_id} ({'commit' if model.origin == 'hub' else 'content hash'} {model.revision})"
-    if not run.result.probe:
-        return f"We fine-tuned {source}, choosing the learning rate and epoch on validation texts (Ge et al.)."
+    if run.result.is_tuned:
+        return f"We started from {_source(run)}."
     if model.origin == "vectors" or settings.pooling == "model":
-        return f"Texts were represented by the vectors of {source}."
-    pooled = (
-        "the mean of its tokens' hidden states"
-        if settings.pooling == "mean"
-        else f"its {settings.pooling} token's hidden state"
-    )
-    prefix = f", after the prefix “{settings.prefix}”" if settings.prefix else ""
-    texts = run.result.texts
+        return f"Texts were represented by the vectors of {_source(run)}."
+    if not model.last_layer:
+        return f"The classifier read {_source(run)}."
+    pooled = "the mean of its tokens' hidden states"
+    if settings.pooling != "mean":
+        pooled = f"its {settings.pooling} token's hidden state"
+    line = f"Each text was represented by {pooled} at layer {run.result.top_layer} of the frozen model {_source(run)}"
+    line += f", after the prefix “{settings.prefix}”." if settings.prefix else "."
     if texts.in_windows:
-        long = f"{texts.in_windows:,} longer texts were averaged over windows of up to {texts.cut_at} tokens"
-    else:
-        long = f"{texts.cut:,} of {texts.total:,} texts were cut at {texts.cut_at} tokens"
-    layer = run.result.top_layer
-    return f"Each text was represented by {pooled} at layer {layer} of the frozen model {source}{prefix}; {long}."
+        return f"{line} For {texts.in_windows:,} long texts, that was averaged over windows of up to {texts.cut_at} tokens."
+    return f"{line} Of the texts, {texts.cut:,} were cut at {texts.cut_at} tokens." if texts.cut else line
+
+
+def _left_out(task: TaskInfo) -> list[str]:
+    if not (read := task.read_from):
+        return []
+    kept = [f"coded as {_quoted(read.kept_labels, 'or')}"] if read.kept_labels else []
+    kept += ["whose {} was “{}”".format(*condition.split("=", 1)) for condition in read.where]
+    codes = f" (or marked {_quoted(read.missing, 'or')})" if read.missing else ""
+    gone = [
+        f"{count:,} {'row' if count == 1 else 'rows'} {why}"
+        for count, why in (
+            (read.rows_dropped, f"without a text or label{codes}"),
+            (read.rows_removed, "that repeated a text, had tied labels, or had a class too small to test"),
+        )
+        if count
+    ]
+    return [
+        f"We {verb} {' and '.join(parts)}."
+        for verb, parts in (("kept only the rows", kept), ("left out", gone))
+        if parts
+    ]
 
 
 def methods(runs: Runs) -> str:
     best, result = runs.ranked[0], runs.ranked[0].result
-    task, settings = result.task, result.settings
-    inputs = "those weights" if result.model.id == TFIDF else "standardised inputs"
-    probes = {
-        "linear": f"The classifier was ridge regression on {inputs}, with its penalty chosen by "
-        "leave-one-out error (Dempster et al., 2024). ",
-        "mlp": "The classifier was a network with two hidden layers of 100 units (Lauscher et al., 2022). ",
-    }
-    others = [_called(run) for run in runs.ranked[1:]]
-    compared = f"It scored highest of {len(runs.ranked)} methods on those texts; the others were {', '.join(others)}. "
-    leak = f"The model was {result.leak}, which may flatter it. " if result.leak else ""
-    return (
+    task, several_methods = result.task, len({run.result.method for run in runs.ranked}) > 1
+
+    def described(run: Run) -> str:
+        method = run.result.method
+        return _source(run) + (f" ({method.title})" if method and several_methods and not run.is_majority else "")
+
+    sentences = [
         f"We classified {sum(task.splits.values()):,} distinct coded texts into {len(task.classes)} classes with "
-        f"sociobench {result.versions.get('sociobench', '')} (protocol {settings.protocol}, version "
-        f"{settings.protocol_version}; data fingerprint {task.fingerprint[:12]}). {_representation(best)} "
-        f"{probes.get(str(result.probe), '')}By {how_scored(best)}, macro-F1 was {best.score.value:.3f} (95% interval "
-        f"{_range(*best.score.interval)}). {leak}{compared if others else ''}Intervals are from a bootstrap of "
-        f"2,000 draws over {_groups(best) or 'texts'} and {len(settings.seeds)} seeds."
+        f"sociobench {result.versions.get('sociobench', '')}.",
+        *_left_out(task),
+        _representation(best),
+        result.method.sentence if result.method else "",
+        f"By {how_scored(best)}, macro-F1 was {best.score.in_prose()}.",
+        f"The model was {result.leak}, which may flatter it." if result.leak else "",
+    ]
+    if others := list(dict.fromkeys(map(described, runs.ranked[1:]))):
+        sentences.append(f"It scored highest of {len(runs.ranked)} tried on those texts, against {listing(others)}.")
+    sentences.append(
+        f"Intervals are from 2,000 resamples of the {_groups(best) or 'texts'} and of {len(result.settings.seeds)} seeds."
     )
+    return " ".join(filter(None, sentences))
 
 
 def bibtex(run: Run) -> str:
-    method = {"linear": [citations.RIDGE], "mlp": []}.get(str(run.result.probe), [])
-    return "\n\n".join([citations.software(run.result.created[:4]), *method, citations.SOCIOPROBE, citations.TESS])
+    method = run.result.method
+    return "\n\n".join([citations.software(run.result.created[:4]), *(method.citations if method else ())])

@@ -7,13 +7,14 @@ from functools import cached_property
 from bench.analysis.boards import preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice, choose_data, other_data_note
-from bench.analysis.signal import shows_signal
+from bench.analysis.curves import worth_of_codebook
+from bench.analysis.probes import under_probe
+from bench.analysis.verdict import Verdict, judge, shows_signal
 from bench.errors import InputError, suggestion
-from bench.models.identity import MAJORITY
+from bench.models.identity import MAJORITY, TFIDF
 from bench.results.names import Names
-from bench.results.probes import choose_probe, under_probe
 from bench.results.schema import Result
-from bench.results.standard import departures_of
+from bench.results.standard import marks_of
 from bench.results.store import Stored
 
 
@@ -29,6 +30,17 @@ class Run:
     @property
     def sizes(self) -> list[int]:
         return self.result.settings.train_sizes
+
+    @property
+    def is_words(self) -> bool:
+        return self.result.model.own_id == TFIDF
+
+    @property
+    def is_majority(self) -> bool:
+        return self.result.model.own_id == MAJORITY
+
+    def against(self, other: "Run") -> Verdict:
+        return judge(self.score - other.score, "macro_f1", [(self.stored, other.stored)])
 
     @cached_property
     def score(self) -> Estimate:
@@ -47,6 +59,11 @@ class Runs:
     """On the same rows, but only at smaller sizes."""
     notes: list[str]
 
+    @property
+    def with_codebook(self) -> Run | None:
+        """The best that can say what its codebook was worth."""
+        return next((run for run in self.ranked if not run.is_majority and worth_of_codebook(run.stored)), None)
+
 
 def task_named(results: Sequence[Stored], task: str | None) -> str:
     ids = sorted({stored.result.task.id for stored in results})
@@ -62,12 +79,10 @@ def task_named(results: Sequence[Stored], task: str | None) -> str:
     return matching[0]
 
 
-def _name(result: Result, names: Names) -> str:
-    marks = [departure.label(result.settings) for departure in departures_of(result) if not departure.shows_in_records]
-    if not result.probe:
-        marks.append("fine-tuned")
-    if result.leak:
-        marks.append(result.leak)
+def _name(result: Result, names: Names, with_method: bool) -> str:
+    marks = marks_of(result)
+    if result.method and (result.is_tuned or with_method) and result.model.own_id != MAJORITY:
+        marks.append(result.method.title)
     if not result.has_last_layer:
         marks.append(f"layer {result.top_layer}")
     return names.of(result.model) + (f" ({', '.join(marks)})" if marks else "")
@@ -85,21 +100,20 @@ def choose_runs(results: Sequence[Stored], task: str, probe: str | None, choice:
         raise InputError(f"No result on {task} has predictions; run it with --protocol classic, on the real labels.")
     data = choose_data(scored, choice)[0]
     on_data = [stored for stored in scored if stored.result.task.data_id == data]
-    probe = choose_probe([stored.result for stored in on_data], probe)
-    if not (kept := under_probe(on_data, probe)):
+    kept = under_probe(on_data, probe) if probe else [stored for stored in on_data if stored.result.protocol]
+    if not kept:
         raise InputError(f"No result on {task} is from the {probe} probe; run with --probe {probe} first.")
     notes = [f"{note}."] if (note := other_data_note(scored, choice, data)) else []
     if len(kept) < len(on_data):
-        notes.append(f"These scores are from the {probe} probe; those of the other are left out.")
-
-    names = Names(stored.result for stored in kept)
-    runs = {_name(stored.result, names): stored for stored in sorted(kept, key=preference)}
+        notes.append(f"These scores are from the {probe} probe; those of other methods are left out.")
+    names, several = Names(stored.result for stored in kept), len({each.result.probe for each in kept} - {None}) > 1
+    runs = {_name(stored.result, names, several): stored for stored in sorted(kept, key=preference)}
     way = max(stored.result.settings.way_of_scoring for stored in kept)
     comparable = [Run(name, stored) for name, stored in runs.items() if stored.result.settings.way_of_scoring == way]
     if others := [name for name in runs if all(run.name != name for run in comparable)]:
-        how = "on a test split and not by folds" if way[0] else "with untested classes as 0"
+        how = "on a test split, or by an earlier release's folds" if way[0] else "with untested classes as 0"
         notes.append(f"Left out, since they were scored {how}: {', '.join(others)}.")
     full = max(run.sizes[-1] for run in comparable)
     ranked = [run for run in comparable if run.sizes[-1] == full]
-    ranked.sort(key=lambda run: (run.result.model.id == MAJORITY, -run.score.value, run.name))
+    ranked.sort(key=lambda run: (run.is_majority, -run.score.value, run.name))
     return Runs(ranked, [run for run in comparable if run.sizes[-1] < full], notes)

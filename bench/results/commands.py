@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from shlex import join
 
 from bench.cards.catalog import suites
-from bench.protocols.registry import probing_names
+from bench.methods.registry import probing_names
+from bench.models.identity import ENTAILS
 from bench.results.escape import csv_line
 from bench.results.schema import Result, TaskInfo
 from bench.results.standard import departures_of, standard_of
@@ -21,7 +22,8 @@ def commands(results: Sequence[Stored]) -> list[str]:
         protocols.setdefault((_run_options(result), _task_options(result)), set()).add(result.settings.protocol)
     tasks: dict[Words, list[Words]] = {}
     for (options, task), names in protocols.items():
-        named = [] if names == set(probing_names()) else [f"--protocol={name}" for name in sorted(names)]
+        probe = options[options.index("--probe") + 1] if "--probe" in options else ""
+        named = [] if names == set(probing_names(probe)) else [f"--protocol={name}" for name in sorted(names)]
         if task[0] == "--task":
             tasks.setdefault((*options, *named), []).append(task)
         else:
@@ -29,15 +31,22 @@ def commands(results: Sequence[Stored]) -> list[str]:
     return [join(["bench", "run", *options, *_as_suite(named)]) for options, named in tasks.items()]
 
 
-def _run_options(result: Result) -> Words:
-    model, settings = result.model, result.settings
+def model_options(result: Result) -> list[str]:
+    model = result.model
     to_fill_in = {"folder": "random:FOLDER" if model.is_baseline else "FOLDER", "vectors": "VECTORS.npz"}
     source = to_fill_in.get(model.origin, model.own_id)
+    if model.origin == "folder" and model.own_id.startswith(ENTAILS):
+        source = ENTAILS + source
     words = ["--model", f"{model.id}={source}" if model.source or model.origin == "vectors" else source]
-    if model.origin == "hub":
-        words += ["--revision", model.revision]
+    return [*words, "--revision", model.revision] if model.origin == "hub" else words
+
+
+def _run_options(result: Result) -> Words:
+    model, settings, words = result.model, result.settings, model_options(result)
     if result.probe:
         words += ["--probe", result.probe]
+    if result.task.read_from and result.task.read_from.codebook and not result.task.read_from.card:
+        words += ["--codebook", result.task.read_from.codebook]
     if settings.layers != "last":
         words += ["--layers", "all" if settings.layers == "all" else ",".join(map(str, settings.layers))]
     if model.origin in ("hub", "folder"):
@@ -69,7 +78,8 @@ def data_options(task: TaskInfo) -> Words:
     words = ["--data", read.files.get("train", "FILE")]
     for option, values in (
         ("--text-column", read.text),
-        ("--label-column", [read.label]),
+        ("--vote-columns", [csv_line(read.votes)]) if read.votes else ("--label-column", [read.label]),
+        ("--coder-column", [read.coder] if read.coder else []),
         ("--group-column", read.group),
         ("--where", read.where),
     ):

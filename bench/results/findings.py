@@ -1,23 +1,14 @@
 """What a study leaves beside its figures, for the site to show with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from bench.results.tables import Table
 from bench.schema import Written, read_versioned
 from bench.storage import write_text
 
 FILE_NAME = "study.json"
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    names: int = 1
-    """How many of the first columns are text."""
 
 
 class StudyNotes(Written):

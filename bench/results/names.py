@@ -1,9 +1,10 @@
 """Which results are of one model, and a name for each model that tells it from the rest."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from bench.models.identity import UNTRAINED
+from bench.models.identity import COLUMN, ENTAILS, LENGTH, MAJORITY, TFIDF, TYPING, UNTRAINED
 from bench.results.schema import ModelInfo, Result
 
 ModelKey = tuple[str, str]
@@ -43,7 +44,7 @@ class Names:
         listed = list(results)
         self._keys = {(each.id, each.revision): (each.id, each.revision) for each in (run.model for run in listed)}
         by_name = defaultdict(list)
-        for result in (result for result in listed if result.model.origin == "vectors"):
+        for result in (result for result in listed if result.model.origin in ("vectors", "column", "joined")):
             by_name[result.model.id].append(result)
         for name, runs in by_name.items():
             for revisions in _sources(runs):
@@ -64,13 +65,46 @@ def marked(name: str, result: Result) -> str:
     return f"{name} ({result.leak})" if result.leak else name
 
 
-def _without_owner(name: str) -> str:
-    kind = UNTRAINED if name.startswith(UNTRAINED) else ""
-    return kind + name.removeprefix(UNTRAINED).split("/")[-1]
+def without_owner(name: str) -> str:
+    return re.sub(r"[^+:]*/", "", name)
 
 
 def short_names(ids: Mapping[str, str]) -> dict[str, str]:
     """For each name, its model's id without the owner. Where two would then be alike, the name stays."""
-    short = {name: _without_owner(model) for name, model in ids.items()}
+    short = {name: without_owner(model) for name, model in ids.items()}
     alike = Counter(short.values())
     return {name: name if alike[its] > 1 else its for name, its in short.items()}
+
+
+_IN_PROSE = {
+    TFIDF: "word counts (TF-IDF)",
+    TYPING: "typing habits",
+    LENGTH: "the texts' length",
+    MAJORITY: "always giving the commonest class",
+}
+
+
+def in_prose(name: str, commit: str = "") -> str:
+    """A source as a sentence would name it."""
+    if name.startswith(COLUMN):
+        return f"the earlier guesses in the column “{name.removeprefix(COLUMN)}”"
+    kind = (
+        "the entailment model " if name.startswith(ENTAILS) else "an untrained " if name.startswith(UNTRAINED) else ""
+    )
+    plain = _IN_PROSE.get(name, kind + name.removeprefix(ENTAILS).removeprefix(UNTRAINED))
+    return f"{plain} (commit {commit[:7]})" if commit else plain
+
+
+def natural_order(name: str) -> list[float | str]:
+    """A key that puts numbers in order of size, and "wave 2" before "wave 10"."""
+    parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+)", name.lower())
+    return [float(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
+NAMED_AT_MOST = 12
+
+
+def listing(names: Sequence[str], word: str = "and") -> str:
+    if len(names) > NAMED_AT_MOST:
+        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)

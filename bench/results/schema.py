@@ -2,13 +2,14 @@
 
 import statistics
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from bench.cards.schema import Role, Sha256
-from bench.protocols import registry
-from bench.protocols.protocol import Protocol
+from bench.methods import registry
+from bench.methods.method import Method, Protocol
+from bench.models.identity import ENTAILS, UNTRAINED, Origin
 from bench.schema import Written
 from bench.storage import digest
 
@@ -22,8 +23,8 @@ Name = Annotated[str, Field(min_length=1, max_length=300)]
 class ModelInfo(Written):
     id: Name
     revision: str = Field(pattern=r"^[0-9a-f]{1,64}$")
-    origin: Literal["hub", "folder", "baseline", "vectors"]
-    architecture: Literal["encoder", "decoder", "encoder-decoder", "baseline", "vectors"]
+    origin: Origin
+    architecture: Literal["encoder", "decoder", "encoder-decoder", "baseline", "vectors", "joined"]
     parameters: NonNegativeInt
     last_layer: NonNegativeInt
     source: Name | None = None
@@ -33,14 +34,22 @@ class ModelInfo(Written):
     same_as: list[str] = []
     """Of a source known by its vectors: other runs' revisions that are known to be of it, and below, not to be."""
     differs_from: list[str] = []
+    parts: list[str] = []
+    """Of `A+B`: each source with its revision."""
 
     @property
     def own_id(self) -> str:
         return self.source or self.id
 
     @property
+    def checkpoints(self) -> dict[str, str]:
+        """The revision of each model that it is made of, by its id."""
+        members = [part.rsplit("@", 1) for part in self.parts] or [[self.own_id, self.revision]]
+        return {name.removeprefix(ENTAILS): revision for name, revision in members}
+
+    @property
     def is_baseline(self) -> bool:
-        return self.origin == "baseline" or self.own_id.startswith("random:")
+        return self.origin == "baseline" or self.own_id.startswith(UNTRAINED)
 
 
 class ReadFrom(Written):
@@ -56,6 +65,13 @@ class ReadFrom(Written):
     """This and the files are bare names, without their folders."""
     files: dict[str, str] = {}
     encodings: dict[str, str] = {}
+    codebook: str | None = None
+    votes: list[str] = []
+    coder: str | None = None
+    rows_dropped: NonNegativeInt = 0
+    """For want of a text, label or group."""
+    rows_removed: NonNegativeInt = 0
+    """As repeated texts, ties, or classes that could not be both learnt and tested."""
 
     def describe(self) -> str:
         parts = [f"text {' and '.join(map(repr, self.text))}", f"label {self.label!r}"]
@@ -83,12 +99,33 @@ class TaskInfo(Written):
         return self.fingerprint[:12] + (self.groups_fingerprint or "")[:4]
 
 
+FIRST_METHODS = {
+    ("classic", 1): "mlp",
+    ("mdl", 1): "mlp",
+    ("classic", 2): "linear",
+    ("mdl", 2): "linear",
+    ("finetune", 1): "finetune",
+}
+"""Before results stored their method, a protocol and its version said which it was."""
+FIRST_DEPARTURES = {
+    "shuffled labels": "shuffle_labels",
+    "max-tokens": "max_tokens",
+    "tokenizer": "tokenizer",
+    "pooling": "pooling",
+    "prefix": "prefix",
+    "other seeds": "seeds",
+    "other training sizes": "train_sizes",
+}
+"""Before results stored their departures' keys, their words said which they were."""
+
+
 class Settings(Written):
+    method: Name | None = None
     protocol: str = Field(pattern=r"^[a-z]+$")
     protocol_version: PositiveInt
     layers: Layers
     seeds: list[NonNegativeInt] = Field(min_length=1)
-    train_sizes: list[PositiveInt] = Field(min_length=1)
+    train_sizes: list[NonNegativeInt] = Field(min_length=1)
     max_tokens: PositiveInt
     cross_validation: bool
     shuffle_labels: bool
@@ -106,16 +143,42 @@ class Settings(Written):
     """Whether some class had no test row, and macro-F1 left it out."""
     iterative_words: bool = False
     """Whether word counts were fitted on so many rows of a user's own that a fifth was left out at a time."""
+    repeated_folds: bool = False
+    """Whether each seed dealt its own folds."""
+    with_surface: bool = False
+    """Whether the code was also set beside that of words and typing together."""
+    control: Name | None = None
+    """A further control of the user's choice, with its revision."""
+    codebook: str | None = None
+    """The hash of the descriptions."""
+    uncoded_classes: NonNegativeInt = 0
+    """How many classes only the codebook has. They can be predicted, and macro-F1 leaves them out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_method(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "method" in fields:
+            return fields
+        first = (
+            method
+            for key, method in FIRST_METHODS.items()
+            if key == (fields.get("protocol"), fields.get("protocol_version"))
+        )
+        return fields | {"method": next(first, None)}
 
     @property
-    def way_of_scoring(self) -> tuple[bool, bool]:
+    def leaves_out_untested_classes(self) -> bool:
+        return self.tested_classes_only or self.uncoded_classes > 0
+
+    @property
+    def way_of_scoring(self) -> tuple[bool, bool, bool]:
         """Scores are compared only where this is equal."""
-        return self.cross_validation, self.tested_classes_only
+        return self.cross_validation, self.repeated_folds, self.tested_classes_only
 
 
 class Score(Written):
     layer: NonNegativeInt | None
-    train_size: PositiveInt
+    train_size: NonNegativeInt
     metric: str = Field(pattern=r"^[a-z0-9_]+$")
     values: list[float] = Field(min_length=1)
 
@@ -148,6 +211,7 @@ class Result(Written):
     settings: Settings
     departures: list[Name]
     """How the run left the protocol. A result with any is never ranked."""
+    departure_keys: list[Name] = []
     texts: TextCounts
     device: Name
     versions: dict[Name, Name]
@@ -158,14 +222,37 @@ class Result(Written):
     """Of the evidence for the layers below the highest, where it was kept."""
     scores: list[Score] = Field(min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _key_the_departures(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "departure_keys" in fields or not isinstance(fields.get("departures"), list):
+            return fields
+        starts = tuple(map(str, fields["departures"]))
+        keys = [key for words, key in FIRST_DEPARTURES.items() if any(label.startswith(words) for label in starts)]
+        return fields | {"departure_keys": keys}
+
     @cached_property
     def protocol(self) -> Protocol | None:
         """None if it is from a later release."""
-        return registry.at_version(self.settings.protocol, self.settings.protocol_version)
+        return registry.at_version(self.settings.method, self.settings.protocol, self.settings.protocol_version)
+
+    @property
+    def method(self) -> Method | None:
+        return self.protocol.method if self.protocol else None
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.method and self.method.trains_model)
 
     @property
     def probe(self) -> str | None:
-        return self.protocol.probe_name if self.protocol else None
+        return None if self.is_tuned else self.settings.method
+
+    @property
+    def is_code_beside_a_test_file(self) -> bool:
+        """A code sends the training labels alone, so it is the same for any test file and shows no transfer."""
+        has_test_file = self.task.read_from is not None and "test" in self.task.read_from.files
+        return has_test_file and self.settings.protocol == "mdl"
 
     @property
     def has_last_layer(self) -> bool:
@@ -189,11 +276,13 @@ class Result(Written):
 
     def score(self, metric: str, train_size: int | None = None) -> Score | None:
         """A metric at the top layer, by default at the largest training size."""
-        wanted = metric, self.top_layer, train_size or self.settings.train_sizes[-1]
+        wanted = metric, self.top_layer, self.settings.train_sizes[-1] if train_size is None else train_size
         return next((score for score in self.scores if (score.metric, score.layer, score.train_size) == wanted), None)
 
 
 def result_key(model_id: str, revision: str, task: TaskInfo, settings: Settings) -> str:
     # Without defaults, so that a field added later leaves the keys of stored results as they are.
     parts = [part.model_dump(exclude_defaults=True, exclude={"read_from"}) for part in (task, settings)]
+    if settings.method == FIRST_METHODS.get((settings.protocol, settings.protocol_version)):
+        parts[1].pop("method", None)
     return digest([model_id, revision, *parts])[:16]

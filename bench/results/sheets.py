@@ -1,24 +1,41 @@
 """Rows as a CSV file or a workbook, in which each cell stays as it was and a user's text stays text."""
 
 import codecs
-import json
 import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
+from pathlib import Path
 from typing import IO
 
-from bench.data.cells import cell_text
+from bench.errors import InputError
 from bench.outputs import Output
+from bench.results import frames
 from bench.results.escape import as_text_in_a_sheet, csv_line
+from bench.results.frames import as_text
 
-ENDINGS = (".csv", ".xlsx")
+ENDINGS = (".csv", ".xlsx", *frames.ENDINGS)
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
 FIRST_SHEET_DAY = date(1900, 3, 1)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # What XML cannot hold or would change, and the underscore of what would be taken for an escape.
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+def check_fits(path: Path, rows: int, columns: int, long_line: int | None, source: str) -> None:
+    """Before any work is done. `long_line` is that of a cell that `fits_a_cell` refuses."""
+    ending = path.suffix.lower()
+    if ending not in ENDINGS:
+        raise InputError(f"The name of {path} must end in {', '.join(ENDINGS)}.")
+    for what, count, most in (("rows", rows, SHEET_ROWS), ("columns", columns, SHEET_COLUMNS)):
+        if ending == ".xlsx" and count > most:
+            raise InputError(f"A workbook holds {most:,} {what}, and there are {count:,}; write a .csv file.")
+    if long_line and ending in (".xlsx", ".sav"):
+        holder = "A workbook's" if ending == ".xlsx" else "An SPSS file's"
+        raise InputError(
+            f"{holder} cell holds {SHEET_CELL:,} characters, and {source}, line {long_line}, has more; write a .csv file."
+        )
 
 
 def write_table(output: Output, rows: Iterable[Sequence[object]], with_mark: bool = False) -> None:
@@ -27,14 +44,13 @@ def write_table(output: Output, rows: Iterable[Sequence[object]], with_mark: boo
         if output.path.suffix.lower() == ".xlsx":
             _write_workbook(rows, file)
             return
+        if output.path.suffix.lower() in frames.ENDINGS:
+            frames.write_frame(rows, output.path.suffix.lower(), file)
+            return
         file.write(codecs.BOM_UTF8 if with_mark else b"")
         for row in rows:
-            cells = (text if _NUMBER.fullmatch(text) else as_text_in_a_sheet(text) for text in map(_as_text, row))
+            cells = (text if _NUMBER.fullmatch(text) else as_text_in_a_sheet(text) for text in map(as_text, row))
             file.write(f"{csv_line(cells)}\n".encode())
-
-
-def _as_text(value: object) -> str:
-    return cell_text(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
 
 
 def _escaped(text: str) -> str:
@@ -45,7 +61,7 @@ def _escaped(text: str) -> str:
 
 def fits_a_cell(value: object) -> bool:
     """A sheet counts an emoji as two characters, and an escape as seven."""
-    text = _as_text(value) if isinstance(value, str | list | dict | bytes) else ""
+    text = as_text(value) if isinstance(value, str | list | dict | bytes) else ""
     return 7 * len(text) <= SHEET_CELL or len(_escaped(text).encode("utf-16-le")) <= 2 * SHEET_CELL
 
 
@@ -69,7 +85,7 @@ def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
     def cell(value: object) -> object:
         if _is_kept_by_a_sheet(value):
             return value
-        if not (text := _as_text(value)):
+        if not (text := as_text(value)):
             return None
         # Left to itself, openpyxl would round a number to 16 digits, and take a text for a formula.
         made = WriteOnlyCell(sheet, _escaped(text))

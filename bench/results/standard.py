@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from bench.cards.catalog import card_files
 from bench.cards.schema import Card
 from bench.cards.task import builtin_task
+from bench.methods.method import Protocol
+from bench.models.identity import COLUMN
 from bench.protocols.folds import full_size
-from bench.protocols.protocol import Protocol
 from bench.results.schema import Result, Settings, TaskInfo
 from bench.storage import text_digest
 
@@ -27,6 +28,8 @@ class Standard:
     protocol: Protocol
     card: Card
     task: TaskInfo
+    has_guesses: bool = False
+    """Whether the source predicts classes without a label, so that its curve starts at 0 under any method."""
 
     @property
     def max_tokens(self) -> int:
@@ -37,14 +40,18 @@ class Standard:
         if not is_cross_validated(self.card, self.task.builtin, sum(self.task.splits.values())):
             return False
         # Training a whole model five times over would cost too much.
-        return self.protocol.has_curve and self.protocol.probe is not None
+        return self.protocol.has_curve and not self.protocol.method.trains_model
+
+    @property
+    def smallest_sample(self) -> int:
+        return 0 if self.has_guesses else self.protocol.method.smallest_sample
 
     def train_sizes(self, asked: Sequence[int] | None = None) -> list[int]:
         full = full_size(sum(self.task.splits.values())) if self.cross_validation else self.task.splits["train"]
         if not self.protocol.has_curve:
             return [full]
         usual = self.card.train_sizes or ([] if self.task.builtin else OWN_DATA_SIZES)
-        smaller = sorted({size for size in asked or usual if size < full})
+        smaller = sorted({size for size in asked or [0, *usual] if self.smallest_sample <= size < full})
         # Fine-tuning on every row costs more than all the samples, so naming sizes leaves it out.
         if self.protocol.sizes_stand_alone and asked and max(asked) < full:
             return smaller
@@ -58,6 +65,8 @@ class Standard:
 
 @dataclass(frozen=True)
 class Departure:
+    key: str
+    """As results store it."""
     applies: Callable[[Settings, Standard], object]
     label: Callable[[Settings], str]
     options: Callable[[Settings], list[str]]
@@ -74,39 +83,67 @@ def _shortened(text: str) -> str:
     return repr(text) if len(text) <= 28 else f"{text[:28]!r}... ({text_digest(text)[:6]})"
 
 
+def _has_its_own_codebook(settings: Settings, standard: Standard) -> bool:
+    if not settings.codebook:
+        return False
+    from bench.data.codebook import codebook_of
+
+    cards_own = codebook_of(standard.card)
+    return standard.task.builtin and settings.codebook != (cards_own.digest if cards_own else None)
+
+
 DEPARTURES = (
     Departure(
+        "shuffle_labels",
         lambda settings, _: settings.shuffle_labels,
         lambda _: "shuffled labels",
         lambda _: ["--shuffle-labels"],
     ),
     Departure(
+        "max_tokens",
         lambda settings, standard: settings.max_tokens != standard.max_tokens,
         lambda settings: f"max-tokens {settings.max_tokens}",
         lambda settings: ["--max-tokens", str(settings.max_tokens)],
     ),
     Departure(
+        "tokenizer",
         lambda settings, _: settings.tokenizer,
         lambda settings: f"tokenizer {settings.tokenizer}",
         lambda settings: ["--tokenizer", str(settings.tokenizer).rsplit("@", 1)[0]],
     ),
     Departure(
+        "pooling",
         lambda settings, _: settings.pooling != "mean",
         lambda settings: f"pooling {settings.pooling}",
         lambda settings: ["--pooling", settings.pooling],
     ),
     Departure(
+        "prefix",
         lambda settings, _: settings.prefix,
         lambda settings: f"prefix {_shortened(settings.prefix)}",
         lambda settings: ["--prefix", settings.prefix],
     ),
     Departure(
+        "control",
+        lambda settings, _: settings.control,
+        lambda settings: f"control {str(settings.control).rsplit('@', 1)[0]}",
+        lambda settings: ["--control", str(settings.control).rsplit("@", 1)[0]],
+    ),
+    Departure(
+        "codebook",
+        _has_its_own_codebook,
+        lambda settings: f"another codebook {str(settings.codebook)[:6]}",
+        lambda _: ["--codebook", "CODEBOOK"],
+    ),
+    Departure(
+        "seeds",
         lambda settings, standard: tuple(settings.seeds) != standard.protocol.seeds,
         lambda _: "other seeds",
         lambda settings: ["--seeds", _listed(settings.seeds)],
         shows_in_records=True,
     ),
     Departure(
+        "train_sizes",
         lambda settings, standard: not standard.allows_sizes(settings.train_sizes),
         lambda _: "other training sizes",
         lambda settings: ["--train-sizes", _listed(settings.train_sizes)],
@@ -115,14 +152,24 @@ DEPARTURES = (
 )
 
 
+def departures_in(settings: Settings, standard: Standard) -> list[Departure]:
+    return [departure for departure in DEPARTURES if departure.applies(settings, standard)]
+
+
 def describe_departures(settings: Settings, standard: Standard) -> list[str]:
-    labels = [departure.label(settings) for departure in DEPARTURES if departure.applies(settings, standard)]
+    labels = [departure.label(settings) for departure in departures_in(settings, standard)]
     return labels if standard.task.builtin else [*labels, OWN_DATA]
 
 
 def departures_of(result: Result) -> list[Departure]:
     """Those that the run recorded. A user's card is not at hand, so they cannot be worked out again."""
-    return [departure for departure in DEPARTURES if departure.label(result.settings) in result.departures]
+    return [departure for departure in DEPARTURES if departure.key in result.departure_keys]
+
+
+def marks_of(result: Result) -> list[str]:
+    """What changes a score's meaning, and would not show in a record's own fields."""
+    marks = [departure.label(result.settings) for departure in departures_of(result) if not departure.shows_in_records]
+    return [*marks, result.leak] if result.leak else marks
 
 
 def standard_of(result: Result) -> Standard | None:
@@ -130,7 +177,10 @@ def standard_of(result: Result) -> Standard | None:
     if not result.task.builtin or result.task.id not in card_files() or result.protocol is None:
         return None
     card = builtin_task(result.task.id).card
-    return Standard(result.protocol, card, result.task) if card.version == result.task.card_version else None
+    has_guesses = result.model.origin == "column" or any(part.startswith(COLUMN) for part in result.model.parts)
+    return (
+        Standard(result.protocol, card, result.task, has_guesses) if card.version == result.task.card_version else None
+    )
 
 
 def why_unofficial(result: Result) -> str | None:

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,12 @@ import numpy as np
 
 from bench.errors import InputError
 from bench.protocols.metrics import Evidence
-from bench.protocols.registry import protocol_names
 from bench.results.schema import FORMAT_VERSION, Result, Settings, TaskInfo, result_key
 from bench.schema import read_versioned
 from bench.storage import write_text, writing
 
 # No result's name starts with a dot; macOS leaves a `._NAME` beside each file that it copies.
-RESULT_NAME = re.compile(rf"[^.].*\.({'|'.join(protocol_names())})\.[0-9a-f]{{16}}\.json")
+RESULT_NAME = re.compile(r"[^.].*\.(classic|mdl|finetune)\.[0-9a-f]{16}\.json")
 LOWER_LAYERS_SUFFIX = ".layers.npz"
 
 
@@ -29,6 +28,8 @@ LOWER_LAYERS_SUFFIX = ".layers.npz"
 class Stored:
     result: Result
     path: Path
+    estimates: dict[tuple[Any, ...], Any] = field(default_factory=dict, compare=False, repr=False)
+    """Those made from it so far, since a result stands in many tables."""
 
     @property
     def evidence_path(self) -> Path:
@@ -69,7 +70,7 @@ class Stored:
                 )
         beside = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
         labels, classes = self.evidence["labels"], len(result.task.classes)
-        return Evidence(labels, classes, arrays[name], beside, result.settings.tested_classes_only)
+        return Evidence(labels, classes, arrays[name], beside, result.settings.leaves_out_untested_classes)
 
 
 def _checked(path: Path, checksum: str) -> bytes:

@@ -6,21 +6,22 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from bench.methods.costs import Machine, Workload, pass_seconds
 from bench.models.cache import FeatureCache
+from bench.models.entailment import EntailmentModel, WithStatement
 from bench.models.features import layer_numbers
 from bench.models.files import files_to_download, local_file
 from bench.models.fixes import tokenizer_owner
 from bench.models.frozen import FrozenModel, bf16_is_faster, rate_now
 from bench.models.identity import Model
-from bench.models.opening import BASELINES
 from bench.models.size import Size, estimate_size
-from bench.protocols.costs import Machine, Workload, pass_seconds
+from bench.models.source import Identified
 from bench.runner.jobs import Job
 from bench.runner.plan import Step
 
@@ -40,33 +41,54 @@ def estimate_steps(jobs: Sequence[Job], device: torch.device) -> Iterator[Step]:
     # Starting, and importing transformers, are paid once a run.
     unpaid, imports = START_SECONDS, IMPORT_SECONDS
     planned: set[Any] = set()
-    for model, its_jobs in groupby(jobs, lambda job: job.model):
-        checkpoint = _Checkpoint(model, device, for_model) if model.is_checkpoint else None
-        for job in its_jobs:
-            work, step = _workload(job, checkpoint), checkpoint.encoding(job) if checkpoint else _step(job)
-            if checkpoint and checkpoint.is_loaded:
-                unpaid, imports = unpaid + imports, 0
-            seconds = job.protocol.cost(work, machine if job.protocol.probe else for_model, planned)
+    checkpoint_of = cache(lambda model: _Checkpoint(model, device, machine if model.entails else for_model))
+    for job in jobs:
+        method, members = job.protocol.method, [*job.model.members, *(job.control.members if job.control else ())]
+        checkpoints = [checkpoint_of(member) for member in members if member.is_checkpoint]
+        encodings = [checkpoint.encoding(job) for checkpoint in checkpoints]
+        if any(checkpoint.is_loaded for checkpoint in checkpoints):
+            unpaid, imports = unpaid + imports, 0
+        seconds = unpaid + sum(step.seconds for step in encodings)
+        for member in members:
+            work = _workload(job, member, checkpoint_of(member) if member.is_checkpoint else None)
+            seconds += job.protocol.cost(work, for_model if method.trains_model else machine, planned)
             if job.options.shuffle_labels:
-                shuffled = replace(work, problem=work.problem.shuffled())
-                seconds += job.protocol.cost(shuffled, machine, planned)
-            yield replace(step, seconds=round(step.seconds + seconds + unpaid, 1))
-            unpaid = 0
+                seconds += job.protocol.cost(replace(work, problem=work.problem.shuffled()), machine, planned)
+        yield replace(
+            _step(job),
+            seconds=round(seconds, 1),
+            texts_to_encode=sum(step.texts_to_encode for step in encodings),
+            disk_bytes=sum(step.disk_bytes for step in encodings),
+            download_bytes=sum(step.download_bytes for step in encodings),
+            passes_a_text=max((step.passes_a_text for step in encodings), default=1),
+        )
+        unpaid = 0
 
 
 def _step(job: Job) -> Step:
-    return Step(job.model.name, job.task.id, job.protocol_name, job.protocol.probe_name, 0, 0)
+    return Step(job.model.name, job.task.id, job.protocol_name, job.protocol.probe, 0, 0)
 
 
-def _workload(job: Job, checkpoint: "_Checkpoint | None") -> Workload:
+def _layers_asked(job: Job, model: Model) -> str | list[int]:
+    return job.request.layers if model == job.model else "last"
+
+
+def _statements(job: Job) -> list[str]:
+    return list(filter(None, job.request.descriptions))
+
+
+def _workload(job: Job, model: Model, checkpoint: "_Checkpoint | None") -> Workload:
     problem = job.problem()
-    if job.model.vectors:
-        widths = job.model.vectors.profile.widths
-        return Workload(problem, len(layer_numbers(job.model.vectors, job.options.layers)), widths[-1])
+    if model.vectors:
+        return Workload(
+            problem, len(layer_numbers(model.vectors, _layers_asked(job, model))), model.vectors.profile.widths[-1]
+        )
     if checkpoint is None:
-        return Workload(problem, 1, 0, BASELINES[job.model.id])
+        return Workload(problem, 1, 0, model.id)
+    if model.entails:
+        return Workload(problem, 1, checkpoint.size.width * len(_statements(job)))
     work = Workload(problem, len(checkpoint.layers(job)), checkpoint.size.width)
-    if job.protocol.probe:
+    if not job.protocol.method.trains_model:
         return work
     tokens = checkpoint.tokens([" ".join(row.texts) for row in job.dataset.rows], job.max_tokens)
     return replace(work, size=checkpoint.size, tokens=tokens)
@@ -90,10 +112,10 @@ class _Checkpoint:
                 self._tokenizer.no_padding()
 
     def layers(self, job: Job) -> Sequence[int]:
-        asked = job.options.layers
+        asked = _layers_asked(job, self._model)
         if asked == "last" or self._model.pooling == "model":
             return [self.size.layers]
-        return range(self.size.layers + 1) if asked == "all" else asked
+        return range(self.size.layers + 1) if isinstance(asked, str) else asked
 
     def tokens(self, texts: Sequence[str], max_tokens: int) -> np.ndarray:
         """The lengths of an even sample of the texts."""
@@ -106,7 +128,10 @@ class _Checkpoint:
 
     def encoding(self, job: Job) -> Step:
         step = _step(job)
-        texts = self._not_cached(job) if job.protocol.probe else []
+        is_frozen = not job.protocol.method.trains_model
+        texts = self._not_cached(job) if is_frozen else []
+        if self._model.entails:
+            step = replace(step, passes_a_text=len(_statements(job)))
         if texts:
             layers, lengths = self.layers(job), self.tokens(texts, LONGEST if job.reads_whole_texts else job.max_tokens)
             windows = np.ceil(lengths / job.max_tokens).clip(min=1).astype(int)
@@ -115,7 +140,7 @@ class _Checkpoint:
             seconds = passes * pass_seconds(stopping_early, lengths, self._machine)
             disk = round(passes) * len(layers) * self.size.width * 4
             step = replace(step, texts_to_encode=len(texts), seconds=seconds, disk_bytes=disk)
-        if self.is_loaded or (job.protocol.probe and not texts):
+        if self.is_loaded or (is_frozen and not texts):
             return step
         self.is_loaded = True
         loading = self.size.parameters / LOADED_PARAMETERS_PER_SECOND
@@ -123,9 +148,20 @@ class _Checkpoint:
 
     def _not_cached(self, job: Job) -> list[str]:
         texts, frozen = job.dataset.texts, FrozenModel(self._model, self._device, job.options.precision)
-        if self._model.pooling != "model" and frozen.is_known:
-            cache = FeatureCache(frozen.name, frozen.cache_folder(job.max_tokens), texts)
-            texts = [texts[at] for at in cache.missing(layer_numbers(frozen, job.options.layers))]
+
+        def missing(embedder: Identified, layers: Sequence[int]) -> list[str]:
+            saved = FeatureCache(embedder.name, embedder.cache_folder(job.max_tokens), job.dataset.texts)
+            return [job.dataset.texts[at] for at in saved.missing(layers)]
+
+        if self._model.entails:
+            nli = EntailmentModel(self._model, self._device, None)
+            texts = [
+                f"{text} {statement}"
+                for statement in _statements(job)
+                for text in (missing(WithStatement(nli, statement), [0]) if nli.is_known else texts)
+            ]
+        elif self._model.pooling != "model" and frozen.is_known:
+            texts = missing(frozen, layer_numbers(frozen, _layers_asked(job, self._model)))
         texts = [text for text in texts if (text, job.max_tokens) not in self._encoded]
         self._encoded.update((text, job.max_tokens) for text in texts)
         return texts

@@ -1,5 +1,6 @@
 """A job is one model, task and protocol, and the settings that follow from them and the run's options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,17 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from bench.cards.task import Task
+from bench.data.codebook import Codebook, codebook_for, uncoded_classes
 from bench.data.dataset import Dataset
+from bench.data.guesses import Column, control_in, guesses_in
 from bench.errors import InputError
-from bench.models.identity import TFIDF, Model
-from bench.protocols import registry
+from bench.methods import registry
+from bench.methods.method import Protocol
+from bench.models.identity import MAJORITY, TFIDF, TYPING, Model
+from bench.models.resolve import joined
 from bench.protocols.examples import Examples
 from bench.protocols.folds import FOLDS
 from bench.protocols.problem import EXACT_WORD_ROWS, Problem
-from bench.protocols.protocol import Protocol
 from bench.results.schema import ReadFrom, Settings, TaskInfo
 from bench.results.standard import Standard
 from bench.runner.options import Options
+from bench.sources.source import Request
 from bench.storage import digest
 
 
@@ -28,6 +33,8 @@ class Job:
     dataset: Dataset
     protocol_name: str
     options: Options
+    codebook: Codebook | None = None
+    control: Model | None = None
 
     @property
     def protocol(self) -> Protocol:
@@ -45,12 +52,12 @@ class Job:
             groups_fingerprint=digest([row.group for row in self.dataset.rows]) if self.dataset.has_groups else None,
             classes=self.dataset.classes,
             splits=self.dataset.sizes,
-            read_from=None if self.task.builtin else read_from(self.task),
+            read_from=None if self.task.builtin else read_from(self.task, self.dataset, self.options.codebook),
         )
 
     @property
     def standard(self) -> Standard:
-        return Standard(self.protocol, self.task.card, self.task_info)
+        return Standard(self.protocol, self.task.card, self.task_info, self.model.has_guesses)
 
     @property
     def seeds(self) -> list[int]:
@@ -73,20 +80,24 @@ class Job:
         """The shipped cards keep their rule, by which a class without test rows counts as 0."""
         if not self.task.is_own or not self.protocol.has_curve or self.standard.cross_validation:
             return False
-        return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes)
+        return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes) - len(
+            self.dataset.uncoded_classes
+        )
 
     @property
     def iterative_words(self) -> bool:
-        if not self.task.is_own or len(self.task.card.text) > 1 or self.protocol.probe_name != "linear":
+        if not self.task.is_own or len(self.task.card.text) > 1 or not self.protocol.method.learner:
             return False
         if self.protocol.has_curve:
-            return self.model.id == TFIDF and self.train_sizes[-1] > EXACT_WORD_ROWS
+            has_terms = any(member.id in (TFIDF, TYPING) for member in self.model.members)
+            return has_terms and self.train_sizes[-1] > EXACT_WORD_ROWS
         # Every code is set beside that of the words, whose largest fit is on half of the rows.
         return self.train_sizes[-1] // 2 > EXACT_WORD_ROWS
 
     def settings(self, precision: str, in_windows: bool = False) -> Settings:
-        has_layers = self.protocol.probe is not None and not self.model.is_baseline
+        has_layers = self.model.gives_vectors and not self.protocol.method.trains_model
         return Settings(
+            method=self.protocol.method.name,
             protocol=self.protocol.name,
             protocol_version=self.protocol.version,
             layers=self.options.layers if has_layers else "last",
@@ -105,6 +116,19 @@ class Job:
             in_windows=in_windows,
             tested_classes_only=self.tested_classes_only,
             iterative_words=self.iterative_words,
+            repeated_folds=self.standard.cross_validation,
+            with_surface=bool(self.protocol.metric("mdl_gain_beyond_surface")),
+            control=f"{self.control.name[:250]}@{digest(self.control.key)[:16]}" if self.control else None,
+            codebook=self.codebook.digest if self.codebook else None,
+            uncoded_classes=len(self.dataset.uncoded_classes),
+        )
+
+    @property
+    def request(self) -> Request:
+        dataset, layers = self.dataset, self.options.layers if self.model.gives_vectors else "last"
+        descriptions = self.codebook.of(dataset.classes) if self.codebook else ()
+        return Request(
+            self.task.id, dataset.texts, self.max_tokens, layers, self.reads_whole_texts, dataset.classes, descriptions
         )
 
     def problem(self, device: str = "cpu") -> Problem:
@@ -123,7 +147,7 @@ class Job:
         )
 
 
-def read_from(task: Task) -> ReadFrom:
+def read_from(task: Task, dataset: Dataset, codebook: Codebook | None) -> ReadFrom:
     card = task.card
     return ReadFrom(
         text=card.text,
@@ -133,8 +157,13 @@ def read_from(task: Task) -> ReadFrom:
         missing=card.label.missing,
         where=[f"{test.column}={test.equals}" for test in card.filters if test.equals is not None],
         card=task.card_path.name if task.card_path else None,
-        files={source.split: Path(source.file).name for source in card.sources if source.file},
+        files={source.split: Path(source.file or "FILE").name for source in card.sources},
         encodings={source.split: source.encoding for source in card.sources if source.encoding},
+        codebook=codebook.name if codebook else None,
+        votes=card.label.votes,
+        coder=card.label.coder,
+        rows_dropped=dataset.dropped,
+        rows_removed=max(0, sum(dataset.label_counts.values()) - len(dataset.rows)),
     )
 
 
@@ -146,7 +175,7 @@ def sides_of(dataset: Dataset) -> np.ndarray:
 def examples_of(dataset: Dataset) -> Examples:
     rows, sizes = dataset.rows, dataset.sizes
     number = {name: at for at, name in enumerate(dataset.classes)}
-    labels = np.array([number[row.label] for row in rows])
+    labels = np.array([number[row.label] for row in rows], int)
     train, validation, test = np.split(np.arange(len(rows)), np.cumsum([sizes["train"], sizes["validation"]]))
     groups, names = None, None
     if dataset.has_groups:
@@ -156,26 +185,74 @@ def examples_of(dataset: Dataset) -> Examples:
     return Examples([row.key for row in rows], labels, len(number), train, validation, test, groups, names)
 
 
+def make_job(model: Model, task: Task, dataset: Dataset, protocol: str, options: Options) -> Job:
+    job = Job(model, task, dataset, protocol, options)
+    if job.protocol.method.reads_codebook:
+        codebook = codebook_for(task, options.codebook)
+        dataset = replace(dataset, uncoded_classes=uncoded_classes(codebook, task, dataset.classes))
+        job = replace(job, dataset=dataset, codebook=codebook)
+    _check(job)
+    control = options.control if job.protocol.metric("mdl_gain_beyond_control") else None
+    rows = [row.texts for row in dataset.rows]
+    # Columns are read for all jobs before any vector is made, so that a bad cell costs nothing.
+    return replace(
+        job,
+        model=with_columns(model, lambda name: guesses_in(task, name, dataset.classes, rows)),
+        control=control and with_columns(control, lambda name: control_in(task, name, rows)),
+    )
+
+
+def _with_each_member(model: Model, change: Callable[[Model], Model]) -> Model:
+    return replace(joined(list(map(change, model.parts))), alias=model.alias) if model.parts else change(model)
+
+
+def with_columns(model: Model, read: Callable[[str], Column]) -> Model:
+    def filled(member: Model) -> Model:
+        if member.origin != "column":
+            return member
+        column = read(member.location)
+        return replace(member, column=column, revision=digest([column.kind, column.values.round(6).tolist()]))
+
+    return _with_each_member(model, filled)
+
+
+def with_vectors_known(model: Model, request: Request) -> Model:
+    """A source that is known by its vectors gets its revision from those of the request's texts."""
+
+    def known(member: Model) -> Model:
+        if member.vectors is None:
+            return member
+        return replace(member, revision=member.vectors.revision(request.texts, request.max_tokens, request.whole))
+
+    return _with_each_member(model, known)
+
+
 def identified(job: Job) -> Job:
-    """A source that is known by its vectors gets its revision from those of the job's texts."""
-    if job.model.vectors is None:
-        return job
-    revision = job.model.vectors.revision(job.dataset.texts, job.max_tokens, job.reads_whole_texts)
-    return replace(job, model=replace(job.model, revision=revision))
+    control = job.control and with_vectors_known(job.control, job.request)
+    return replace(job, model=with_vectors_known(job.model, job.request), control=control)
 
 
-def check(job: Job) -> None:
+def _check(job: Job) -> None:
     """Refuse what is sure to fail, before any model loads."""
-    if job.options.max_tokens and job.model.vectors and job.model.vectors.cut_at(job.max_tokens) is None:
-        raise InputError(f"{job.model.name} gives finished vectors, so --max-tokens cannot apply to it.")
-    if job.protocol.probe is None:
+    model, method = job.model, job.protocol.method
+    if job.options.max_tokens and model.vectors and model.vectors.cut_at(job.max_tokens) is None:
+        raise InputError(f"{model.name} gives finished vectors, so --max-tokens cannot apply to it.")
+    if method.trains_model:
         instead = f"use --protocol {' or '.join(registry.probing_names())}"
-        if not job.model.is_checkpoint:
-            raise InputError(f"{job.model.name} has no weights to fine-tune in a folder or on the Hub; {instead}.")
-        if job.model.pooling == "model":
+        if not model.is_checkpoint or model.entails:
+            raise InputError(f"{model.name} has no weights to fine-tune in a folder or on the Hub; {instead}.")
+        if model.pooling == "model":
             raise InputError(f"A model's own pooling cannot be fine-tuned; leave out --pooling model, or {instead}.")
         if job.options.shuffle_labels:
             raise InputError(f"--shuffle-labels is a control for probes; {instead}.")
+    elif not method.learner and not model.gives_vectors and model.id not in (TFIDF, MAJORITY):
+        raise InputError(
+            f"The {method.title} reads one model's vectors, and cannot read {model.name}; leave out --probe."
+        )
+    if any(member.entails for member in model.members) and not job.codebook:
+        raise InputError(f"{model.name} reads each text with a codebook's descriptions; use --probe codebook.")
+    if model.parts and job.options.layers != "last":
+        raise InputError(f"{model.name} joins the last layers of its sources; leave out --layers.")
     if job.tested_classes_only and len({row.label for row in job.dataset.splits["test"]}) < 2:
         raise InputError(f"{job.task.id}: all test rows are of one class, so no score would mean anything; add others.")
     groups = {row.group for row in job.dataset.rows}

@@ -1,12 +1,16 @@
 """A run's options, from the strings of a command line or the values of a Python call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.data.codebook import Codebook, read_codebook
 from bench.errors import InputError
-from bench.protocols import registry
+from bench.methods import registry
+from bench.methods.codebook import METHOD as CODEBOOK
+from bench.models.identity import Model
+from bench.models.resolve import ModelOptions, resolve_source
 from bench.results.numbers import Numbers, parse_layers, parse_numbers
 from bench.results.schema import Layers
 
@@ -15,8 +19,8 @@ from bench.results.schema import Layers
 class Options:
     """None stands for what the protocol or the card says."""
 
-    protocols: tuple[str, ...] = tuple(registry.probing_names())
-    probe: str = registry.newest_probe()
+    protocols: tuple[str, ...] = ()
+    probe: str = registry.DEFAULT_PROBE
     layers: Layers = "last"
     seeds: list[int] | None = None
     train_sizes: list[int] | None = None
@@ -27,6 +31,12 @@ class Options:
     batch_tokens: int | None = None
     output: Path = Path("results")
     strict: bool = False
+    codebook: Codebook | None = None
+    control: Model | None = None
+
+    @property
+    def protocol_names(self) -> Sequence[str]:
+        return self.protocols or registry.probing_names(self.probe)
 
     def __post_init__(self) -> None:
         for protocol in self.protocols:
@@ -36,8 +46,8 @@ class Options:
         for name, value in (("--max-tokens", self.max_tokens), ("--batch-tokens", self.batch_tokens)):
             if value is not None and value < 1:
                 raise InputError(f"{name} must be at least 1.")
-        if self.train_sizes and self.train_sizes[0] < 2:
-            raise InputError("--train-sizes must be at least 2.")
+        if self.codebook and not registry.probes()[self.probe].reads_codebook:
+            raise InputError(f"--probe {self.probe} reads no codebook; leave out one of the two options.")
 
 
 def parse_options(
@@ -47,11 +57,18 @@ def parse_options(
     train_sizes: Numbers | None = None,
     output: Any = "results",
     probe: str | None = None,
+    codebook: Any = None,
+    codebook_encoding: str | None = None,
+    models: Sequence[Model] = (),
+    control: Any = None,
     **plain: Any,
 ) -> Options:
+    needs_codebook = codebook is not None or any(member.entails for model in models for member in model.members)
     return Options(
-        protocols=tuple(dict.fromkeys(protocols)) or Options.protocols,
-        probe=registry.check_probe(probe) if probe else Options.probe,
+        protocols=tuple(dict.fromkeys(protocols)),
+        probe=registry.check_probe(probe or (CODEBOOK.name if needs_codebook else registry.DEFAULT_PROBE)),
+        codebook=None if codebook is None else read_codebook(codebook, codebook_encoding),
+        control=None if control is None else resolve_source(control, ModelOptions()),
         layers=parse_layers(layers),
         seeds=None if seeds is None else parse_numbers(seeds, "--seeds"),
         train_sizes=None if train_sizes is None else parse_numbers(train_sizes, "--train-sizes"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.console import readable_size, readable_time
 from bench.errors import InputError
-from bench.results.export import render
+from bench.results.tables import render
 from bench.runner.jobs import Job
 from bench.storage import write_text
 
@@ -22,6 +22,7 @@ class Step:
     seconds: float
     disk_bytes: int = 0
     download_bytes: int = 0
+    passes_a_text: int = 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Plan:
 
     def describe(self) -> str:
         lines = self._table() if self.steps else ["Nothing is left to run on the data that are here."]
+        passes = {
+            step.model: step.passes_a_text for step in self.steps if step.passes_a_text > 1 and step.texts_to_encode
+        }
+        lines += [f"{model} reads each text once for each of {count} descriptions." for model, count in passes.items()]
         if self.not_counted:
             lines.append(f"Not counted, as their data are not here yet: {', '.join(self.not_counted)}.")
         if self.data_files:

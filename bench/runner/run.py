@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 from bench.cards.task import Task
 from bench.console import forget_notices, notice, readable_time
+from bench.data.coders import agreement, coder_columns, describe_model_agreement
 from bench.data.dataset import Dataset
+from bench.data.reading import files_of, read_rows
 from bench.data.sources import missing_sources
 from bench.errors import BenchError, InputError
 from bench.models.identity import MAJORITY, TFIDF, Model
 from bench.models.resolve import resolve_model
 from bench.results.store import Stored
-from bench.runner.jobs import Job, check, identified
+from bench.runner.jobs import Job, identified, make_job
 from bench.runner.options import Options
 from bench.runner.plan import Plan, make_plan
 from bench.runner.saving import find_stored
@@ -25,17 +28,26 @@ from bench.runner.selection import Selection, prepare_all
 class Run:
     results: list[Stored]
     skipped: dict[str, str]
+    jobs: Sequence[Job] = ()
 
 
 def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], options: Options) -> list[Job]:
     jobs = [
-        Job(model, task, dataset, protocol, options)
+        make_job(model, task, dataset, protocol, options)
         for model in dict.fromkeys(models)
         for task, dataset in ready
-        for protocol in options.protocols
+        for protocol in options.protocol_names
     ]
-    for job in jobs:
-        check(job)
+    curves = [job for job in jobs if job.protocol.has_curve]
+    if (
+        options.train_sizes
+        and (least := min((job.standard.smallest_sample for job in curves), default=0)) > options.train_sizes[0]
+    ):
+        raise InputError(
+            f"--train-sizes must be at least {least}; only a codebook or a column of guesses needs no label."
+        )
+    if options.control and jobs and not any(job.control for job in jobs):
+        raise InputError("--control is measured by the linear probe's mdl protocol, which this run does not have.")
     return list(map(identified, jobs))
 
 
@@ -77,11 +89,11 @@ def run(models: Sequence[Model], selection: Selection, options: Options, plan_fi
     try:
         ready, skipped = gather_data(selection, options)
         jobs = _with_baselines(make_jobs(models, ready, options))
-        return Run(list(complete(jobs, plan_file, list(skipped))), skipped)
+        return Run(list(complete(jobs, plan_file, list(skipped))), skipped, jobs)
     finally:
-        for model in models:
-            if model.vectors:
-                model.vectors.close()
+        for member in (member for model in (*models, options.control) if model for member in model.members):
+            if member.vectors:
+                member.vectors.close()
 
 
 def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequence[str] = ()) -> Iterator[Stored]:
@@ -99,6 +111,18 @@ def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequen
     return (result or next(fresh) for result in stored)
 
 
+def agreement_with_coders(done: Run) -> Iterator[str]:
+    """For each model on a task with named coders: its agreement with them, beside theirs with each other."""
+    for job, stored in zip(done.jobs, done.results, strict=True):
+        if coder_columns(job.task.card) and job.protocol.has_curve and not job.options.shuffle_labels:
+            dataset, evidence = job.dataset, stored.evidence_at(stored.result.settings.train_sizes[-1])
+            scored = dataset.rows if job.standard.cross_validation else dataset.splits["test"]
+            predicted = {row.texts: dataset.classes[at] for row, at in zip(scored, evidence.by_seed[0], strict=True)}
+            agreed = agreement(read_rows(job.task, files_of(job.task)).units, predicted)
+            if agreed and agreed["model_with_coder"] is not None:
+                yield describe_model_agreement(agreed, job.model.name)
+
+
 def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> Plan:
     """The plan, without downloading data or weights."""
     absent = [task for task in selection.tasks if task.builtin and missing_sources(task)]
@@ -112,15 +136,17 @@ def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> 
 def execute(jobs: Sequence[Job]) -> Iterator[Stored]:
     # Imported on the first job, so a finished run never waits for torch.
     from bench.models.devices import choose_device
-    from bench.models.opening import open_source
     from bench.runner.scoring import do_job
+    from bench.sources.opening import open_source
 
     options = jobs[0].options
     device = choose_device(options.device)
+    opened = partial(open_source, device=device, precision=options.precision, batch_tokens=options.batch_tokens)
     for model, its_jobs in groupby(jobs, lambda job: job.model):
-        source = open_source(model, device, options.precision, options.batch_tokens)
+        source = opened(model)
         for job in its_jobs:
-            stored = do_job(job, source, device)
+            control = opened(job.control) if job.control else None
+            stored = do_job(job, source, control, device)
             took = readable_time(sum(stored.result.seconds.values()))
             notice(f"Saved {job.protocol_name} on {job.task.id} for {model.name} ({took})")
             yield stored

@@ -1,7 +1,6 @@
 """A job's result on disk: finding it, and making it from a protocol's outcomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -14,25 +13,15 @@ from bench.console import notice
 from bench.errors import InputError, NewerFormat
 from bench.models.identity import Model
 from bench.models.seen import count_seen, lacks_hashes
-from bench.models.source import MUCH_CUT, Profile
+from bench.models.source import CUT, EMPTY, MUCH_CUT, OWN_TOKENS, UNKNOWN_TOKENS, Account, Profile
 from bench.protocols.examples import Examples
 from bench.protocols.problem import Outcome
 from bench.results import store
 from bench.results.schema import Result, Score, TextCounts
-from bench.results.standard import describe_departures
+from bench.results.standard import departures_in, describe_departures
 from bench.runner.jobs import Job
 
 LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scikit-learn")
-
-
-@dataclass(frozen=True)
-class Measured:
-    """What a result says about the model that was measured."""
-
-    profile: Profile
-    layers: Sequence[int | None]
-    precision: str
-    texts: TextCounts
 
 
 def _namesakes(model: Model, folder: Path) -> dict[str, list[str]]:
@@ -58,6 +47,7 @@ def _model_info(model: Model, profile: Profile) -> dict[str, Any]:
         "last_layer": len(profile.widths) - 1,
         "source": model.id if model.name != model.id else None,
         "file_sha256": model.file_sha256,
+        "parts": [f"{part.id}@{part.revision}" for part in model.parts],
     }
 
 
@@ -78,7 +68,7 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
 
 def _corpus_is_unchecked(job: Job) -> bool:
     """On a shipped task, a Hub model is taken at its author's word, as every pre-trained one is."""
-    is_public = job.task.builtin and job.model.origin == "hub"
+    is_public = job.task.builtin and all(member.origin != "folder" for member in job.model.members)
     return job.protocol.has_curve and not is_public and lacks_hashes(job.model)
 
 
@@ -90,18 +80,19 @@ def _answers(result: Result, job: Job) -> bool:
     if not job.reads_whole_texts or result.settings.in_windows:
         return True
     # If no text is long, cutting and reading in windows give one and the same result.
-    return texts.cut <= (0 if job.protocol.probe else MUCH_CUT * texts.total)
+    return texts.cut <= (MUCH_CUT * texts.total if job.protocol.method.trains_model else 0)
 
 
 def find_stored(job: Job) -> store.Stored | None:
     """With `--precision auto` either precision will do, so a finished run needs no device at all."""
     model, asked = job.model, job.options.precision
+    has_precision = any(member.is_checkpoint and not member.entails for member in model.members)
     paths = [
         store.result_path(
             job.options.output, model.name, model.revision, job.task_info, job.settings(precision, in_windows)
         )
         for in_windows in ((True, False) if job.reads_whole_texts else (False,))
-        for precision in (("fp32", "bf16") if asked == "auto" or not model.is_checkpoint else (asked,))
+        for precision in (("fp32", "bf16") if asked == "auto" or not has_precision else (asked,))
     ]
     if model.alias or model.is_checkpoint:
         _check_name_is_free(model, paths[0].parent)
@@ -121,21 +112,32 @@ def find_stored(job: Job) -> store.Stored | None:
     return None
 
 
-def _rows_seen(job: Job, scored: np.ndarray) -> int | None:
-    """Of the test rows. A code is over the training rows, which a model may fairly have been adapted on."""
-    return count_seen(job.model, [job.dataset.rows[row].texts for row in scored]) if job.protocol.has_curve else None
+def _text_counts(job: Job, account: Account, scored: np.ndarray) -> TextCounts:
+    dataset, counts = job.dataset, account.counts
+    # A code is over the training rows, which a model may fairly have been adapted on.
+    seen = count_seen(job.model, [dataset.rows[row].texts for row in scored]) if job.protocol.has_curve else None
+    return TextCounts(
+        total=len(dataset.rows if job.protocol.method.trains_model else dataset.texts),
+        cut=counts[CUT],
+        without_tokens=counts[EMPTY],
+        cut_at=account.cut_at,
+        in_windows=account.texts_in_windows,
+        unknown_token_share=round(counts[UNKNOWN_TOKENS] / counts[OWN_TOKENS], 5) if counts[OWN_TOKENS] else None,
+        scored_rows_seen=seen,
+        corpus_is_unchecked=_corpus_is_unchecked(job),
+    )
 
 
 def save(
     job: Job,
-    measured: Measured,
+    account: Account,
     examples: Examples,
     outcomes: Sequence[Outcome],
     scores: Sequence[Score],
     device: str,
     seconds: dict[str, float],
 ) -> store.Stored:
-    rows, settings = outcomes[0].rows, job.settings(measured.precision, bool(measured.texts.in_windows))
+    rows, settings = outcomes[0].rows, job.settings(account.precision, bool(account.texts_in_windows))
     evidence: dict[str, np.ndarray] = {}
     lower_layers: dict[str, np.ndarray] = {}
     for outcome in outcomes:
@@ -144,23 +146,22 @@ def save(
         for name, by_layer in arrays.items():
             compact = by_layer.astype(np.float32) if by_layer.dtype == float else by_layer
             evidence[name] = compact[-1]
-            lower_layers |= {f"layer{layer}.{name}": compact[at] for at, layer in enumerate(measured.layers[:-1])}
+            lower_layers |= {f"layer{layer}.{name}": compact[at] for at, layer in enumerate(account.layers[:-1])}
         evidence |= outcome.details
     evidence["labels"] = examples.labels[rows].astype(np.uint8)
     if examples.groups is not None:
         evidence["groups"] = np.unique(examples.groups[rows], return_inverse=True)[1].astype(np.int32)
     fields = {
-        "model": _model_info(job.model, measured.profile) | _namesakes(job.model, job.options.output),
+        "model": _model_info(job.model, account.profile) | _namesakes(job.model, job.options.output),
         "task": job.task_info,
         "settings": settings,
         "departures": describe_departures(settings, job.standard),
-        "texts": measured.texts.model_copy(
-            update={"scored_rows_seen": _rows_seen(job, rows), "corpus_is_unchecked": _corpus_is_unchecked(job)}
-        ),
+        "departure_keys": [departure.key for departure in departures_in(settings, job.standard)],
+        "texts": _text_counts(job, account, rows),
         "device": device,
         "versions": {"sociobench": __version__} | {name: version(name) for name in LIBRARIES},
         "seconds": {name: round(value, 1) for name, value in seconds.items()},
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "scores": scores,
     }
     return store.save(job.options.output, fields, evidence, lower_layers)

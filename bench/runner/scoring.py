@@ -10,55 +10,41 @@ import torch
 
 from bench.console import notice
 from bench.errors import BenchError
+from bench.methods.method import Protocol
+from bench.methods.registry import selectivity_of
 from bench.models.devices import describe_device, is_out_of_memory
-from bench.models.source import CUT, EMPTY, OWN_TOKENS, UNKNOWN_TOKENS, Source
 from bench.protocols.examples import Examples
 from bench.protocols.metrics import Evidence
 from bench.protocols.problem import Outcome, Problem
-from bench.protocols.protocol import Protocol
-from bench.protocols.registry import selectivity_of
-from bench.results.schema import Score, TextCounts
+from bench.results.schema import Score
 from bench.results.store import Stored
 from bench.runner.jobs import Job
-from bench.runner.saving import Measured, save
+from bench.runner.saving import save
+from bench.sources.source import Source
 
 
-def do_job(job: Job, source: Source, device: torch.device) -> Stored:
+def do_job(job: Job, source: Source, control: Source | None, device: torch.device) -> Stored:
     protocol, problem = job.protocol, job.problem(str(device))
-    subject, measured, encoding = _subject(job, problem, source, device)
+    subject: Any
+    if protocol.method.trains_model:
+        from bench.runner.tuning import TunableModel
+
+        subject = TunableModel(job, problem.examples, device)
+        account = subject.account
+    else:
+        subject, account = source.read(job.request)
+    if control:
+        problem = replace(problem, control=control.read(replace(job.request, layers="last"))[0])
+
     start = time.perf_counter()
     outcomes = _run(protocol, problem, subject)
-    scores = _scores(job, problem.examples, outcomes, measured.layers)
+    scores = _scores(job, problem.examples, outcomes, account.layers)
     if job.options.shuffle_labels:
         problem = problem.shuffled()
         outcomes = _run(protocol, problem, subject)
-        scores = _with_selectivity(protocol, scores, _scores(job, problem.examples, outcomes, measured.layers))
-    seconds = {"encode": encoding, "train": time.perf_counter() - start}
-    return save(job, measured, problem.examples, outcomes, scores, describe_device(device), seconds)
-
-
-def _subject(job: Job, problem: Problem, source: Source, device: torch.device) -> tuple[Any, Measured, float]:
-    if job.protocol.probe is None:
-        from bench.runner.tuning import TunableModel
-
-        tunable = TunableModel(job, problem.examples, device)
-        counts = _text_counts(len(job.dataset.rows), tunable.counts, tunable.cut_at)
-        return tunable, Measured(tunable.profile, [None], tunable.precision, counts), 0
-    reading = source.read(job.task.id, job.dataset.texts, job.options.layers, job.max_tokens, job.reads_whole_texts)
-    counts = _text_counts(len(job.dataset.texts), reading.counts, reading.cut_at, reading.texts_in_windows)
-    return reading.subject, Measured(reading.profile, reading.layers, reading.precision, counts), reading.encode_seconds
-
-
-def _text_counts(total: int, counts: Sequence[int], cut_at: int | None, in_windows: int = 0) -> TextCounts:
-    unknown = round(counts[UNKNOWN_TOKENS] / counts[OWN_TOKENS], 5) if counts[OWN_TOKENS] else None
-    return TextCounts(
-        total=total,
-        cut=counts[CUT],
-        without_tokens=counts[EMPTY],
-        cut_at=cut_at,
-        in_windows=in_windows,
-        unknown_token_share=unknown,
-    )
+        scores = _with_selectivity(protocol, scores, _scores(job, problem.examples, outcomes, account.layers))
+    seconds = {"encode": account.encode_seconds, "train": time.perf_counter() - start}
+    return save(job, account, problem.examples, outcomes, scores, describe_device(device), seconds)
 
 
 def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
@@ -67,7 +53,7 @@ def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        if protocol.probe is None:
+        if protocol.method.trains_model:
             raise BenchError(
                 "Out of memory in fine-tuning, which holds 16 bytes for each parameter. Lower --batch-tokens or "
                 "--max-tokens, or use a smaller model or a larger device; finished trials are kept."
@@ -82,12 +68,12 @@ def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
 
 
 def _scores(job: Job, examples: Examples, outcomes: Sequence[Outcome], layers: Sequence[int | None]) -> list[Score]:
-    scores = []
+    scores, tested_only = [], job.settings("fp32").leaves_out_untested_classes
     for outcome in outcomes:
         for at, layer in enumerate(layers):
             beside = {name: array[at] for name, array in outcome.beside.items()}
             labels = examples.labels[outcome.rows]
-            evidence = Evidence(labels, examples.classes, outcome.by_seed[at], beside, job.tested_classes_only)
+            evidence = Evidence(labels, examples.classes, outcome.by_seed[at], beside, tested_only)
             values = job.protocol.score(evidence)
             values |= {name: figure[at] for name, figure in outcome.figures.items()}
             scores += [

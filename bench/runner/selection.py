@@ -23,9 +23,11 @@ class Selection:
     """The ids of tasks named one by one, which may not be skipped."""
 
 
-def select_tasks(suite: str | None, names: Sequence[str | os.PathLike[str]], own: Task | None = None) -> Selection:
+def select_tasks(
+    suite: str | list[str] | None, names: Sequence[str | os.PathLike[str]], own: Task | None = None
+) -> Selection:
     named = [*map(load_task, names), *([own] if own else [])]
-    suites = [suite] if suite else [] if named else DEFAULT_SUITES
+    suites = [suite] if suite and isinstance(suite, str) else suite or ([] if named else DEFAULT_SUITES)
     tasks: dict[str, Task] = {}
     for task in [*(builtin_task(name) for each in suites for name in suite_tasks(each)), *named]:
         if tasks.setdefault(task.id, task) != task:

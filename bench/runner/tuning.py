@@ -13,7 +13,7 @@ from bench.models.checks import bf16_refusal
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.frozen import bf16_is_faster
 from bench.models.loading import load_encoder
-from bench.models.source import CUT, MUCH_CUT
+from bench.models.source import CUT, MUCH_CUT, Account
 from bench.protocols import finetune
 from bench.protocols.examples import Examples
 from bench.protocols.finetune import Classifier, Labelled, Trial
@@ -24,11 +24,12 @@ from bench.storage import remembered
 class TunableModel:
     def __init__(self, job: Job, examples: Examples, device: torch.device) -> None:
         self._job, self._examples, self._device = job, examples, device
-        encoder, self.profile = load_encoder(job.model, device, torch.float32)
+        encoder, profile = load_encoder(job.model, device, torch.float32)
         self.precision, self.cut_at = _precision(job, encoder), shorter_limit(job.max_tokens, encoder.limit)
         self._tokens = finetune.tokenize_rows(encoder, [row.texts for row in job.dataset.rows], job.max_tokens)
-        self.counts = encoder.counts(self._tokens).sum(0).tolist()
-        if job.reads_whole_texts and (share := self.counts[CUT] / len(self._tokens)) > MUCH_CUT:
+        counts = tuple(encoder.counts(self._tokens).sum(0).tolist())
+        self.account = Account(profile, [None], self.precision, self.cut_at, counts)
+        if job.reads_whole_texts and (share := counts[CUT] / len(self._tokens)) > MUCH_CUT:
             raise InputError(
                 f"{job.task.id}: fine-tuning reads {self.cut_at} tokens, and {share:.0%} of the texts are longer. Use "
                 f"--protocol classic, which reads them whole, or cut them with --max-tokens {self.cut_at}."

@@ -8,28 +8,30 @@ from typing import Any
 
 import jinja2
 
-from bench import __version__
+from bench import __version__, citations
 from bench.analysis.boards import gather
+from bench.analysis.export import HEADINGS, export_records
+from bench.analysis.firmness import OTHER_SUITE
+from bench.analysis.probes import choose_probe
+from bench.analysis.published import declared_training
 from bench.analysis.ranking import gain_from_doubling
-from bench.cards.catalog import card_files, suite_tasks, suites
+from bench.analysis.records import records
+from bench.cards.catalog import card_files, suite_description, suite_tasks, suites
 from bench.cards.task import builtin_task
 from bench.conclusions.conclusion import as_markdown
 from bench.conclusions.questions import conclude
 from bench.console import short_count
 from bench.errors import InputError
-from bench.protocols import registry
-from bench.results import citations
+from bench.methods import registry
 from bench.results.commands import commands
-from bench.results.export import HEADINGS, export_records
-from bench.results.probes import choose_probe
-from bench.results.records import records
 from bench.results.standard import why_unofficial
 from bench.results.store import Stored, load_all
 from bench.site import plots
+from bench.site.answers import answer
 from bench.site.comparison import comparison_files
 from bench.site.own_runs import own_tasks
 from bench.site.studies import StudyView, find_studies, study_folders
-from bench.site.views import METRICS, Site, method_of, task_title
+from bench.site.views import METRICS, Site, method_of
 from bench.storage import check_folder_is_ours, replace_folder, shipped
 from bench.submissions import official
 from bench.submissions.files import Submission, read_submissions
@@ -58,7 +60,12 @@ def build_site(
     results = load_all(results_folder, may_be_empty=results_folder.is_dir())
     submissions = None if submissions_folder is None else list(read_submissions(submissions_folder).values())
     if submissions is None:
-        site = Site(results, gather(results), choose_probe([stored.result for stored in results], probe), False)
+        site = Site(
+            results,
+            gather(results, declared_training()),
+            choose_probe([stored.result for stored in results], probe),
+            False,
+        )
     else:
         results = official.on_board(results, submissions)
         site = Site(results, official.entries_of(results, submissions), probe or _official_probe(results), True)
@@ -71,7 +78,7 @@ def build_site(
 
 
 def _official_probe(results: Sequence[Stored]) -> str:
-    """The board opens on the newest probe that covers the lite suite; one model's failed run must not stop a build."""
+    """The board opens on the probe that best covers the lite suite; one model's failed run must not stop a build."""
     lite = [stored.result for stored in results if stored.result.task.id in suite_tasks("lite")]
     runs = {probe: {(run.model.id, run.task.id) for run in lite if run.probe == probe} for probe in registry.probes()}
     return max(runs, key=lambda probe: len(runs[probe]))
@@ -88,7 +95,6 @@ def _templates(site: Site, studies: Sequence[StudyView], repository: str | None)
     templates.filters |= {
         "score": lambda value: f"{value:z.3f}".replace("-", "−"),
         "count_of": short_count,
-        "task_title": task_title,
     }
     today = date.today().isoformat()
     templates.globals |= {
@@ -101,8 +107,11 @@ def _templates(site: Site, studies: Sequence[StudyView], repository: str | None)
         "today": today,
         "repository": repository and repository.rstrip("/"),
         "bibtex": [citations.software(today[:4], repository), citations.SOCIOPROBE, citations.TESS],
-        "probes": registry.probes(),
+        "methods": registry.methods(),
         "method_of": method_of,
+        "answer": answer,
+        "describe_suite": suite_description,
+        "other_suite": OTHER_SUITE,
         "gain_from_doubling": gain_from_doubling,
         "cards": {name: builtin_task(name).card for name in sorted(card_files())},
         "suites": suites(),
@@ -118,7 +127,11 @@ def _files(
     templates, own = _templates(site, studies, repository), own_tasks(site)
     conclusions = conclude(site.entries, site.names)
     pages = ["compare", "tasks", "method", "ethics", "submit", "cite"]
-    pages += [name for name, content in (("studies", studies), ("findings", conclusions)) if content]
+    pages += [
+        name
+        for name, content in (("labels", site.tess_views), ("studies", studies), ("findings", conclusions))
+        if content
+    ]
     templates.globals |= {"pages": ["index", *pages], "conclusions": conclusions}
 
     def page(name: str, template: str, **values: Any) -> tuple[str, str]:
@@ -151,6 +164,6 @@ def _files(
         yield from ((study.address(path), path.read_bytes()) for path in study.files)
     views = [*(view for task in own for view in task.views), *site.views, *site.tess_views]
     yield from comparison_files(site, views, folder)
-    flat = records(stored.result for stored in site.results)
+    flat = records(site.results)
     for form in ("csv", "json"):
         yield f"results.{form}", export_records(flat, form) + "\n"

@@ -86,7 +86,9 @@ def chart(
 ) -> dict[str, Any]:
     """`x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly."""
     points = [point for each in series for point in each.points]
-    xs = sorted({point.x for point in points})
+    # A logarithmic axis has no 0, so that stands a step before the smallest sample.
+    zero = 0 if x_axis == "whole" else min((point.x for point in points if point.x), default=1) / 2.5
+    xs = sorted({point.x or zero for point in points})
     ys = [*(y for point in points for y in (point.low, point.high)), *(y for _, y in references), *y_span]
     y_ticks = _even_ticks(min(ys), max(ys))
     low, high, x_ticks = _x_axis(xs, x_axis)
@@ -100,7 +102,7 @@ def chart(
     to_x = _scale(low, high, box["left"], box["right"], log=x_axis != "whole")
     to_y = _scale(y_ticks[0], y_ticks[-1], box["bottom"], box["top"])
     drawn = [
-        vars(each) | {"points": [Point(to_x(p.x), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points]}
+        vars(each) | {"points": [Point(to_x(p.x or zero), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points]}
         for each in series
     ]
     return box | {
@@ -109,7 +111,11 @@ def chart(
         "height": height,
         "x_label": x_label,
         "y_label": y_label,
-        "x_ticks": [(to_x(x), short_count(x) if x_axis == "log" else f"{x:g}") for x in x_ticks if low <= x <= high],
+        "x_ticks": [
+            (to_x(x), short_count(x) if x_axis == "log" else "0" if x == zero else f"{x:g}")
+            for x in x_ticks
+            if low <= x <= high
+        ],
         "y_ticks": [(to_y(y), f"{y:g}") for y in y_ticks],
         "references": [(name, to_y(y)) for name, y in references],
         "series": drawn,

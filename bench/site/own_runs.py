@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.analysis.boards import Entry, Rule, preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice
 from bench.analysis.ranking import rank
+from bench.analysis.records import variants
 from bench.report.prose import answer
 from bench.report.runs import choose_runs
 from bench.results.names import ModelKey
-from bench.results.records import variants
 from bench.results.schema import ModelInfo, Result, TaskInfo
 from bench.results.standard import OWN_DATA, why_unofficial
 from bench.results.store import Stored
@@ -36,6 +36,9 @@ class OwnTask:
     rows: list[Row]
     curves: Chart | None
     views: list[View]
+    first_scored: str
+    is_outdated: bool = False
+    """Whether the same file and columns were scored again after an edit."""
 
     @property
     def metrics(self) -> list[str]:
@@ -50,7 +53,17 @@ def own_tasks(site: Site) -> list[OwnTask]:
         result, task = stored.result, stored.result.task
         if result.protocol and (why_unofficial(result) or task.id not in on_boards):
             groups.setdefault((task.builtin, task.id, task.data_id, result.probe or site.probe), []).append(stored)
-    return [_own_task(site, found, probe) for (*_, probe), found in sorted(groups.items())]
+    tasks = [_own_task(site, found, probe) for (*_, probe), found in sorted(groups.items())]
+    tasks = [replace(each, is_outdated=any(_replaces(other, each) for other in tasks)) for each in tasks]
+    return sorted(tasks, key=lambda each: each.is_outdated)
+
+
+def _replaces(new: OwnTask, old: OwnTask) -> bool:
+    def source(task: TaskInfo) -> tuple[str, str]:
+        return task.id, task.read_from.describe() if task.read_from else ""
+
+    is_edited = not new.task.builtin and source(new.task) == source(old.task) and new.task.data_id != old.task.data_id
+    return is_edited and new.first_scored > old.first_scored
 
 
 def _marks(results: Sequence[Result]) -> list[str]:
@@ -73,7 +86,7 @@ def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
         row = rows.setdefault((site.names.key(result.model), marks), Row(result.model, marks))
         row.scores |= {metric: estimate(stored, metric) for metric in METRICS if result.score(metric)}
         if len(result.settings.train_sizes) > 1 and not result.settings.shuffle_labels:
-            curves[name, marks] = curve_of(f"{name} ({marks})" if marks else name, name, result)
+            curves[name, marks] = curve_of(f"{name} ({marks})" if marks else name, name, stored)
     task, real = found[-1].result.task, [stored for stored in found if not stored.result.settings.shuffle_labels]
     reasons = {why_unofficial(stored.result) or "on no board" for stored in found}
     has_predictions = not task.builtin and any(stored.result.score("macro_f1") for stored in real)
@@ -90,6 +103,7 @@ def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
         sorted(rows.values(), key=order),
         learning_chart("Learning curves", series) if series else None,
         [] if task.builtin else list(_views(site, real, task)),
+        min(stored.result.created for stored in found),
     )
 
 
@@ -105,6 +119,6 @@ def _views(site: Site, found: Sequence[Stored], task: TaskInfo) -> Iterator[View
         for stored in (stored for stored in runs if stored.result.settings.train_sizes[-1] == usual):
             entries.setdefault(site.names.key(stored.result.model), Entry(stored.result.model)).add(stored)
         for metric in reversed(METRICS):
-            if protocol and protocol.metric(metric):
+            if protocol and any(stored.result.score(metric) for stored in runs):
                 board = rank(list(entries.values()), Rule((task.id,), metric, protocol))
                 yield View(task.id, board, is_default=True, data_id=task.data_id)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.analysis.boards import Entry
+from bench.analysis.bootstrap import estimate
+from bench.analysis.export import HEADINGS
 from bench.analysis.layers import LEAST_GAIN, best_layer, by_layer
-from bench.results.export import HEADINGS
-from bench.results.records import variants
+from bench.analysis.records import variants
 from bench.results.schema import ModelInfo, Result, Score
+from bench.results.store import Stored
 from bench.site.charts import Point, Series, chart, label_points
 from bench.site.views import Site, View
 
@@ -41,9 +43,10 @@ def size_plots(site: Site, view: View) -> list[Chart]:
     ]
 
 
-def curve_of(name: str, model: str, result: Result) -> Series:
-    scores = ((size, result.score("macro_f1", size)) for size in result.settings.train_sizes)
-    points = [_with_spread(size, score) for size, score in scores if score]
+def curve_of(name: str, model: str, stored: Stored) -> Series:
+    result = stored.result
+    scores = {size: estimate(stored, "macro_f1", [size]) for size in result.settings.train_sizes}
+    points = [Point(size, score.value, *score.interval) for size, score in scores.items()]
     return Series(name, points, model, is_baseline=result.model.is_baseline)
 
 
@@ -70,9 +73,9 @@ def _curves(name: str, entry: Entry, task: str, probe: str | None) -> list[Serie
     """Under the probe, and then fine-tuned."""
     curves = []
     for (its_task, protocol), runs in entry.results.items():
-        if its_task == task and protocol and protocol.has_curve and protocol.probe_name in (probe, None):
+        if its_task == task and protocol and protocol.has_curve and protocol.probe in (probe, None):
             is_tuned = not protocol.probe
-            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, runs[-1].result)
+            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, runs[-1])
             curves.append(replace(curve, is_tuned=is_tuned))
     return sorted(curves, key=lambda curve: curve.is_tuned)
 

@@ -1,30 +1,41 @@
 """The boards that the pages show, worked out from the results. The templates only lay them out."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bench.analysis.boards import SMALL_SAMPLE_BELOW, Entry, Rule, few_labels_rule, suite_rule
+from bench.analysis.boards import BOARD_SUITES, SMALL_SAMPLE_BELOW, Entry, Rule, few_labels_rule, suite_rule
 from bench.analysis.bootstrap import Estimate
 from bench.analysis.compare import labels_used
-from bench.analysis.place import BOARD_SUITES
-from bench.analysis.ranking import Board, Standing, rank, relative_gains
-from bench.cards.catalog import card_files, suite_tasks
+from bench.analysis.export import HEADINGS
+from bench.analysis.firmness import Firmness, firmness_of_ranks
+from bench.analysis.ranking import Board, rank, relative_gains
+from bench.cards.catalog import suite_tasks
 from bench.cards.task import builtin_task
-from bench.protocols import registry
-from bench.protocols.protocol import Protocol
-from bench.results.export import HEADINGS
+from bench.methods import registry
+from bench.methods.method import Protocol
+from bench.results.commands import model_options
 from bench.results.names import ModelKey, Names
 from bench.results.schema import ModelInfo
 from bench.results.store import Stored, slug
 from bench.storage import digest
 
-METRICS = ("mdl_gain", "mdl_gain_beyond_words", "macro_f1")
+METRICS = {
+    "mdl_gain": "how much of the labels' information the model supplies, from 0 (none) to 1 (all)",
+    "mdl_gain_beyond_surface": "what the model adds once a text's words and typing are known; 0 is nothing",
+    "mdl_gain_beyond_words": "what the model adds once a text's word counts are known; 0 is nothing",
+    "macro_f1": "how well the classes are predicted, each counting alike; 1 is perfect",
+}
+"""Those that the site shows, with what each means."""
+FIRST_SIZE = 200
 
 
 def method_of(probe: str | None) -> str:
-    return f"{probe} probe" if probe else "fine-tuned"
+    """Fine-tuning has no probe."""
+    method = registry.methods().get(probe or "finetune")
+    return method.title if method else str(probe)
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,17 @@ class View:
 
     @property
     def probe(self) -> str | None:
-        return self.board.rule.protocol.probe_name
+        return self.board.rule.protocol.probe
+
+    @property
+    def method(self) -> str:
+        return self.board.rule.protocol.method.name
+
+    @property
+    def labels(self) -> str:
+        """As the address gives it."""
+        size = self.board.rule.train_size
+        return "mean" if size is None else str(size)
 
     @property
     def id(self) -> str:
@@ -46,7 +67,7 @@ class View:
         if self.data_id:
             return f"own-{digest([self.suite, self.data_id])[:8]}-{rule.metric}-{self.probe or rule.protocol.name}"
         name = f"{self.suite}-tess-{rule.protocol.name}" if rule.small_samples else f"{self.suite}-{rule.metric}"
-        name += f"-{rule.train_size}" if rule.train_size else ""
+        name += "" if rule.train_size is None else f"-{rule.train_size}"
         return name if self.is_default else f"{name}-{self.probe}"
 
     @cached_property
@@ -60,7 +81,11 @@ class View:
         rule = self.board.rule
         what, where = HEADINGS[rule.metric], f"{self.suite} suite"
         if rule.small_samples:
-            what = f"macro-F1 at {rule.train_size} labels" if rule.train_size else "mean macro-F1 over sample sizes"
+            what = (
+                "mean macro-F1 over sample sizes"
+                if rule.train_size is None
+                else f"macro-F1 with {rule.train_size} labels"
+            )
         if self.data_id:
             read = self._first_results[0].result.task.read_from
             where = f"{self.suite} ({read.label if read else self.data_id[:8]})"
@@ -80,9 +105,22 @@ class View:
         words = [f"--task={self.suite}", "--fingerprint", self.data_id] if self.data_id else ["--suite", self.suite]
         words += ["--metric", rule.metric]
         words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
-        if rule.train_size:
+        if rule.train_size is not None:
             return [*words, "--train-size", str(rule.train_size)]
         return [*words, "--mean-over-sizes"] if rule.small_samples else words
+
+    def run_command(self, entry: Entry) -> str:
+        """What gives this entry its score here."""
+        rule = self.board.rule
+        result = next(run.result for task in rule.tasks if (run := entry.find(task, rule)))
+        words = ["bench", "run", *model_options(result)]
+        if rule.protocol.method.reads_codebook:
+            words += [f"--task={task}" for task in rule.tasks]
+        else:
+            words += ["--suite", self.suite]
+        if self.probe != registry.DEFAULT_PROBE:
+            words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
+        return shlex.join(words)
 
     @property
     def unmeasured(self) -> list[str]:
@@ -114,63 +152,80 @@ class Site:
         for stored in results:
             self._by_model.setdefault(self.names.key(stored.result.model), []).append(stored)
 
-        measured = {task for entry in entries for task, _ in entry.results}
-        self.suites = [suite for suite in (*BOARD_SUITES, "multilingual") if measured & set(suite_tasks(suite))]
-        if is_official:
-            self.suites = list(dict.fromkeys([*BOARD_SUITES, *self.suites]))
-        self.views = [view for suite in self.suites for view in self._author_views(suite)]
-        self.tess_views = [view for suite in self.suites for view in self._few_labels_views(suite)]
+        self.views = [view for suite in (*BOARD_SUITES, "multilingual") for view in self._author_views(suite)]
+        self.tess_views = [view for suite in ("coding", "lite", "full") for view in self._few_labels_views(suite)]
 
     def metrics_of(self, probe: str) -> list[str]:
-        protocols = [protocol for protocol in registry.protocols() if protocol.probe_name == probe]
+        protocols = [protocol for protocol in registry.protocols() if protocol.probe == probe]
         return [metric for metric in METRICS if any(protocol.metric(metric) for protocol in protocols)]
+
+    def _is_offered(self, board: Board) -> bool:
+        """The official site offers only what has a score. A user's own shows a suite that is half run, too."""
+        if self.is_official:
+            return bool(board.ranked)
+        return any(task in each.by_task for each in board.standings for task in board.rule.tasks)
 
     def _author_views(self, suite: str) -> Iterator[View]:
         for probe in self.probes:
             for metric in self.metrics_of(probe):
-                if (rule := suite_rule(suite, probe, metric)).tasks:
-                    yield View(suite, rank(self.entries, rule), probe == self.probe)
+                rule = suite_rule(suite, probe, metric)
+                # The full suite shares two tasks with lite, and a run of lite is no start on it.
+                if rule.tasks and self._has_started(suite) and self._is_offered(board := rank(self.entries, rule)):
+                    yield View(suite, board, probe == self.probe)
+
+    def _has_started(self, suite: str) -> bool:
+        own = set(suite_tasks(suite)) - set(suite_tasks("lite") if suite != "lite" else ())
+        return any(task in own for entry in self.entries for task, _ in entry.results)
 
     def _few_labels_views(self, suite: str) -> Iterator[View]:
-        for protocol in self.protocols_with("macro_f1"):
-            tasks = few_labels_rule(suite, protocol).tasks
-            sizes = {
-                size for task in tasks for size in builtin_task(task).card.train_sizes if size < SMALL_SAMPLE_BELOW
-            }
-            for size in [None, *sorted(sizes)] if tasks else []:
-                board = rank(self.entries, few_labels_rule(suite, protocol, size))
-                # An empty board is shown once, to say why it is empty.
-                if board.standings or (protocol.probe and size is None and self.is_official):
-                    yield View(suite, board, protocol.probe_name in (self.probe, None))
+        for protocol in self.protocols_with("macro_f1") if self._has_started(suite) else ():
+            cards = (builtin_task(task).card for task in few_labels_rule(suite, protocol).tasks)
+            sizes = {size for card in cards for size in (0, *card.train_sizes) if size < SMALL_SAMPLE_BELOW}
+            for size in [*sorted(sizes), None]:
+                rule = few_labels_rule(suite, protocol, size)
+                if rule.tasks and self._is_offered(board := rank(self.entries, rule)):
+                    yield View(suite, board, protocol.probe in (self.probe, None))
 
     def protocols_with(self, metric: str) -> list[Protocol]:
         order = [*self.probes, None]
-        found = [
-            protocol for protocol in registry.protocols() if protocol.probe_name in order and protocol.metric(metric)
-        ]
-        return sorted(found, key=lambda protocol: order.index(protocol.probe_name))
+        found = [protocol for protocol in registry.protocols() if protocol.probe in order and protocol.metric(metric)]
+        return sorted(found, key=lambda protocol: order.index(protocol.probe))
 
     @property
-    def sample_sizes(self) -> list[int]:
-        return sorted({view.board.rule.train_size for view in self.tess_views if view.board.rule.train_size})
+    def opening_labels_view(self) -> View:
+        """The one with the most evidence, at a usual number of labels."""
 
-    def beyond_words(self, view: View) -> dict[str, Estimate | None]:
-        """What stands beside each entry's MDL gain, by its name. Empty if the probe does not give it."""
-        rule, metric = view.board.rule, "mdl_gain_beyond_words"
-        if rule.metric != "mdl_gain" or not rule.protocol.metric(metric):
-            return {}
-        other = next(each for each in self.views if each.board.rule == replace(rule, metric=metric))
-        return {self.name(standing.entry.model): standing.score for standing in other.board.standings}
+        def evidence(view: View) -> tuple[int, bool, bool]:
+            rule = view.board.rule
+            return (
+                len(view.board.ranked) * (len(rule.tasks) > 1),
+                view.probe == self.probe,
+                rule.train_size == FIRST_SIZE,
+            )
 
-    def fine_tuned(self, view: View) -> dict[str, Standing]:
-        """What stands beside each frozen entry at the same sample sizes, by its name."""
-        return {
-            self.name(standing.entry.model): standing
-            for other in self.tess_views
-            if view.probe and not other.probe
-            if (other.suite, other.board.rule.train_size) == (view.suite, view.board.rule.train_size)
-            for standing in other.board.standings
+        return max(self.tess_views, key=evidence)
+
+    def beside(self, view: View) -> dict[str, dict[str, Estimate]]:
+        """The columns that stand beside the score: by heading, each model's figure."""
+        rule = view.board.rule
+        if rule.small_samples:
+            others = [
+                each for each in self.protocols_with(rule.metric) if each is not rule.protocol and each.probe != "mlp"
+            ]
+            rules = {each.method.title: replace(rule, protocol=each) for each in others if view.probe != "mlp"}
+        else:
+            controls = [name for name in METRICS if name.startswith(f"{rule.metric}_beyond")]
+            rules = {HEADINGS[name].removeprefix("gain "): replace(rule, metric=name, controls=()) for name in controls}
+        columns = {
+            heading: {
+                self.name(each.entry.model): each.score for each in rank(self.entries, other).standings if each.score
+            }
+            for heading, other in rules.items()
         }
+        return {heading: scores for heading, scores in columns.items() if scores}
+
+    def firmness(self, view: View) -> list[Firmness | None]:
+        return firmness_of_ranks(self.entries, view.suite, view.board)
 
     def name(self, model: ModelInfo) -> str:
         return self.names.of(model)
@@ -190,7 +245,7 @@ class Site:
                 if protocol.sizes_stand_alone:
                     sizes = builtin_task(task).card.train_sizes
                     rules += [Rule((task,), metric, protocol, train_size=size) for size in sizes]
-        rules.sort(key=lambda rule: [*self.probes, None].index(rule.protocol.probe_name))
+        rules.sort(key=lambda rule: [*self.probes, None].index(rule.protocol.probe))
         return [board for rule in rules if (board := rank(self.entries, rule)).standings]
 
     def split_sizes(self, task: str) -> list[int]:
@@ -200,7 +255,3 @@ class Site:
         runs = (stored.result.task for stored in self.results)
         ran = next((run.splits for run in runs if run.builtin and run.id == task), {})
         return pinned if len(pinned) == 3 else list(ran.values())
-
-
-def task_title(task: str) -> str:
-    return builtin_task(task).card.title.removesuffix(", lite") if task in card_files() else task

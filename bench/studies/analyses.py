@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bench.analysis.boards import SMALL_SAMPLE_BELOW, Entry, Rule
+from bench.analysis.bootstrap import in_percent
 from bench.analysis.layers import best_layer, by_layer, concentration
 from bench.analysis.ranking import relative_gains
 from bench.errors import InputError
-from bench.results.findings import Table
-from bench.results.schema import Result
+from bench.results.store import Stored
+from bench.results.tables import Table
 from bench.studies.points import (
     METRICS,
     Findings,
@@ -21,6 +22,7 @@ from bench.studies.points import (
     gaps_to_first,
     last_layer,
     named_results,
+    named_runs,
     task_tables,
 )
 
@@ -67,6 +69,24 @@ def layers(runs: Runs, controls: Runs) -> Findings:
     return Findings("layer", points, last_layer(controls), tables)
 
 
+def _what_is_left(runs: Runs) -> dict[str, Table]:
+    scores = {(point.series, point.task): point.score for point in last_layer(runs, ["mdl_gain"]) if point.score}
+    parent = next(iter(by_short_name(runs)))
+    rows = [
+        [
+            task,
+            name,
+            before.describe(),
+            after.describe(),
+            in_percent(share) if (share := after.share_of(before)) else "no gain to lose",
+        ]
+        for (name, task), after in scores.items()
+        if name != parent and (before := scores.get((parent, task)))
+    ]
+    caption = f"How much of the last layer's MDL gain is left after fine-tuning {parent}, with 95% intervals"
+    return {"left": Table(caption, ["task", "model", "before", "after", "left"], rows, names=2)} if rows else {}
+
+
 def stilts(runs: Runs, controls: Runs) -> Findings:
     (parent, first), *_ = named_results(runs)
     if len(runs) < 2 or any(result.model.last_layer != first.model.last_layer for _, result in named_results(runs)):
@@ -82,7 +102,11 @@ def stilts(runs: Runs, controls: Runs) -> Findings:
         if (base.metric, base.task) == (control.metric, control.task)
     ]
     at_the_top = [point for point in changes if point.x == first.model.last_layer]
-    tables = task_tables(at_the_top, f"at the last layer minus that of {parent}", "+") | gaps_to_first(runs)
+    tables = (
+        _what_is_left(runs)
+        | task_tables(at_the_top, f"at the last layer minus that of {parent}", "+")
+        | gaps_to_first(runs)
+    )
     return Findings("layer", changes, floors, tables, y_prefix=f"change from {parent} in ", parent=parent)
 
 
@@ -122,19 +146,19 @@ def pretraining_data(runs: Runs, controls: Runs, words: Mapping[str, int]) -> Fi
     return Findings("words of pre-training", points, last_layer(controls), {"cost-benefit": table})
 
 
-def _learning_curve(name: str, result: Result, protocol: str) -> list[Point]:
+def _learning_curve(name: str, stored: Stored, protocol: str) -> list[Point]:
     return [
-        Point("macro_f1", f"{result.task.id}, {protocol}", name, score.train_size, score.mean, score.std)
-        for score in result.scores
-        if (score.metric, score.layer) == ("macro_f1", result.top_layer)
+        Point.of(stored, score, f"{stored.result.task.id}, {protocol}", name, score.train_size)
+        for score in stored.result.scores
+        if (score.metric, score.layer) == ("macro_f1", stored.result.top_layer)
     ]
 
 
 def small_sample(runs: Runs, controls: Runs) -> Findings:
     points = [
         point
-        for name, result in named_results(runs)
-        for point in _learning_curve(name, result, result.settings.protocol)
+        for name, stored in named_runs(runs)
+        for point in _learning_curve(name, stored, stored.result.settings.protocol)
     ]
     entries = [Entry(results[0].result.model) for results in runs.values()]
     for entry, results in zip(entries, runs.values(), strict=True):
@@ -152,9 +176,7 @@ def small_sample(runs: Runs, controls: Runs) -> Findings:
         )
         if gain is not None
     ]
-    by_size = [
-        Point(each.metric, f"{each.task}, n = {each.x}", each.series, each.x, each.mean, each.std) for each in points
-    ]
+    by_size = [replace(each, task=f"{each.task}, n = {each.x}") for each in points]
     gains = Table(
         "The TESS paper's statistic",
         ["model", "protocol", f"mean relative gain over the others below {SMALL_SAMPLE_BELOW:,}"],
@@ -164,9 +186,9 @@ def small_sample(runs: Runs, controls: Runs) -> Findings:
     drawn = {(point.task, point.x) for point in points}
     references = [
         point
-        for name, result in named_results(controls)
+        for name, stored in named_runs(controls)
         for protocol in protocols
-        for point in _learning_curve(name, result, protocol.name)
+        for point in _learning_curve(name, stored, protocol.name)
         if (point.task, point.x) in drawn
     ]
     tables = task_tables(by_size, "by training size") | ({"relative-gain": gains} if rows else {})

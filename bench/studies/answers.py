@@ -6,17 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.analysis.boards import Rule
-from bench.analysis.bootstrap import Estimate, estimate, mean_of, over_tasks
+from bench.analysis.bootstrap import Estimate, estimate, in_percent, mean_of, over_tasks
+from bench.analysis.export import HEADINGS
 from bench.analysis.layers import LEAST_GAIN, by_layer
+from bench.analysis.verdict import Verdict
 from bench.models.identity import TFIDF
-from bench.results.export import HEADINGS
 from bench.results.store import Stored
 from bench.studies.points import ADAPTED_ON_TEST_ROWS, Runs, by_short_name
-
-
-def _figure(score: Estimate, kind: str = "95% interval") -> str:
-    low, high = score.interval
-    return f"{score.value:z.3f} ({kind} {low:z.3f} to {high:z.3f})".replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -57,18 +53,13 @@ def _headline(runs: Runs) -> Headline:
 
 
 def _against(first: str, second: str, gap: Estimate) -> str:
-    if first.endswith(ADAPTED_ON_TEST_ROWS) or second.endswith(ADAPTED_ON_TEST_ROWS):
-        return f"There is no verdict between {first} and {second}: the difference is {_figure(gap)}."
-    if not gap.excludes_zero:
-        return f"No difference is shown between {first} and {second}: it is {_figure(gap)}."
-    if gap.value > 0:
-        return f"{first} is above {second} by {_figure(gap)}."
-    return f"{first} is below {second} by {_figure(Estimate(-gap.value, -gap.draws))}."
+    is_leaky = any(name.endswith(ADAPTED_ON_TEST_ROWS) for name in (first, second))
+    return Verdict(gap, "one was adapted on texts that it is tested on" if is_leaky else None).sentence(first, second)
 
 
 def _ranking(scores: Mapping[str, Estimate], what: str, words: Estimate | None) -> list[str]:
     best, *rest = sorted(scores, key=lambda name: -scores[name].value)
-    lines = [f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {_figure(scores[best])}."]
+    lines = [f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {scores[best].in_prose()}."]
     lines += [_against(best, name, scores[best] - scores[name]) for name in rest[:1]]
     return [*lines, _against(best, "word counts", scores[best] - words)] if words else lines
 
@@ -83,11 +74,11 @@ def families(runs: Runs, controls: Runs) -> list[str]:
 
 def _lead_over_the_last(found: Headline, name: str, layer: int) -> str:
     if all(stored.result.lower_layers_sha256 for stored in found.results[name]):
-        return _figure(found.score(name, layer) - found.score(name))
+        return (found.score(name, layer) - found.score(name)).in_prose()
     # Published results keep evidence for the last layer alone.
     scores = found.by_task(name)
     gaps = scores[:, layer] - scores[:, -1]
-    return _figure(over_tasks(gaps), "95% interval over tasks") if len(gaps) > 1 else f"{gaps[0]:.3f}"
+    return over_tasks(gaps).in_prose("95% interval over tasks") if len(gaps) > 1 else f"{gaps[0]:.3f}"
 
 
 def layers(runs: Runs) -> list[str]:
@@ -96,13 +87,20 @@ def layers(runs: Runs) -> list[str]:
         scores = found.by_layer(name)
         best, last = int(scores.argmax()), len(scores) - 1
         if scores[best] < LEAST_GAIN:
-            lines.append(f"No layer of {name} holds anything {found.scope}: the last has {_figure(found.score(name))}.")
+            lines.append(
+                f"No layer of {name} holds anything {found.scope}: the last has {found.score(name).in_prose()}."
+            )
             continue
         line = f"In {name}, {found.heading} {found.scope} is highest at layer {best} of {last}"
         if best < last:
             line += f", above the last by {_lead_over_the_last(found, name, best)}"
-        lines.append(f"{line}. The last layer has {_figure(found.score(name))}.")
+        lines.append(f"{line}. The last layer has {found.score(name).in_prose()}.")
     return lines
+
+
+def _share_left(after: Estimate, before: Estimate, parent: str) -> str:
+    share = after.share_of(before)
+    return f", which is {in_percent(share)} of that of {parent}" if share else ""
 
 
 def stilts(runs: Runs) -> list[str]:
@@ -112,7 +110,8 @@ def stilts(runs: Runs) -> list[str]:
         changes = found.by_layer(name) - found.by_layer(parent)
         layer = int(np.abs(changes).argmax())
         lines.append(
-            f"In last-layer {found.heading} {found.scope}: "
+            f"{name} has a last-layer {found.heading} of {found.score(name).in_prose()} {found.scope}"
+            f"{_share_left(found.score(name), found.score(parent), parent)}. "
             f"{_against(name, parent, found.score(name) - found.score(parent))} "
             f"The change is largest at layer {layer} ({changes[layer]:+z.3f}).".replace("(-", "(−")
         )
@@ -125,10 +124,8 @@ def pretraining_data(runs: Runs, words: Mapping[str, int]) -> list[str]:
     for given, name in zip(runs, found.results, strict=True):
         by_words.setdefault(words[given], []).append(found.score(name))
     (fewest, low), (most, high) = ((count, mean_of(by_words[count])) for count in (min(by_words), max(by_words)))
-    lines = [f"After {most:,} words of pre-training, {found.heading} {found.scope} is {_figure(high)}."]
-    return (
-        [*lines, _against("that", f"the score after {fewest:,}", high - low).capitalize()] if most > fewest else lines
-    )
+    lines = [f"After {most:,} words of pre-training, {found.heading} {found.scope} is {high.in_prose()}."]
+    return [*lines, _against("that score", f"the one after {fewest:,}", high - low)] if most > fewest else lines
 
 
 def small_sample(runs: Runs, controls: Runs) -> list[str]:

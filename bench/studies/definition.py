@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from bench.errors import InputError, suggestion
-from bench.protocols.registry import probing_names
 from bench.schema import OneOrMore, Schema
 from bench.storage import shipped
 from bench.yamlfile import read_yaml
@@ -20,9 +19,9 @@ class StudyModel(Schema):
 
 class Study(Schema):
     question: str
-    analysis: Literal["families", "pretraining-data", "layers", "stilts", "small-sample"]
-    suite: str
-    protocols: OneOrMore[str] = probing_names()
+    analysis: Literal["families", "pretraining-data", "layers", "stilts", "small-sample", "transfer"]
+    suite: OneOrMore[str]
+    protocols: OneOrMore[str] = []
     models: list[
         Annotated[StudyModel, BeforeValidator(lambda model: {"id": model} if isinstance(model, str) else model)]
     ] = Field(min_length=1)

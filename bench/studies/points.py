@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.analysis.bootstrap import estimate, mean_of
+from bench.analysis.bootstrap import Estimate, estimate, estimate_if_kept, mean_of
+from bench.analysis.export import HEADINGS
+from bench.analysis.figures import Figure
 from bench.analysis.layers import by_layer
-from bench.results.export import HEADINGS
-from bench.results.findings import Table
 from bench.results.names import short_names
-from bench.results.schema import Result
+from bench.results.schema import Result, Score
 from bench.results.store import Stored
+from bench.results.tables import Table
 
-METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words")
+METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface")
 ADAPTED_ON_TEST_ROWS = " (may have seen the test rows)"
 
 Runs = Mapping[str, Sequence[Stored]]
@@ -26,10 +27,17 @@ class Point:
     x: int
     mean: float
     std: float
+    score: Estimate | None = None
+    """None where the evidence for an interval was not kept, as for a published result's lower layers."""
+
+    @classmethod
+    def of(cls, stored: Stored, score: Score, task: str, series: str, x: int) -> "Point":
+        return cls(score.metric, task, series, x, score.mean, score.std, estimate_if_kept(stored, score))
 
     def minus(self, other: "Point") -> "Point":
         """At the other's place on the x axis. The two runs' seeds vary independently."""
-        return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std))
+        gap = self.score - other.score if self.score and other.score else None
+        return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std), score=gap)
 
 
 @dataclass
@@ -40,6 +48,8 @@ class Findings:
     tables: dict[str, Table] = field(default_factory=dict)
     y_prefix: str = ""
     answer: list[str] = field(default_factory=list)
+    figures: dict[str, tuple[Figure, str]] = field(default_factory=dict)
+    """Those that are not drawn from the points, each with its data as CSV."""
     parent: str | None = None
     """The model whose scores were taken from each point, if the points are differences."""
 
@@ -51,37 +61,36 @@ def by_short_name(runs: Runs) -> Runs:
     return {short[name] + (ADAPTED_ON_TEST_ROWS if name in leaky else ""): results for name, results in runs.items()}
 
 
+def named_runs(runs: Runs) -> Iterator[tuple[str, Stored]]:
+    return ((name, stored) for name, results in by_short_name(runs).items() for stored in results)
+
+
 def named_results(runs: Runs) -> Iterator[tuple[str, Result]]:
-    return ((name, each.result) for name, results in by_short_name(runs).items() for each in results)
+    return ((name, stored.result) for name, stored in named_runs(runs))
 
 
 def last_layer(runs: Runs, metrics: Sequence[str] = METRICS) -> list[Point]:
     return [
-        Point(metric, result.task.id, name, result.model.last_layer, score.mean, score.std)
-        for name, result in named_results(runs)
+        Point.of(stored, score, stored.result.task.id, name, stored.result.model.last_layer)
+        for name, stored in named_runs(runs)
         for metric in metrics
-        if (score := result.score(metric))
+        if (score := stored.result.score(metric))
     ]
 
 
 def every_layer(runs: Runs, metrics: Sequence[str] = METRICS) -> list[Point]:
     return [
-        Point(metric, result.task.id, name, score.layer or 0, score.mean, score.std)
-        for name, result in named_results(runs)
+        Point.of(stored, score, stored.result.task.id, name, score.layer or 0)
+        for name, stored in named_runs(runs)
         for metric in metrics
-        for score in by_layer(result, metric)
+        for score in by_layer(stored.result, metric)
     ]
 
 
 def cell(point: Point | None, sign: str = "") -> str:
-    return f"{point.mean:{sign}.3f} ± {point.std:.3f}" if point else ""
-
-
-def _about_spread(points: Sequence[Point]) -> str:
-    caption = "± one standard deviation over seeds"
-    if not any(point.std for point in points):
-        return f"{caption}. That is 0 here, but the scores are not exact: other test rows would give others"
-    return caption
+    if point is None:
+        return ""
+    return point.score.describe(sign) if point.score else f"{point.mean:{sign}.3f}"
 
 
 def task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str, Table]:
@@ -89,7 +98,7 @@ def task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str,
     tasks, models = (list(dict.fromkeys(key[part] for key in found)) for part in (1, 2))
     return {
         metric: Table(
-            f"{HEADINGS[metric]} {what}, {_about_spread([point for point in points if point.metric == metric])}",
+            f"{HEADINGS[metric]} {what}" + (", with 95% intervals" if metric in METRICS else ""),
             ["task", *models],
             [[task, *(cell(found.get((metric, task, model)), sign) for model in models)] for task in tasks],
         )
@@ -99,7 +108,10 @@ def task_tables(points: Sequence[Point], what: str, sign: str = "") -> dict[str,
 
 def gaps_to_first(runs: Runs) -> dict[str, Table]:
     """Whether the models really differ: the leaderboard's paired bootstrap, by task and over their mean."""
-    tables = {"difference": _gaps(runs, "mdl_gain"), "difference-beyond-words": _gaps(runs, "mdl_gain_beyond_words")}
+    tables = {
+        f"difference{end}": _gaps(runs, f"mdl_gain{end.replace('-', '_')}")
+        for end in ("", "-beyond-words", "-beyond-surface")
+    }
     return {name: table for name, table in tables.items() if table}
 
 
@@ -109,7 +121,7 @@ def _gaps(runs: Runs, metric: str) -> Table | None:
         for name, results in by_short_name(runs).items()
     }
     first, *others = scores
-    if not others or not scores[first]:
+    if not others or not all(scores.values()):
         return None
     gaps = {task: [scores[name][task] - base for name in others] for task, base in scores[first].items()}
     roles = {result.task.id: result.task.role for _, result in named_results(runs)}

@@ -1,17 +1,15 @@
 """Runs what a study lacks, then writes its figures, their data and its tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bench.analysis.boards import FEW_LABELS_ROLES
 from bench.console import notice
 from bench.errors import BenchError, InputError
+from bench.methods.registry import probing_names
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.models.resolve import split_name
-from bench.protocols.registry import probing_names
-from bench.results.escape import csv_text
-from bench.results.export import render
 from bench.results.findings import FILE_NAME, save_notes
 from bench.runner.options import Options
 from bench.runner.run import gather_data
@@ -19,8 +17,8 @@ from bench.runner.selection import Selection
 from bench.storage import write_text
 from bench.studies import analyses, answers
 from bench.studies.definition import Study
-from bench.studies.figures import draw
-from bench.studies.points import Findings, Point, Runs
+from bench.studies.figures import data_of, draw
+from bench.studies.points import Findings, Runs
 from bench.studies.sweep import sweep
 
 
@@ -35,6 +33,12 @@ def run_study(
 ) -> Findings:
     """`references` are the models to draw as reference lines; None means TF-IDF and the first model untrained."""
     names = list(models) or [model.id for model in study.models]
+    if study.analysis == "transfer":
+        from bench.studies.transfer import transfer
+
+        findings = transfer(names, references, selection, options)
+        write_findings(study.question, options.probe, findings, folder)
+        return findings
     words = {model.id: model.words for model in study.models if model.words}
     if study.analysis == "pretraining-data" and (unknown := [name for name in names if name not in words]):
         raise InputError(
@@ -53,7 +57,7 @@ def run_study(
     ]
     tasks.sort(key=lambda task: task.card.role == "control")
     if not tasks:
-        raise InputError(f"That suite has no task for this study; its own suite is {study.suite}.")
+        raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
     # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
     selectivity = options.shuffle_labels
     options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False)
@@ -77,7 +81,7 @@ def run_study(
         if shuffled.failures:
             raise BenchError("The runs on shuffled labels failed; the lines above say why.")
         findings = analyses.with_selectivity(findings, shuffled.results)
-    _write(study.question, options.probe, findings, folder)
+    write_findings(study.question, options.probe, findings, folder)
     for name, failure in (runs.failures | controls.failures).items():
         notice(f"Left out {name}. {failure}")
     return findings
@@ -96,25 +100,17 @@ def _analyse(analysis: str, runs: Runs, controls: Runs, words: Mapping[str, int]
     return analyses.small_sample(runs, controls), answers.small_sample(runs, controls)
 
 
-def _data(findings: Findings, metric: str) -> str:
-    header = [(findings.x_label or "layer") if field.name == "x" else field.name for field in fields(Point)]
-    points = [point for point in (*findings.points, *findings.references) if point.metric == metric]
-    if findings.parent is None:
-        return csv_text(header, map(astuple, points))
-    rows = ([*astuple(replace(point, metric=f"{metric}_difference")), findings.parent] for point in points)
-    return csv_text([*header, "difference_from"], rows)
-
-
-def _write(question: str, probe: str, findings: Findings, folder: Path) -> None:
-    metrics = list(dict.fromkeys(point.metric for point in findings.points))
-    theirs = [path for path in sorted(folder.glob("*.*")) if path.stem in (*metrics, *findings.tables)]
+def write_findings(question: str, probe: str, findings: Findings, folder: Path) -> None:
+    metrics = dict.fromkeys(point.metric for point in findings.points)
+    figures = findings.figures | {metric: (draw(findings, metric), data_of(findings, metric)) for metric in metrics}
+    theirs = [path for path in sorted(folder.glob("*.*")) if path.stem in (*figures, *findings.tables)]
     if theirs and not (folder / FILE_NAME).exists():
         raise InputError(f"{theirs[0]} is not from a study; name another folder with --output. The runs are kept.")
-    for metric in metrics:
-        write_text(folder / f"{metric}.csv", _data(findings, metric))
-        draw(findings, metric, folder / metric)
+    for name, (figure, data) in figures.items():
+        write_text(folder / f"{name}.csv", data)
+        figure.write(folder / name)
     for name, table in findings.tables.items():
         for suffix, style in (("md", "pipe"), ("tex", "latex")):
-            write_text(folder / f"{name}.{suffix}", render(table.header, table.rows, style, table.names) + "\n")
+            write_text(folder / f"{name}.{suffix}", table.as_text(style) + "\n")
     tables = list(findings.tables.values())
-    save_notes(folder, question, metrics, tables, probe, findings.answer, findings.y_prefix)
+    save_notes(folder, question, list(figures), tables, probe, findings.answer, findings.y_prefix)

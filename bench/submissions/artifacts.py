@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.cards.task import builtin_task
 from bench.errors import BenchError, InputError
-from bench.protocols.protocol import Protocol
+from bench.methods.method import Protocol
 from bench.results import store
 from bench.results.schema import Result
 from bench.results.standard import why_unofficial
@@ -78,7 +78,7 @@ def _shape_problem(result: Result, protocol: Protocol) -> str | None:
         return "settings that are not the protocol's"
     places = [(score.layer, score.train_size, score.metric) for score in result.scores]
     if len(set(places)) < len(places) or any(
-        (score.layer is None) != (protocol.probe is None)
+        (score.layer is None) != protocol.method.trains_model
         or len(score.values) != len(result.settings.seeds)
         or score.train_size not in result.settings.train_sizes
         or not protocol.metric(score.metric)
@@ -114,7 +114,10 @@ def _evidence_problem(stored: Stored, protocol: Protocol) -> str | None:
             return "evidence for other rows"
         if flaw := protocol.find_flaw(evidence):
             return flaw
-        for metric, values in protocol.score(evidence).items():
+        given = protocol.score(evidence)
+        if any(result.score(each.name, size) for each in protocol.metrics if each.compute and each.name not in given):
+            return "a score without evidence"
+        for metric, values in given.items():
             claimed = result.score(metric, size)
             if not claimed or not np.allclose(claimed.values, values, rtol=1e-5, atol=1e-5):
                 return f"a {metric} that its evidence does not give"

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.analysis.boards import Entry, Rule, suite_rule
-from bench.analysis.place import main_rule
+from bench.analysis.boards import Entry, Rule, main_rule, suite_rule
+from bench.analysis.export import HEADINGS
 from bench.analysis.ranking import rank
 from bench.errors import InputError
-from bench.protocols import registry
+from bench.methods import registry
 from bench.results.escape import markdown
-from bench.results.export import HEADINGS, render
 from bench.results.store import Stored
+from bench.results.tables import render
 from bench.submissions import official
 from bench.submissions.artifacts import Upload
 from bench.submissions.files import Submission, read_submissions
@@ -91,7 +91,7 @@ def _scores(
 
 
 def _describe(submission: Submission, entries: Sequence[Entry]) -> str:
-    probe = registry.newest_probe()
+    probe = registry.DEFAULT_PROBE
     parts = [f"**{markdown(submission.model)}** at {submission.revision[:12]}, with the {probe} probe"]
     if submission.description:
         parts.append(f"Description: {markdown(submission.description)}")
@@ -109,10 +109,15 @@ def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule
         place = f"provisional rank **{standing.rank} of {len(board.ranked)}** (range {best} to {worst})"
     columns = [rule]
     if not rule.small_samples:
-        others = [metric for metric in ("mdl_gain_beyond_words", "macro_f1") if metric in HEADINGS]
-        columns += [suite_rule(suite, str(rule.protocol.probe_name), metric) for metric in others]
-    cells = [rank([standing.entry], column).standings[0].by_task for column in columns]
-    rows = [[task, *(column[task].describe() for column in cells)] for task in standing.by_task]
+        others = ("mdl_gain_beyond_surface", "mdl_gain_beyond_words", "macro_f1")
+        columns += [suite_rule(suite, str(rule.protocol.probe), metric) for metric in others]
+    cells = [
+        {task: column.estimate(run) for task in standing.by_task if (run := standing.entry.find(task, column))}
+        for column in columns
+    ]
+    rows = [
+        [task, *(column[task].describe() if task in column else "" for column in cells)] for task in standing.by_task
+    ]
     heading = HEADINGS[rule.metric] + (" over the sample sizes" if rule.small_samples else "")
     low, high = standing.score.interval
     return (

@@ -72,8 +72,8 @@ class Submission(Schema):
 
 
 def _texts_of(task: str) -> set[str]:
-    # A lite card is a subset of its full card, in other files.
-    return {task.removesuffix("-lite").removesuffix("-by-author"), builtin_task(task).card.text_source}
+    card = builtin_task(task).card
+    return {card.same_texts_as or task, card.text_source}
 
 
 def read_submission(path: Path) -> Submission:

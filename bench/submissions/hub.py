@@ -8,11 +8,11 @@ from bench.cards.catalog import card_files
 from bench.cards.task import builtin_task
 from bench.console import readable_time
 from bench.errors import InputError
+from bench.methods.costs import Machine, pass_seconds
 from bench.models.files import read_config, weight_files
 from bench.models.hub import hub_info
 from bench.models.resolve import ModelOptions, resolve_model
 from bench.models.size import count_parameters, estimate_size
-from bench.protocols.costs import Machine, pass_seconds
 from bench.submissions.files import Submission
 
 RUNNER_PROCESSORS = (os.cpu_count() or 2) if os.environ.get("GITHUB_ACTIONS") else 4

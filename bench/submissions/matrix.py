@@ -4,11 +4,11 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from bench.analysis.boards import Entry
+from bench.analysis.boards import Entry, Rule, few_labels_rule
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import Task, builtin_task, sharing_texts
 from bench.errors import InputError
-from bench.protocols import registry
+from bench.methods import registry
 from bench.submissions.files import SUFFIXES
 
 MAX_MODELS_IN_A_PULL_REQUEST = 5
@@ -46,10 +46,22 @@ def downloadable_tasks(suites: Sequence[str]) -> list[Task]:
     return [task for task in tasks if all(source.url for source in task.card.sources)]
 
 
+def is_on_codebook_board(task: Task) -> bool:
+    return task.id in few_labels_rule("coding", registry.measuring("macro_f1", "codebook")).tasks
+
+
 def lacking(entries: Sequence[Entry], model: str, tasks: Sequence[Task]) -> list[Task]:
-    done = {key for entry in entries if entry.model.id == model for key in entry.results}
-    protocols = [registry.with_probe(name, registry.newest_probe()) for name in registry.probing_names()]
-    return [task for task in tasks if any((task.id, protocol) not in done for protocol in protocols)]
+    """The tasks on which it has no result with everything that an evaluation gives."""
+    own = [entry for entry in entries if entry.model.id == model]
+    metrics = ("macro_f1", "mdl_gain_beyond_surface")
+    rules = [Rule((), metric, registry.measuring(metric, registry.DEFAULT_PROBE)) for metric in metrics]
+    with_codebook = Rule((), "macro_f1", registry.measuring("macro_f1", "codebook"))
+
+    def is_done(task: Task) -> bool:
+        wanted = [*rules, with_codebook] if is_on_codebook_board(task) else rules
+        return all(any(entry.find(task.id, rule) for entry in own) for rule in wanted)
+
+    return [task for task in tasks if not is_done(task)]
 
 
 def jobs(revisions: Mapping[str, str], suites: Sequence[str], done: Sequence[Entry]) -> list[dict[str, str]]:

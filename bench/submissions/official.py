@@ -1,20 +1,21 @@
 """The official board: the published results of submitted models and of the baselines."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bench.analysis.boards import Entry, gather
-from bench.analysis.place import summary
-from bench.models.identity import BASELINE_REVISION, TFIDF
+from bench.analysis.published import FILE_NAME, pack
+from bench.models.identity import BASELINE_REVISION, TFIDF, TYPING
 from bench.results import store
+from bench.results.schema import ModelInfo
 from bench.results.standard import why_unofficial
 from bench.results.store import Stored
-from bench.storage import write_text
+from bench.storage import write_together
 from bench.submissions.files import Submission
 
 BASELINES = {
     TFIDF: BASELINE_REVISION,
+    TYPING: BASELINE_REVISION,
     "random:FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
 }
 RUN_BY = {"maintainers": "the maintainers", "ci": "the project's CI"}
@@ -26,15 +27,22 @@ def revisions(submissions: Iterable[Submission]) -> dict[str, str]:
 
 def on_board(results: Iterable[Stored], submissions: Sequence[Submission]) -> list[Stored]:
     wanted = revisions(submissions)
-    return [each for each in results if wanted.get(each.result.model.id) == each.result.model.revision]
+
+    def is_submitted(model: ModelInfo) -> bool:
+        # A submission is known by the name in its file, whatever the Hub calls it since.
+        return wanted.get(model.id) == model.revision or (
+            not model.source and model.checkpoints.items() <= wanted.items()
+        )
+
+    return [each for each in results if is_submitted(each.result.model)]
+
+
+def _trained_on(submissions: Sequence[Submission]) -> dict[str, Sequence[str]]:
+    return {each.model: each.seen_tasks for each in submissions if each.trained_on}
 
 
 def entries_of(results: Iterable[Stored], submissions: Sequence[Submission]) -> list[Entry]:
-    entries, by_model = gather(on_board(results, submissions)), {each.model: each for each in submissions}
-    for entry in entries:
-        if entry.model.id in by_model:
-            entry.trained_on = by_model[entry.model.id].seen_tasks
-    return entries
+    return gather(on_board(results, submissions), _trained_on(submissions))
 
 
 def published(leaderboard: Path) -> list[Stored]:
@@ -42,7 +50,7 @@ def published(leaderboard: Path) -> list[Stored]:
 
 
 def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[Stored], run_by: str) -> int:
-    """Add new results, remove withdrawn models', and rewrite the summary. Returns how many were added.
+    """Add new results, remove withdrawn models', and pack them for the wheel. Returns how many were added.
 
     Results of an earlier card or protocol version stay: they are still comparable among themselves.
     """
@@ -57,6 +65,6 @@ def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[
     for path in {each.path for each in old} - {each.path for each in kept}:
         store.load(path).evidence_path.unlink(missing_ok=True)
         path.unlink()
-    boards = summary(entries_of(published(leaderboard), submissions))
-    write_text(leaderboard / "summary.json", json.dumps(boards, indent=1) + "\n")
+    official = [stored for stored in published(leaderboard) if not why_unofficial(stored.result)]
+    write_together({leaderboard / FILE_NAME: pack(official, _trained_on(submissions), leaderboard / FILE_NAME)})
     return len(added)

@@ -2,18 +2,18 @@
 "use strict";
 
 const CURVES_SHOWN = 6;
+const SWITCHES = ["suite", "probe", "metric", "labels"];
 const form = document.getElementById("controls");
 const sorting = { sort: "", order: "" };
 const defaults = form && { ...Object.fromEntries(new FormData(form)), ...sorting };
-const sections = [...document.querySelectorAll("section[data-suite]")];
+const sections = [...document.querySelectorAll("[data-suite]")];
 const builtOrder = new Map([...document.querySelectorAll(".board tbody")].map((body) => [body, [...body.rows]]));
 
 function matches(row, view) {
-  const [least, most] = (view.size || "0-Infinity").split("-").map((millions) => millions * 1e6);
   const { name, size, architecture } = row.dataset;
   return (
     name.toLowerCase().includes(view.q.trim().toLowerCase()) &&
-    size >= least && size < most &&
+    (view.most === "" || size <= view.most * 1e6) &&
     (!view.architecture || architecture === view.architecture)
   );
 }
@@ -39,26 +39,19 @@ function sortTable(table) {
 
 // A section that names no probe, metric or number of labels goes with any, and so does a form without that switch.
 function belongs(section, view) {
-  return ["suite", "probe", "metric", "labels"].every((key) => !section.dataset[key] || !view[key] || section.dataset[key] === view[key]);
+  return SWITCHES.every((key) => !section.dataset[key] || !view[key] || section.dataset[key] === view[key]);
 }
 
-// Not every suite and probe has every metric or sample size.
-function offer(key) {
-  const view = Object.fromEntries(new FormData(form));
-  const choices = [...document.querySelectorAll(`input[name=${key}]`)];
+// Each switch offers what the switches before it leave, since not every suite has every method, score or size.
+function offer(key, before) {
+  const chosen = Object.fromEntries(before.map((name) => [name, form.elements[name]?.value]));
+  const choices = [...form.querySelectorAll(`input[name=${key}]`)];
   for (const choice of choices) {
-    choice.parentElement.hidden = !sections.some((section) => section.dataset[key] && belongs(section, { ...view, [key]: choice.value }));
+    choice.parentElement.hidden = !sections.some((section) => section.dataset[key] && belongs(section, { ...chosen, [key]: choice.value }));
   }
   const offered = choices.filter((choice) => !choice.parentElement.hidden);
   if (choices.length) choices[0].closest("fieldset").hidden = offered.length < 2;
-  if (offered.length && !offered.some((choice) => choice.checked)) offered[0].checked = true;
-}
-
-// A suite opens on a probe that has scores on it. The reader can still switch to the other.
-function chooseProbeWithScores() {
-  const { suite, probe } = Object.fromEntries(new FormData(form));
-  const filled = sections.filter(({ dataset }) => dataset.suite === suite && dataset.probe && !("empty" in dataset));
-  if (probe && filled.length && !filled.some(({ dataset }) => dataset.probe === probe)) form.elements.probe.value = filled[0].dataset.probe;
+  if (offered.length && !offered.some((choice) => choice.checked)) (offered.find((choice) => choice.defaultChecked) ?? offered[0]).checked = true;
 }
 
 // One list for a whole section, so that a model looks the same in each of its charts.
@@ -82,7 +75,7 @@ function filterCurves(chart, models) {
 }
 
 function show() {
-  ["metric", "labels"].forEach(offer);
+  SWITCHES.forEach((key, at) => offer(key, SWITCHES.slice(0, at)));
   const view = { ...Object.fromEntries(new FormData(form)), ...sorting };
   for (const section of sections) section.hidden = !belongs(section, view);
   const visible = sections.filter((section) => !section.hidden);
@@ -96,10 +89,15 @@ function show() {
     const models = modelsToDraw(section, shown);
     for (const chart of section.querySelectorAll(".chart")) filterCurves(chart, models);
   }
-  document.getElementById("few-labels")?.toggleAttribute("hidden", !visible.some((section) => section.dataset.labels));
   document.getElementById("matches").textContent = rows.length && !shown.size ? "No model matches these filters." : "";
   const query = new URLSearchParams(Object.entries(view).filter(([key, value]) => value !== defaults[key]));
   history.replaceState(null, "", `${location.pathname}${query.size ? `?${query}` : ""}${location.hash}`);
+}
+
+function set(key, value) {
+  const choices = [...form.querySelectorAll(`input[type=radio][name=${key}]`)];
+  if (!choices.length) form.elements[key].value = value;
+  for (const choice of choices) if (choice.value === value) choice.checked = true;
 }
 
 function showAddress() {
@@ -107,9 +105,9 @@ function showAddress() {
   for (const [key, usual] of Object.entries(defaults)) {
     if (Object.hasOwn(sorting, key)) sorting[key] = asked.get(key) ?? usual;
     // The usual value first, since a switch ignores one that it does not have.
-    else for (const value of [usual, asked.get(key) ?? usual]) form.elements[key].value = value;
+    else for (const value of [usual, asked.get(key) ?? usual]) set(key, value);
   }
-  if (!asked.has("probe")) chooseProbeWithScores();
+  if ([...asked.keys()].some((key) => form.querySelector(`details [name="${CSS.escape(key)}"]`))) form.querySelector("details").open = true;
   show();
 }
 
@@ -125,10 +123,7 @@ for (const header of document.querySelectorAll("th[data-sort]")) {
 }
 
 if (form) {
-  document.addEventListener("input", (event) => {
-    if (event.target.name === "suite") chooseProbeWithScores();
-    show();
-  });
+  form.addEventListener("input", show);
   window.addEventListener("popstate", showAddress);
   form.addEventListener("submit", (event) => event.preventDefault());
   form.hidden = false;

@@ -1,4 +1,4 @@
-// Shows one pair of models. Every interval was computed when the site was built; each board's are loaded when needed.
+// Shows one pair of models. Every interval and verdict was made when the site was built; each board's are loaded when needed.
 "use strict";
 
 const form = document.getElementById("controls");
@@ -16,13 +16,13 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// A minus B, its interval, and which side that shows to be higher.
+// A minus B, its interval, and the verdict, turned round if A stands after B.
 function gapOf(row, a, b) {
   if (!row.scores[a] || !row.scores[b]) return null;
   const [first, second] = [a, b].map((model) => row.scores.slice(0, model).filter(Boolean).length).sort((x, y) => x - y);
-  const ends = row.between[first].slice(2 * (second - first - 1));
-  const [low, high] = a < b ? ends : [-ends[1], -ends[0]];
-  return { value: row.scores[a][0] - row.scores[b][0], low, high, higher: low > 0 ? "A" : high < 0 ? "B" : "" };
+  const [from, to, stored] = row.between[first].slice(3 * (second - first - 1));
+  const [low, high, side] = a < b ? [from, to, stored] : [-to, -from, -stored];
+  return { value: row.scores[a][0] - row.scores[b][0], low, high, higher: ["B", "", "A"][side + 1], isWithheld: stored === null };
 }
 
 function tableRow(row, a, b, gap) {
@@ -43,11 +43,10 @@ function byTask(rows, gaps) {
 function showPair(board, details, a, b) {
   const names = [board.models[a], board.models[b]];
   const gaps = details.rows.map((row) => gapOf(row, a, b));
-  const isGuessing = names.every((name) => details.guessing.includes(name));
-  const gap = Object.assign(gaps[0], isGuessing && { higher: "" });
+  const [gap] = gaps;
   const [upper, lower] = gap.higher === "A" ? names : [names[1], names[0]];
   let finding = gap.higher ? `${upper} is above ${lower}.` : "No difference is shown.";
-  if (isGuessing) finding = "There is no sign that the texts predict the labels.";
+  if (gap.isWithheld) finding = "There is no verdict, since there is no sign that the texts predict the labels.";
   const numbers = ` In ${details.what}, A − B is ${signed(gap.value)}, with a 95% interval of ${signed(gap.low)} to ${signed(gap.high)}.`;
   verdict.replaceChildren(element("b", "", finding), numbers, byTask(details.rows, gaps));
   comparison.querySelector("tbody").replaceChildren(...details.rows.map((row, at) => tableRow(row, a, b, gaps[at])));

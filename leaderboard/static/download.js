@@ -1,8 +1,8 @@
 // A table as it is filtered and sorted, as CSV or LaTeX.
 "use strict";
 
-const LATEX = { "\\": "\\textbackslash{}", "~": "\\textasciitilde{}", "^": "\\textasciicircum{}", "<": "\\textless{}", ">": "\\textgreater{}", "|": "\\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "−": "$-$", "–": "--" };
-const latexText = (text) => text.replace(/[\\~^<>|[\]*−–&%$#_{}]/g, (sign) => LATEX[sign] ?? `\\${sign}`);
+const LATEX = { "\\": "\\textbackslash{}", "~": "\\textasciitilde{}", "^": "\\textasciicircum{}", "<": "\\textless{}", ">": "\\textgreater{}", "|": "\\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "−": "$-$", "–": "--", "†": "\\dag{}" };
+const latexText = (text) => text.replace(/[\\~^<>|[\]*−–†&%$#_{}]/g, (sign) => LATEX[sign] ?? `\\${sign}`);
 // A leading apostrophe keeps a spreadsheet from running a name as a formula.
 const csvText = (text) => `"${text.replace(/^(?=\s*[=+@-]|[\t\r])/, "'").replaceAll('"', '""')}"`;
 
@@ -11,6 +11,7 @@ function columnsOf(table) {
   return [...table.tHead.rows[0].cells].map((header, at) => ({
     name: (header.querySelector("button") ?? header).firstChild.textContent.trim(),
     cells: rows.map((row) => row.cells[at]),
+    isPart: "part" in header.dataset,
   }));
 }
 
@@ -22,18 +23,27 @@ function asCsv(table) {
     const ends = ["from", "to"].map((end, at) => [csvText(`${name} ${end}`), ...cells.map(({ dataset }) => dataset.interval?.split(" ")[at] ?? "")]);
     return cells.some(({ dataset }) => dataset.interval) ? [values, ...ends] : [values];
   });
+  for (const [name, value] of Object.entries(JSON.parse(table.dataset.about ?? "{}"))) columns.push([name, ...columns[0].slice(1).map(() => value)].map(csvText));
   return `${linesOf(columns).map((line) => line.join(",")).join("\n")}\n`;
 }
 
+// The single tasks' scores would not fit a page. They are in the CSV file, and `bench board --by-task` has them as LaTeX.
 function asLatex(table) {
+  const stacked = (lines) => (lines.length > 1 ? `\\shortstack[r]{${lines.join("\\\\")}}` : lines[0]);
   const shown = (cell) => {
-    const interval = cell.querySelector("b + .interval");
-    return cell.dataset.text ?? (interval ? `${cell.querySelector("b").textContent} (${interval.textContent})` : cell.textContent.trim());
+    const [value, interval] = ["b", "b + .interval"].map((part) => cell.querySelector(part)?.textContent);
+    return latexText(cell.dataset.text?.replace(/[\w.-]+\//g, "") ?? (interval ? `${value} (${interval})` : cell.textContent.trim()));
   };
-  const columns = columnsOf(table);
-  const [head, ...body] = linesOf(columns.map(({ name, cells }) => [name, ...cells.map(shown)])).map((line) => `${line.map(latexText).join(" & ")} \\\\`);
+  const columns = columnsOf(table).filter(({ isPart }) => !isPart);
+  const heading = (name) => stacked(name.match(/\S.{0,13}(?=\s|$)|\S+/g).map(latexText));
+  const [head, ...body] = linesOf(columns.map(({ name, cells }) => [heading(name), ...cells.map(shown)])).map((line) => `${line.join(" & ")} \\\\`);
   const sides = columns.map(({ name }) => (name === "Model" ? "l" : "r")).join("");
-  return ["% Needs the booktabs package.", `\\begin{tabular}{${sides}}`, "\\toprule", head, "\\midrule", ...body, "\\bottomrule", "\\end{tabular}", ""].join("\n");
+  const caption = `${table.dataset.caption ?? table.dataset.file}, with 95% intervals (sociobench, ${document.querySelector("footer time").textContent})`;
+  return [
+    "% Needs the packages booktabs and graphicx.", "\\begin{table}", "\\centering", `\\caption{${latexText(caption)}}`,
+    "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
+    `\\begin{tabular}{${sides}}`, "\\toprule", head, "\\midrule", ...body, "\\bottomrule", "\\end{tabular}}", "\\end{table}", "",
+  ].join("\n");
 }
 
 for (const table of document.querySelectorAll("table[data-file]")) {

@@ -1,4 +1,5 @@
 role: sociodemographic
+corpus: HappyDB
 collected: Asai and others asked crowd workers to describe a happy moment, and about themselves.
 citation: >
   Akari Asai, Sara Evensen, Behzad Golshan, Alon Halevy, Vivian Li, Andrei Lopatenko, Daniela Stepanov,

@@ -9,3 +9,4 @@ consent: {name: rtgender, url: "https://nlp.stanford.edu/robvoigt/rtgender/"}
 hub_names: [rtgender]
 text: post_text
 label: {column: op_gender, classes: [M, W], meanings: {M: written by a man, W: written by a woman}}
+attribute: {name: gender, classes: {man: M, woman: W}}

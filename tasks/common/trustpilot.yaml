@@ -1,4 +1,5 @@
 role: sociodemographic
+corpus: Trustpilot
 collected: Dirk Hovy and colleagues gathered reviews from Trustpilot, with the age and gender on each reviewer's profile.
 citation: >
   Dirk Hovy (2015). Demographic Factors Improve Classification Performance. Proceedings of ACL. The splits are those

@@ -1,4 +1,5 @@
 role: sociodemographic
+corpus: COVID worries
 collected: Kleinberg, van der Vegt and Mozes asked adults in the UK to write about their worries, and for their sex and age.
 citation: >
   Bennett Kleinberg, Isabelle van der Vegt and Maximilian Mozes (2020). Measuring Emotions in the COVID-19 Real

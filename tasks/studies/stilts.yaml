@@ -1,4 +1,4 @@
-question: What does fine-tuning on another task do to that knowledge?
+question: How much of what a model knows about age and gender is left after fine-tuning on another task?
 analysis: stilts
 suite: socioprobe
 # The first model is the parent of the others.

@@ -1,3 +1,4 @@
+description: Age, gender, country and parenthood in survey answers.
 tasks:
   - worry-gender
   - worry-age

@@ -1,3 +1,4 @@
+description: Classes that social scientists coded by hand, such as a speech's topic.
 tasks:
   - environmental-claims
   - fomc

@@ -1,3 +1,4 @@
+description: The papers' own tasks, at full size.
 tasks:
   - trustpilot-gender
   - trustpilot-age

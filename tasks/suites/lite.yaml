@@ -1,3 +1,4 @@
+description: Age and gender in reviews and social-media posts.
 tasks:
   - trustpilot-gender
   - trustpilot-age

@@ -1,3 +1,4 @@
+description: Age and gender in reviews in four other languages.
 tasks:
   - trustpilot-gender-de
   - trustpilot-age-de

@@ -1,3 +1,4 @@
+description: A first run, with two synthetic tasks.
 tasks:
   - word-kinds
   - agreement

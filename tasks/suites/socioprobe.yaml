@@ -1,3 +1,4 @@
+description: SocioProbe's tasks, at full size.
 tasks:
   - trustpilot-gender
   - trustpilot-age

@@ -1,3 +1,4 @@
+description: The TESS paper's two tasks.
 tasks:
   - bill-similarity
   - regulatory-barrier

@@ -1,14 +1,17 @@
 """What the ridge reads: normalised vectors, and for pairs their difference, product and similarity."""
 
-import typing
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.protocols.examples import Examples
-from bench.protocols.linear.ridge import Known, Scores, fit_vectors
+from bench.models.source import Vectors
+from bench.protocols.learning import Features, LaterRow, Layer, Subject, View
+from bench.protocols.linear.ridge import fit_vectors
+from bench.protocols.problem import Problem
 
 CONSTANT_BELOW = 1e-6
 SIMILARITY_FEATURES = 8
@@ -16,25 +19,18 @@ NUMBERS_AT_ONCE = 250_000
 """Few enough that their fp64 copy stays in a CPU's cache."""
 
 
-def known_rows(examples: Examples, rows: np.ndarray) -> Known:
-    return Known(examples.labels[rows], examples.classes, None if examples.groups is None else examples.groups[rows])
+def device_for(problem: Problem) -> torch.device:
+    """Apple's GPUs have neither fp64 nor an eigendecomposition, so there the probe runs on the CPU."""
+    device = torch.device(problem.device)
+    return device if device.type == "cuda" else torch.device("cpu")
 
 
-class Inputs(typing.Protocol):
-    def scores(self, examples: Examples, known: np.ndarray, new: np.ndarray) -> Scores:
-        """Fit a ridge on the known rows, and score them and the new ones."""
-
-
-@dataclass(frozen=True)
-class DenseInputs:
-    rows: Tensor
-
-    def scores(self, examples: Examples, known: np.ndarray, new: np.ndarray) -> Scores:
-        held_out, score = fit_vectors(self._take(known), known_rows(examples, known))
-        return Scores(held_out, score(self._take(new)))
-
-    def _take(self, rows: np.ndarray) -> Tensor:
-        return self.rows.index_select(0, torch.as_tensor(rows, device=self.rows.device))
+def ridge_bytes(problem: Problem, subject: Subject, known: int) -> int:
+    """About the most memory that one fit on so many rows takes."""
+    if subject.width is None:
+        return 32 * int(min(known, problem.words_are_exact_up_to)) ** 2
+    width = subject.width * problem.sides.shape[1]
+    return 16 * known * width + 16 * min(known, width) ** 2
 
 
 def _parts(vectors: Tensor) -> tuple[Tensor, ...]:
@@ -91,3 +87,47 @@ class InputMaker:
         first, second = (self._normalise(vectors[side], torch.float64) for side in sides.T)
         product = first * second
         return torch.cat([(first - second).abs_().float(), product.float()], dim=1), product.sum(1).cpu().numpy()
+
+
+def each_text_once(rows: Sequence[LaterRow]) -> tuple[list[str], np.ndarray]:
+    """As a problem's `texts` and `sides`."""
+    position = {text: at for at, text in enumerate(dict.fromkeys(text for row in rows for text in row.texts))}
+    return list(position), np.array([[position[text] for text in row.texts] for row in rows])
+
+
+@dataclass(frozen=True)
+class ModelVectors:
+    """A `Subject`: a frozen model's vectors."""
+
+    vectors: Vectors
+    embed: Callable[[Sequence[str], int], np.ndarray] | None = None
+    """Gives later texts' vectors at a layer."""
+    descriptions: Vectors | None = None
+    is_described: Sequence[bool] = ()
+
+    @property
+    def layer_count(self) -> int:
+        return len(self.vectors.widths)
+
+    @property
+    def width(self) -> int:
+        return max(self.vectors.widths.values())
+
+    def layers(self, problem: Problem) -> Iterator[Layer]:
+        for layer in self.vectors.widths:
+            vectors = torch.from_numpy(self.vectors.load([layer])[0]).to(device_for(problem))
+            yield partial(self._views, problem, layer, vectors)
+
+    def _views(self, problem: Problem, layer: int, vectors: Tensor, training: np.ndarray) -> list[View]:
+        make, descriptions = InputMaker(vectors, problem.sides[training]), None
+
+        def later(rows: Sequence[LaterRow]) -> Features:
+            assert self.embed
+            texts, sides = each_text_once(rows)
+            return Features(make(torch.from_numpy(self.embed(texts, layer)).to(vectors.device), sides))
+
+        if self.descriptions:
+            described = torch.from_numpy(self.descriptions.load([layer])[0]).to(vectors.device)
+            descriptions = described.new_zeros(len(self.is_described), described.shape[1])
+            descriptions[np.flatnonzero(self.is_described)] = make(described, np.arange(len(described))[:, None])
+        return [View(Features(make(vectors, problem.sides)), fit_vectors, later, descriptions)]

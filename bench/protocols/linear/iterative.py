@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bench.protocols.linear.ridge import PENALTIES, Known
+from bench.protocols.learning import Known
+from bench.protocols.linear.ridge import PENALTIES
 from bench.protocols.linear.tfidf import Matrix
 
 PARTS = 5

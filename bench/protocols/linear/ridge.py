@@ -7,61 +7,22 @@ penalty. `benchmarks/plain_linear.py` refits instead, and the tests hold this fi
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.protocols.learning import Known
+
 PENALTIES = tuple(10 ** (half / 2) for half in range(-4, 7))
-FEWEST_UNITS = 3
 GRAM_STRIP = 192
 GROUP_NUMBERS_AT_ONCE = 20_000_000
 
 
-@dataclass(frozen=True)
-class Known:
-    """The rows that a probe learns from."""
-
-    labels: np.ndarray
-    classes: int
-    groups: np.ndarray | None = None
-
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=self.classes)
-
-    @property
-    def prior(self) -> np.ndarray:
-        """π"""
-        return (self.counts + 1) / (len(self.labels) + self.classes)
-
-    def counts_without_each(self) -> np.ndarray:
-        """[row][class]: the counts that remain when a row, or its group, is left out."""
-        own = np.eye(self.classes)[self.labels]
-        if self.groups is None:
-            return self.counts - own
-        group = np.unique(self.groups, return_inverse=True)[1]
-        by_group = np.zeros((group.max() + 1, self.classes))
-        np.add.at(by_group, group, own)
-        return self.counts - by_group[group]
-
-    @property
-    def can_teach(self) -> bool:
-        units = len(self.labels) if self.groups is None else len(np.unique(self.groups))
-        return units >= FEWEST_UNITS and len(self.counts.nonzero()[0]) > 1
-
-
-@dataclass(frozen=True)
-class Scores:
-    """[row][class]: a prediction less the class's frequency among the rows that made it."""
-
-    held_out: np.ndarray
-    """For the known rows, each from the fit without it or its group."""
-    new: np.ndarray
-
-
-def no_scores(known: Known, new_rows: int) -> Scores:
-    return Scores(np.zeros((len(known.labels), known.classes)), np.zeros((new_rows, known.classes)))
+def no_ridge(known: Known) -> tuple[np.ndarray, Callable[[Any], np.ndarray]]:
+    """Where there is nothing to learn, every score is 0."""
+    return np.zeros((len(known.labels), known.classes)), lambda new: np.zeros((new.shape[0], known.classes))
 
 
 @dataclass(frozen=True)
@@ -74,9 +35,9 @@ class _ResidualMatrix:
 
 
 def fit_vectors(inputs: Tensor, known: Known) -> tuple[np.ndarray, Callable[[Tensor], np.ndarray]]:
-    """The known rows' held-out scores, and the function that scores new inputs."""
+    """A `Ridge`. A score is a prediction less the class's frequency among the rows that made it."""
     if not known.can_teach or (torch.equal(inputs[0], inputs[-1]) and bool((inputs == inputs[0]).all())):
-        return no_scores(known, 0).held_out, lambda new: no_scores(known, len(new)).new
+        return no_ridge(known)
     mean = inputs.mean(0)
     centred = inputs - mean
     if len(inputs) <= inputs.shape[1]:

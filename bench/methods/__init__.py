@@ -1,0 +1,1 @@
+"""The ways to learn labels. Each is one module here, which registers its protocols."""

@@ -1,0 +1,24 @@
+"""The linear probe with a description of each class, which gives labels before any row is coded."""
+
+from bench.citations import RIDGE
+from bench.methods.method import Method, learning_curves
+from bench.protocols.learning import Learner
+
+
+def _learner() -> Learner:
+    from bench.protocols.linear.codebook import with_codebook
+
+    return with_codebook
+
+
+METHOD = Method(
+    "codebook",
+    "codebook",
+    "Each text was scored against a written description of each class. Those scores were combined with ridge "
+    "regression on the coded texts (Dempster et al., 2024), with weights fitted on its leave-one-out predictions.",
+    [RIDGE],
+    _learner,
+    smallest_sample=0,
+    reads_codebook=True,
+)
+PROTOCOLS = (learning_curves(METHOD),)

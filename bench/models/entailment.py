@@ -1,0 +1,174 @@
+"""An entailment (NLI) model, which reads a text together with a statement and says whether the one implies the other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.console import notice
+from bench.errors import BenchError, InputError
+from bench.models.cache import features_folder
+from bench.models.checks import SAMPLE_TEXTS
+from bench.models.encoder import Encoder, Tokens, count_tokens, shorter_limit
+from bench.models.files import entailment_output, local_folder
+from bench.models.frozen import kernel_rates
+from bench.models.identity import Model
+from bench.models.linear import choose_kernel
+from bench.models.source import Batch, Profile
+from bench.models.unpadded import UnpaddedStack, has_known_blocks
+from bench.storage import recall, remembered
+
+CACHE_FORMAT = 1
+LEAST_ROOM_FOR_TEXT = 16
+
+HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
+    "BertModel": lambda whole, first: whole.classifier(whole.bert.pooler(first)),
+    "RobertaModel": lambda whole, first: whole.classifier(first),
+    "XLMRobertaModel": lambda whole, first: whole.classifier(first),
+    "DebertaV2Model": lambda whole, first: whole.classifier(whole.pooler(first)),
+}
+"""From the first token's last state to the logits, for the networks that can run without padding."""
+
+
+class PairEncoder(Encoder):
+    """Gives one vector for a text and `statement`: the last layer's mean, and then the log odds of entailment."""
+
+    truncation = "only_first"
+    statement = SAMPLE_TEXTS[1]
+
+    def __init__(self, whole: Any, tokenizer: Any, limit: int | None, prefix: str, entails: int) -> None:
+        super().__init__(whole.base_model, tokenizer, limit, prefix=prefix)
+        self._whole, self._entails = whole, entails
+
+    def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
+        if self._whole.config.is_encoder_decoder:
+            # BART's head finds a pair's end by counting this token.
+            texts = [text.replace(self.tokenizer.eos_token, " ") for text in texts]
+        return super().tokenize(texts, max_tokens, [self.statement] * len(texts))
+
+    @torch.no_grad()
+    def pool(self, batch: Sequence[Tokens], layers: Sequence[int] | None = None) -> list[np.ndarray]:
+        if self.unpadded:
+            *_, last = self.unpadded.states(self.inputs(batch))
+            states = last.split([len(row) for row in batch])
+            logits = HEADS[type(self.network).__name__](self._whole, torch.stack([its[:1] for its in states]))
+        else:
+            output = self._whole(**self.inputs(batch), output_hidden_states=True)
+            layers_states = output.get("hidden_states") or output.decoder_hidden_states
+            states, logits = layers_states[-1].cpu(), output.logits.cpu()
+        means = torch.stack([its[: len(row)][row.own].mean(0) for row, its in zip(batch, states, strict=True)])
+        others = logits[:, torch.arange(logits.shape[1]) != self._entails]
+        return [torch.column_stack([means, logits[:, self._entails] - others.logsumexp(1)]).numpy()]
+
+    def speed_up(self) -> None:
+        """Runs without padding from now on, if that gives the network's own figures."""
+        if self.device.type != "cpu" or type(self.network).__name__ not in HEADS or not has_known_blocks(self.network):
+            return
+        tokens = self.tokenize(SAMPLE_TEXTS, 64)
+        (own,) = self.pool(tokens)
+        try:
+            kernel = choose_kernel(kernel_rates(self.device, "fp32"), "fp32")
+            self.unpadded = UnpaddedStack(self.network, kernel, "fp32")
+            agrees = np.allclose(self.pool(tokens)[0], own, atol=1e-3)
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            agrees = False
+        if not agrees:
+            self.unpadded = None
+
+
+class EntailmentModel:
+    """Loaded once, when first needed, for all of a codebook's statements. It runs in fp32."""
+
+    def __init__(self, model: Model, device: torch.device, batch_tokens: int | None) -> None:
+        self.model, self.device, self.batch_tokens = model, device, batch_tokens
+        self.key = ["entailment", CACHE_FORMAT, model.key, version("transformers")]
+
+    @property
+    def is_known(self) -> bool:
+        return bool(recall("models", self.key))
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        from bench.models.loading import load_tokenizer
+
+        return load_tokenizer(self.model)
+
+    @cached_property
+    def encoder(self) -> PairEncoder:
+        import transformers
+
+        from bench.models.loading import explained, length_limit
+
+        notice(f"Loading {self.model.id}")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            whole, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+                local_folder(self.model),
+                dtype=torch.float32,
+                weights_only=True,
+                output_loading_info=True,
+                trust_remote_code=self.model.trust_remote_code,
+            )
+            if missing := sorted(report["missing_keys"]):
+                raise InputError(f"The checkpoint of {self.model.id} lacks weights for entailment ({missing[0]}).")
+            limit, entails = length_limit(whole.base_model, self.tokenizer), entailment_output(self.model)
+            encoder = PairEncoder(whole.to(self.device).eval(), self.tokenizer, limit, self.model.prefix, entails)
+        except BenchError:
+            raise
+        except Exception as error:
+            raise explained(self.model, error) from error
+        encoder.speed_up()
+        return encoder
+
+    @cached_property
+    def profile(self) -> Profile:
+        def describe() -> dict[str, Any]:
+            encoder = self.encoder
+            width = encoder.pool(encoder.tokenize(SAMPLE_TEXTS[:1], 64))[0].shape[1]
+            parameters = sum(weight.numel() for weight in encoder.network.parameters())
+            return {"parameters": parameters, "widths": [width], "limit": encoder.limit}
+
+        return Profile("encoder", **remembered("models", self.key, describe))
+
+
+class WithStatement:
+    """An `Embedder` that reads each text with one statement. A long text is cut, and the statement never."""
+
+    precision = "fp32"
+
+    def __init__(self, nli: EntailmentModel, statement: str) -> None:
+        self._nli, self._statement, self.name = nli, statement, nli.model.id
+
+    @property
+    def profile(self) -> Profile:
+        return self._nli.profile
+
+    def cut_at(self, max_tokens: int) -> int:
+        return shorter_limit(max_tokens, self.profile.limit)
+
+    def cache_folder(self, max_tokens: int) -> Path:
+        return features_folder([self._nli.key, self._nli.device.type, self.cut_at(max_tokens), self._statement])
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        tokenizer = self._nli.tokenizer
+        separators = tokenizer.num_special_tokens_to_add(pair=True) - tokenizer.num_special_tokens_to_add()
+        statement = len(tokenizer(self._statement, add_special_tokens=False)["input_ids"]) + separators
+        return [count + statement for count in count_tokens(tokenizer, self._nli.model.prefix, texts)]
+
+    def check_fits(self, max_tokens: int) -> None:
+        if self.count_tokens([""])[0] + LEAST_ROOM_FOR_TEXT > self.cut_at(max_tokens):
+            raise InputError(
+                f"The description '{self._statement[:40]}...' leaves no room for a text in the "
+                f"{self.cut_at(max_tokens)} tokens that {self.name} reads; shorten it."
+            )
+
+    def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
+        encoder = self._nli.encoder
+        encoder.statement = self._statement
+        return encoder.encode(texts, None, max_tokens, self._nli.batch_tokens)

@@ -1,0 +1,1 @@
+"""Sources of features. Each turns what `--model` names into the `Subject` that a protocol scores."""

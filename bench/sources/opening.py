@@ -1,0 +1,97 @@
+"""The one place that knows which kind of source each model is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from bench.models.entailment import EntailmentModel
+from bench.models.frozen import FrozenModel
+from bench.models.identity import LENGTH, MAJORITY, TFIDF, TYPING, Model
+from bench.models.source import Account, Identified, Profile
+from bench.protocols.learning import Layer, Subject, View
+from bench.protocols.linear import baselines
+from bench.protocols.problem import Problem
+from bench.sources.columns import ColumnSource
+from bench.sources.entailment import EntailmentSource
+from bench.sources.source import Request, Source
+from bench.sources.vectors import VectorSource
+
+BASELINES: dict[str, Subject] = {
+    TFIDF: baselines.WORDS,
+    TYPING: baselines.TYPING,
+    LENGTH: baselines.LENGTH,
+    MAJORITY: baselines.NOTHING,
+}
+
+
+@dataclass(frozen=True)
+class BaselineSource:
+    subject: Subject
+
+    def read(self, request: Request) -> tuple[Subject, Account]:
+        subject = self.subject
+        if subject is baselines.WORDS and request.descriptions:
+            subject = replace(baselines.WORDS, descriptions=request.described_classes)
+        return subject, Account(Profile("baseline", 0, [0], None))
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A `Subject` whose one layer has a view of each part's last."""
+
+    parts: Sequence[Subject]
+    layer_count = 1
+
+    @property
+    def width(self) -> int | None:
+        widths = [part.width for part in self.parts]
+        return None if None in widths else max(filter(None, widths))
+
+    def layers(self, problem: Problem) -> Iterator[Layer]:
+        layers = [next(part.layers(problem)) for part in self.parts]
+
+        def views(training: np.ndarray) -> list[View]:
+            return [view for layer in layers for view in layer(training)]
+
+        yield views
+
+
+@dataclass(frozen=True)
+class JoinedSource:
+    parts: Sequence[Source]
+
+    def read(self, request: Request) -> tuple[Subject, Account]:
+        subjects, accounts = zip(*(part.read(request) for part in self.parts), strict=True)
+        most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
+        return Joined(subjects), replace(
+            most_cut,
+            profile=Profile("joined", sum(account.profile.parameters for account in accounts), [0], None),
+            layers=[0],
+            precision="bf16" if any(account.precision == "bf16" for account in accounts) else "fp32",
+            encode_seconds=sum(account.encode_seconds for account in accounts),
+            texts_in_windows=max(account.texts_in_windows for account in accounts),
+        )
+
+
+def open_embedder(model: Model, device: torch.device, precision: str, batch_tokens: int | None) -> Identified:
+    if model.vectors:
+        return model.vectors
+    if model.pooling == "model":
+        from bench.models.sentence import SavedSentenceModel
+
+        return SavedSentenceModel(model, device, precision)
+    return FrozenModel(model, device, precision, batch_tokens)
+
+
+def open_source(model: Model, device: torch.device, precision: str, batch_tokens: int | None) -> Source:
+    if model.parts:
+        return JoinedSource([open_source(part, device, precision, batch_tokens) for part in model.parts])
+    if model.is_baseline:
+        return BaselineSource(BASELINES[model.id])
+    if model.column:
+        return ColumnSource(model.column)
+    if model.entails:
+        return EntailmentSource(EntailmentModel(model, device, batch_tokens))
+    return VectorSource(open_embedder(model, device, precision, batch_tokens))

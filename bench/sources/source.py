@@ -1,0 +1,32 @@
+"""What every source is asked, and what it answers."""
+
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench.models.source import Account
+from bench.protocols.learning import Subject
+
+
+@dataclass(frozen=True)
+class Request:
+    task: str
+    texts: Sequence[str]
+    max_tokens: int
+    layers: str | list[int] = "last"
+    whole: bool = False
+    """Whether a longer text is read in windows."""
+    classes: Sequence[str] = ()
+    descriptions: Sequence[str] = ()
+    """With a codebook, one for each class; empty for a class that has none."""
+
+    @property
+    def described_classes(self) -> tuple[str, ...]:
+        """Each description as a text to set beside the others."""
+        return tuple(
+            f"{name}: {text}" if text else "" for name, text in zip(self.classes, self.descriptions, strict=False)
+        )
+
+
+class Source(typing.Protocol):
+    def read(self, request: Request) -> tuple[Subject, Account]: ...

@@ -1,0 +1,197 @@
+"""The transfer study: a probe learns an attribute on one task, and is tested on every other that has it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bench.analysis.bootstrap import Estimate, mean_of, resampling
+from bench.analysis.figures import draw_matrices
+from bench.analysis.verdict import Verdict, side
+from bench.cards.task import Task
+from bench.console import notice
+from bench.data.dataset import Dataset
+from bench.data.rows import class_name
+from bench.errors import BenchError, InputError
+from bench.methods.registry import DEFAULT_PROBE
+from bench.models.devices import choose_device
+from bench.models.identity import TFIDF, TYPING
+from bench.models.resolve import ModelOptions, resolve_source
+from bench.protocols.examples import Examples
+from bench.protocols.learning import Known, Subject
+from bench.protocols.linear.decisions import classifier
+from bench.protocols.linear.learners import ridges
+from bench.protocols.metrics import auc_and_effects
+from bench.protocols.problem import Problem
+from bench.results.escape import csv_text
+from bench.results.names import in_prose, short_names
+from bench.results.tables import Table
+from bench.runner.jobs import examples_of
+from bench.runner.options import Options
+from bench.runner.selection import Selection, prepare_all
+from bench.sources.opening import open_source
+from bench.sources.source import Request
+from bench.studies.points import Findings
+from bench.studies.sweep import Sweep
+
+CHANCE = Estimate(0.5, np.array(0.5))
+Matrix = dict[tuple[str, str], Estimate]
+"""AUC by the task that was learnt and the task that was tested."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """One task's rows, with its classes numbered as every task of the attribute numbers them."""
+
+    name: str
+    fingerprint: str
+    texts: list[str]
+    labels: np.ndarray
+    train: np.ndarray
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, task: Task, dataset: Dataset) -> "Corpus":
+        assert task.card.attribute
+        own = [class_name(name) for _, name in sorted(task.card.attribute.classes.items())]
+        examples, labels = examples_of(dataset), np.array([own.index(row.label) for row in dataset.rows])
+        texts = [row.texts[0] for row in dataset.rows]
+        return cls(task.id, dataset.fingerprint, texts, labels, examples.train, examples.groups)
+
+
+def joint_problem(corpora: Sequence[Corpus], device: str = "cpu") -> Problem:
+    """Every corpus's rows, one after another."""
+    position = {text: at for at, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))}
+    sides = np.array([[position[text]] for each in corpora for text in each.texts])
+    labels, none = np.concatenate([each.labels for each in corpora]), np.zeros(0, int)
+    return Problem("transfer", Examples([], labels, 2, none, none, none), list(position), sides, [0], [], device=device)
+
+
+def transfer_matrix(corpora: Sequence[Corpus], problem: Problem, subject: Subject) -> Matrix:
+    """A task is tested on all its rows whose texts the probe did not learn from."""
+    starts, make_views, matrix = (
+        np.cumsum([0, *(len(each.texts) for each in corpora)]),
+        next(subject.layers(problem)),
+        {},
+    )
+    for source, start in zip(corpora, starts, strict=False):
+        training = start + source.train
+        known = Known(source.labels[source.train], 2, None if source.groups is None else source.groups[source.train])
+        views = make_views(training)
+        features = [view.rows for view in views]
+        probe = classifier(ridges(views, training)(training, known), known, features, training[:0])
+        scores, is_new = (
+            probe.predict(features).probabilities[:, 1],
+            ~np.isin(problem.sides[:, 0], problem.sides[training]),
+        )
+        for target, its_scores, tested in zip(
+            corpora, *(np.split(each, starts[1:-1]) for each in (scores, is_new)), strict=True
+        ):
+            effects = np.zeros(len(tested))
+            auc, effects[tested] = auc_and_effects(its_scores[tested], target.labels[tested] == 1)
+            draws = auc + resampling(target.fingerprint, target.groups)(effects)[1:]
+            matrix[source.name, target.name] = Estimate(auc, draws, (0, 1))
+    return matrix
+
+
+def _within(matrix: Matrix) -> list[Estimate]:
+    return [auc for (source, target), auc in matrix.items() if source == target]
+
+
+def _across(matrix: Matrix) -> list[Estimate]:
+    return [auc for (source, target), auc in matrix.items() if source != target]
+
+
+def _shown(matrix: Matrix, direction: int) -> int:
+    return sum(side(auc - CHANCE) == direction for auc in _across(matrix))
+
+
+def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence[str]) -> Iterator[str]:
+    for name, matrix in matrices.items():
+        if name in references:
+            continue
+        across, below = mean_of(_across(matrix)), _shown(matrix, -1)
+        line = (
+            f"With {name}, {attribute} learnt on one corpus has a mean AUC of {across.in_prose()} on the others, against "
+            f"{mean_of(_within(matrix)).value:.3f} on its own; 0.5 is chance. It is above chance for {_shown(matrix, 1)} of "
+            f"{len(_across(matrix))} pairs of corpora" + (f", and below it for {below}." if below else ".")
+        )
+        if TFIDF in matrices:
+            line += " " + Verdict(across - mean_of(_across(matrices[TFIDF]))).sentence(name, in_prose(TFIDF))
+        yield line
+
+
+def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Task, Dataset]]]:
+    if any(not task.builtin for task in selection.tasks):
+        raise InputError(
+            "The transfer study is for the shipped tasks alone, since it would guess at your texts' authors."
+        )
+    if without := [task.id for task in selection.tasks if task.id in selection.required and not task.card.attribute]:
+        raise InputError(f"{without[0]} asks for neither age nor gender, so nothing can be transferred to it.")
+    found: dict[str, list[tuple[Task, Dataset]]] = {}
+    chosen = Selection([task for task in selection.tasks if task.card.attribute], selection.required)
+    for task, dataset in prepare_all(chosen, strict)[0]:
+        assert task.card.attribute
+        found.setdefault(task.card.attribute.name, []).append((task, dataset))
+    if not any(its[1:] for its in found.values()):
+        raise InputError(
+            "The transfer study needs two tasks about age, or two about gender; leave out --suite and --task."
+        )
+    return {name: its for name, its in found.items() if its[1:]}
+
+
+def transfer(
+    models: Sequence[str], references: Sequence[str] | None, selection: Selection, options: Options
+) -> Findings:
+    if options.probe != DEFAULT_PROBE or options.shuffle_labels:
+        raise InputError(
+            "The transfer study uses the linear probe on the real labels; leave out --probe and --shuffle-labels."
+        )
+    references = [TFIDF, TYPING] if references is None else references
+    ready, device, attempts = _by_attribute(selection, options.strict), choose_device(options.device), Sweep()
+    corpora = {attribute: [Corpus.of(*pair) for pair in its] for attribute, its in ready.items()}
+    found: dict[str, dict[str, Matrix]] = {}
+    ids = {}
+    for name in dict.fromkeys([*models, *references]):
+        with attempts.reporting(name):
+            location, _, revision = name.partition("@")
+            model = resolve_source(location, ModelOptions(revision or None))
+            if model.has_guesses:
+                raise InputError(f"{model.name} is made for one task's classes, and cannot be transferred.")
+            source, matrices = open_source(model, device, options.precision, options.batch_tokens), {}
+            for attribute, its in corpora.items():
+                notice(f"Transferring {attribute} with {model.name}")
+                problem, max_tokens = (
+                    joint_problem(its, str(device)),
+                    max(task.card.max_tokens for task, _ in ready[attribute]),
+                )
+                matrices[attribute] = transfer_matrix(
+                    its, problem, source.read(Request(attribute, problem.texts, max_tokens))[0]
+                )
+            found[name], ids[name] = matrices, model.name
+    if not found.keys() & set(models):
+        raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
+    short = short_names(ids)
+    by_attribute = {attribute: {short[name]: its[attribute] for name, its in found.items()} for attribute in corpora}
+    return _findings(by_attribute, [short[name] for name in references if name in short and name not in models])
+
+
+def _findings(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str]) -> Findings:
+    findings, rows = Findings("", [], []), []
+    for attribute, matrices in by_attribute.items():
+        tasks = list(dict.fromkeys(source for source, _ in next(iter(matrices.values()))))
+        values, marks, data = {}, {}, []
+        for name, matrix in matrices.items():
+            cells = [matrix[source, target] for source, target in product(tasks, tasks)]
+            values[name] = np.reshape([auc.value for auc in cells], (len(tasks), -1))
+            marks[name] = np.reshape([side(auc - CHANCE) for auc in cells], (len(tasks), -1))
+            data += [[name, *pair, auc.value, *auc.interval] for pair, auc in matrix.items()]
+            means = (mean_of(part(matrix)).describe() for part in (_within, _across))
+            rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
+        header = ["model", "learnt_on", "tested_on", "auc", "low", "high"]
+        findings.figures[attribute] = draw_matrices(values, tasks, marks), csv_text(header, data)
+        findings.answer += _answer(attribute, matrices, references)
+    header = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"]
+    findings.tables["transfer"] = Table("Mean AUC, with 95% intervals", header, rows, names=2)
+    return findings

@@ -1,0 +1,75 @@
+"""The published board without a clone: `bench board`, and `bench compare` against it."""
+
+from pathlib import Path
+
+import pytest
+
+from bench.analysis import published
+from bench.analysis.place import provisional_places
+from bench.cards.catalog import suite_tasks
+from bench.submissions import official
+from bench.submissions.files import Submission
+from tests import simulated
+
+SKILLS = {"org/best": 1.3, "org/worst": 0.5, "org/seen": 2}
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    root = tmp_path_factory.mktemp("clone")
+    runs = [run for model, skill in SKILLS.items() for run in simulated.suite(root / "runs", model, skill)]
+    seen = {"org/seen": ["trustpilot-age", "cap-sotu"]}
+    submissions = [
+        Submission(model=name, revision=simulated.revision_of(name), trained_on=seen.get(name, [])) for name in SKILLS
+    ]
+    official.publish(root / "leaderboard", submissions, runs, "ci")
+    return root
+
+
+@pytest.fixture(autouse=True)
+def installed(clone, monkeypatch):
+    monkeypatch.setattr(published, "shipped", lambda name: clone / name)
+
+
+def test_his_own_results_take_their_place(cli):
+    mine = simulated.suite(Path("results"), "me/new", 1)
+    (line,) = provisional_places(mine)
+    assert "provisional place 2 of 3" in line
+    rows = [row.split("  ")[0:1] + row.split()[1:3] for row in cli("board").stdout.splitlines()[4:7]]
+    assert [row[:2] for row in rows] == [["1", "org/best"], ["2", "me/new"], ["3", "org/worst"]]
+    assert rows[1][2] == "(yours)"
+
+
+@pytest.mark.parametrize("metric", ["mdl_gain", "mdl_gain_beyond_surface", "macro_f1"])
+def test_a_comparison_with_the_board_has_the_interval_that_a_clone_gives(cli, clone, metric):
+    simulated.suite(Path("results"), "me/new", 1)
+    found = cli.json("compare", "new", "best", "--suite", "lite", "--metric", metric)
+    in_clone = cli.json("compare", "new", clone / "runs/org__best", "--suite", "lite", "--metric", metric)
+    for key in ("difference", "low", "high"):
+        assert found[key] == pytest.approx(in_clone[key], abs=2e-6)
+    assert found["notes"] == ["the scores of org/best are from the published board"]
+    assert "cola" in found["controls"]
+
+
+def test_what_the_board_cannot_give_is_said(cli):
+    assert "in a clone" in cli.refuses("compare", "best", "worst", "--metric", "codelength_bits")
+    simulated.suite(Path("results"), "me/new", 1, ["cola"])
+    assert "no results of 'nwe'" in cli.refuses("compare", "best", "nwe")
+    assert "No model has" in cli.refuses("board", "--suite", "authors")
+
+
+def test_a_table_by_task_has_his_rows_and_those_that_he_chooses(cli):
+    simulated.suite(Path("results"), "me/new", 1)
+    header, *rows = cli("board", "--by-task", "--model", "best", "--format", "csv").stdout.splitlines()
+    assert header.split(",")[:4] == ["model", "mean", "trustpilot-gender", "trustpilot-age"]
+    assert [row.split(",")[0] for row in rows] == ["best", "", "new", ""]
+    assert " to " in rows[1]
+
+
+def test_an_entailment_model_is_not_ranked_on_what_its_checkpoint_saw(cli):
+    for model in ("entails:org/seen", "entails:org/best"):
+        for task in suite_tasks("coding")[:4]:
+            simulated.result(Path("results"), model, task, "classic", 2, probe="codebook")
+    printed = cli("board", "--suite", "coding", "--probe", "codebook", "--train-size", 0).stdout
+    assert "entails:org/seen (yours, trained on cap-sotu)" in printed
+    assert "\n1       entails:org/best" in printed

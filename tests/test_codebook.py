@@ -1,0 +1,188 @@
+"""A codebook, entailment, a column of guesses, and several sources at once."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import bench
+from bench.models.entailment import EntailmentModel, WithStatement
+from bench.models.resolve import ModelOptions, resolve_source
+from bench.results.store import load_all
+from tests import made
+from tests.made import WORDS, one, write_csv
+from tests.test_label import read
+from tests.test_vector_sources import counting, noise
+
+CLASSES = ("left", "right", "centre", "green")
+CODEBOOK = {name: " ".join(WORDS[10 * at : 10 * at + 10]) for at, name in enumerate(CLASSES)}
+DATA = ["--data", "survey.csv", "--text-column", "text", "--label-column", "label"]
+QUICK = ["--seeds", "0", "--train-sizes", "0,20"]
+
+
+def hard_rows(count, seed=0):
+    """Three of a text's ten words tell its class, and an earlier guess is right seven times in ten."""
+    rng, rows = random.Random(seed), [["text", "label", "guess"]]
+    for at in range(count):
+        name = CLASSES[at % 4]
+        words = rng.choices(CODEBOOK[name].split(), k=3) + rng.choices(WORDS, k=7)
+        rows.append([" ".join(words), name, name.upper() if rng.random() < 0.6 else rng.choice(CLASSES)])
+    return rows
+
+
+@pytest.fixture(autouse=True)
+def files():
+    write_csv(Path("survey.csv"), hard_rows(400))
+    write_csv(Path("test.csv"), hard_rows(600, 1))
+    write_csv(
+        Path("codebook.csv"), [["Label", "Description"], *([name.title(), text] for name, text in CODEBOOK.items())]
+    )
+
+
+def curve(model, sizes, **options):
+    columns = {"data": "survey.csv", "test_data": "test.csv", "text_column": "text", "label_column": "label"}
+    results = bench.run(
+        {"it": model},
+        **columns,
+        protocols="classic",
+        train_sizes=sizes,
+        output=f"r{len(list(Path().iterdir()))}",
+        **options,
+    )
+    return {
+        each["train_size"]: each["mean"] for each in results if (each["model"], each["metric"]) == ("it", "macro_f1")
+    }
+
+
+def test_a_codebook_saves_labels_a_few_do_no_harm_and_a_wrong_one_is_overruled():
+    plain, described = curve(counting, [20, 80, 200]), curve(counting, [0, 5, 20], codebook=CODEBOOK)
+    assert described[20] > plain[80]
+    assert min(described[5], described[20]) > described[0] - 0.01
+    dealt_wrongly = dict(zip(CLASSES, [*CODEBOOK.values()][::-1], strict=True))
+    assert curve(counting, [200], codebook=dealt_wrongly)[200] > plain[200] - 0.02
+
+
+def test_a_column_of_guesses_is_scored_and_corrected_and_a_useless_source_costs_little():
+    np.savez(
+        "counts.npz",
+        texts=(texts := [row[0] for row in hard_rows(400)[1:] + hard_rows(600, 1)[1:]]),
+        vectors=counting(texts),
+    )
+    np.savez("noise.npz", texts=texts, vectors=noise(texts))
+    guesses, plain = curve("column:guess", [0]), curve("counts.npz", [200])
+    assert guesses[0] == pytest.approx(0.7, abs=0.04)
+    assert curve("column:guess+counts.npz", [200])[200] > max(guesses[0], plain[200]) + 0.02
+    assert curve("counts.npz+noise.npz", [200])[200] > plain[200] - 0.02
+
+
+def test_a_result_holds_the_codebooks_hash_and_not_its_text_and_the_report_says_its_worth(cli, tiny):
+    run = ("run", "--model", "baseline:tfidf", *DATA, "--codebook", "codebook.csv", "--seeds", "0,1")
+    assert one(cli.json(*run), model="baseline:tfidf", metric="macro_f1", train_size=0)["probe"] == "codebook"
+    assert not any(CODEBOOK["left"] in stored.path.read_text() for stored in load_all(Path("results")))
+    assert "Without the codebook, that takes" in cli("report").stdout
+    write_csv(Path("codebook.csv"), [["label", "description"], *{**CODEBOOK, "left": "w1"}.items()])
+    assert "Saved" in cli(*run).stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["left", "w1"], ["LEFT", "w2"]], "a second time"),
+        ([], "describes no class"),
+        ([["left", "w1"], ["rigth", "w11"]], "spell them alike"),
+        ([["up", "w1"], ["down", "w11"]], "none of the coded classes"),
+    ],
+)
+def test_a_bad_codebook_is_refused_before_any_model_loads(cli, tiny, rows, message):
+    write_csv(Path("codebook.csv"), [["label", "description"], *rows])
+    refusal = cli.refuses("run", "--model", tiny, *DATA, "--codebook", "codebook.csv")
+    assert message in refusal
+    assert "Loading" not in refusal
+
+
+def test_a_guess_that_is_no_class_the_labels_themselves_and_pairs_are_refused(cli):
+    write_csv(Path("survey.csv"), [*hard_rows(40), ["w1", "left", "maybe"]])
+    assert "line 42: the guess 'maybe'" in cli.refuses("run", "--model", "column:guess", *DATA)
+    assert "the labels themselves" in cli.refuses("run", "--model", "column:Label", *DATA)
+    pairs = ("run", "--model", "baseline:tfidf", *DATA, "--text-column", "guess", "--codebook", "codebook.csv")
+    assert "about pairs" in cli.refuses(*pairs)
+
+
+def test_a_folder_with_a_plus_in_its_name_is_one_model(cli, tiny):
+    made.model_folder(Path("a+b"))
+    records = cli.json(
+        "run", "--model", "a+b", "--model", "a+b+baseline:tfidf", *DATA, "--seeds", "0", "--train-sizes", "20"
+    )
+    assert {"a+b", "a+b+baseline:tfidf"} <= {record["model"] for record in records}
+
+
+def nli_folder(names=("contradiction", "entailment", "neutral"), kind="bert"):
+    labels = {"id2label": dict(enumerate(names)), "label2id": {name: at for at, name in enumerate(names)}}
+    return made.model_folder(
+        Path("nli"), kind, auto="AutoModelForSequenceClassification", initializer_range=0.3, **labels
+    )
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "deberta-v2", "distilbert"])
+def test_entailment_is_the_models_own_log_odds_and_only_the_text_is_cut(kind):
+    import transformers
+
+    folder, statement, texts = nli_folder(kind=kind), "w1 w2 w3", ["w4 w5", " ".join(WORDS)]
+    nli = EntailmentModel(resolve_source("entails:nli", ModelOptions()), torch.device("cpu"), None)
+    found = np.zeros(2)
+    for batch in WithStatement(nli, statement).encode(texts, None, 30):
+        found[batch.positions] = batch.vectors[0][:, -1]
+    whole = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    for text, log_odds in zip(texts, found, strict=True):
+        ids = made.tokenizer()(text, statement, truncation="only_first", max_length=30, return_tensors="pt")[
+            "input_ids"
+        ]
+        p = whole(input_ids=ids).logits.softmax(1)[0, 1].item()
+        assert log_odds == pytest.approx(np.log(p / (1 - p)), abs=2e-3)
+
+
+def test_entailment_is_planned_cached_and_joined(cli, tiny):
+    nli_folder()
+    run = ("run", *DATA, *QUICK, "--codebook", "codebook.csv")
+    assert "once for each of 4 descriptions" in cli(*run, "--model", "entails:nli").stderr
+    joined = cli(*run, "--model", f"entails:nli+{tiny}", "--json")
+    assert "Loading entails" not in joined.stderr
+    assert "entails:nli+tiny-bert" in {record["model"] for record in json.loads(joined.stdout)}
+
+
+def test_a_model_that_does_not_name_its_outputs_is_refused_for_entailment(cli):
+    nli_folder(["LABEL_0", "LABEL_1"])
+    assert "entail" in cli.refuses("run", "--model", "entails:nli", *DATA, "--codebook", "codebook.csv")
+
+
+LABEL = [
+    "label",
+    "--model",
+    "baseline:tfidf",
+    "--codebook",
+    "codebook.csv",
+    "--unlabelled",
+    "test.csv",
+    "--output",
+    "out.csv",
+]
+
+
+def test_a_codebook_alone_gives_labels_and_no_shares_or_f1(cli):
+    found = cli.json(*LABEL, "--text-column", "text")
+    assert (found["macro_f1"], found["classes"]["left"]["share"]) == (None, None)
+    assert np.mean([row[1] == row[3] for row in read()[1:]]) > 0.6
+
+
+def test_a_class_that_is_described_and_not_yet_coded_is_predicted(cli):
+    write_csv(Path("survey.csv"), [row for row in hard_rows(12) if row[1] != "green"])
+    cli(*LABEL, *DATA)
+    assert np.mean([row[3] == "green" for row in read()[1:] if row[1] == "green"]) > 0.3
+
+
+def test_labelling_reads_each_rows_own_guess(cli):
+    cli("label", "--model", "column:guess", *DATA, "--unlabelled", "test.csv", "--output", "out.csv")
+    assert all(row[2].lower() == row[3] for row in read()[1:])

@@ -1,0 +1,152 @@
+"""What is the probe picking up? Typing, a control of the user's own, other corpora, and other tasks."""
+
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+import bench
+from bench.analysis.boards import gather, suite_rule
+from bench.analysis.bootstrap import resampling
+from bench.analysis.firmness import Firmness, firmness_of_ranks
+from bench.analysis.ranking import rank
+from bench.cards.catalog import suite_tasks
+from bench.cards.task import builtin_task
+from bench.protocols.linear.baselines import WORDS
+from bench.protocols.linear.tfidf import bleached
+from bench.protocols.metrics import auc_and_effects
+from bench.results.store import load_all
+from bench.studies.transfer import Corpus, joint_problem, transfer_matrix
+from tests import made, simulated
+from tests.made import QUICK, one, write_csv
+from tests.test_vector_sources import counting
+
+HABITS = [
+    "  ",
+    r"\bi\b",
+    r"\.\.\.",
+    "!",
+    r"\?",
+    ",",
+    "'",
+    r"[A-Z]{2}",
+    r"^[a-z]",
+    r"[^.!?]$",
+    r" [,.]",
+    r"[.,][a-zA-Z]",
+]
+
+
+def habits(texts):
+    return np.array([[bool(re.search(habit, text)) for habit in HABITS] for text in texts], float)
+
+
+def gains(results, model):
+    return {record["metric"]: record["mean"] for record in results if record["model"] == model}
+
+
+def test_a_text_is_bleached_to_its_shape():
+    assert bleached("I ran  500 km, ÉTÉ!!!") == "A aa  00 aa, AA!!!"
+
+
+def test_typing_habits_gain_beyond_words_and_not_beyond_the_surface():
+    rng = random.Random(0)
+    rows = [
+        [("  " if (at % 2) ^ (rng.random() < 0.15) else " ").join(rng.choices(made.WORDS, k=8)), at % 2]
+        for at in range(900)
+    ]
+    write_csv(Path("survey.csv"), [["text", "label"], *rows])
+    results = bench.run({"habits": habits, "typing": "baseline:typing"}, **QUICK, protocols="mdl")
+    assert gains(results, "typing")["mdl_gain"] > 0.25
+    assert gains(results, "habits")["mdl_gain_beyond_words"] > 0.25
+    assert gains(results, "habits")["mdl_gain_beyond_surface"] < 0.03
+
+
+def test_on_real_texts_a_dozen_habits_add_nothing_to_the_surface(real_data):
+    found = gains(bench.run({"habits": habits}, "worry-age", protocols="mdl", seeds=[0, 1]), "habits")
+    assert found["mdl_gain_beyond_words"] > 0.02
+    assert found["mdl_gain_beyond_surface"] < 0.005
+
+
+def test_a_model_adds_nothing_to_a_column_that_holds_the_answer_and_much_to_length():
+    header, *rows = made.survey_rows(300)
+    write_csv(Path("survey.csv"), [[*header, "topic"], *([*row, f"about {row[2]}"] for row in rows)])
+
+    def beyond(control):
+        results = bench.run({"counts": counting}, **QUICK, protocols="mdl", control=control)
+        return one(results, metric="mdl_gain_beyond_control")["mean"]
+
+    assert beyond("baseline:length") > 0.6
+    assert beyond("column:topic") < 0.1
+    assert beyond(lambda texts: 2 * counting(texts)) < 0.1
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
+def test_auc_is_scikit_learns_with_ties_too(rows):
+    scores, labels = np.array([*rows, (1, True), (2, False)]).T
+    assert auc_and_effects(scores, labels == 1)[0] == pytest.approx(roc_auc_score(labels, scores))
+
+
+def test_aucs_interval_covers_the_truth_with_a_rare_class():
+    rng, covered, labels = np.random.default_rng(0), [], np.arange(600) % 6 == 0
+    for _ in range(400):
+        auc, effects = auc_and_effects(rng.normal(size=600) + 0.5 * labels, labels)
+        low, high = np.percentile(auc + resampling("0" * 64, None)(effects)[1:], (2.5, 97.5))
+        covered.append(low <= 0.6382 <= high)
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+def test_transfer_finds_a_shared_cue_a_reversed_one_and_none():
+    def corpus(name, cues, share):
+        rng = random.Random(name)
+        labels = np.array([int(rng.random() < share) for _ in range(300)])
+        texts = [" ".join([cues[label], *rng.choices(made.WORDS, k=6)]) for label in labels]
+        return Corpus(name, "0" * 64, texts, labels, np.arange(240))
+
+    cues = {"first": ("cat", "dog"), "alike": ("cat", "dog"), "reversed": ("dog", "cat"), "other": ("sun", "fir")}
+    corpora = [corpus(name, its, 0.9 if name == "alike" else 0.5) for name, its in cues.items()]
+    matrix = transfer_matrix(corpora, joint_problem(corpora), WORDS)
+    assert [matrix["first", name].value for name in list(cues)[:3]] == pytest.approx([1, 1, 0], abs=0.01)
+    low, high = matrix["first", "other"].interval
+    assert low < 0.5 < high
+
+
+def test_cards_say_how_their_classes_correspond():
+    cards = [builtin_task(name).card for name in (*suite_tasks("lite"), *suite_tasks("authors"))]
+    assert sorted(card.attribute.name for card in cards if card.attribute) == ["age"] * 2 + ["gender"] * 6
+    for card in (card for card in cards if card.attribute and card.attribute.name == "gender"):
+        assert card.label.meanings[card.attribute.classes["woman"].lower()] == "written by a woman"
+
+
+def test_transfer_is_refused_on_a_users_texts(cli, survey):
+    assert "shipped tasks alone" in cli.refuses("study", "transfer", "--models", "baseline:tfidf", *survey)
+
+
+def test_the_transfer_study_writes_a_matrix_and_an_answer(cli, real_data):
+    tasks = ("--task", "worry-age", "--task", "trustpilot-age")
+    printed = cli("study", "transfer", "--models", "baseline:length", "--no-baselines", *tasks).stdout
+    assert "age learnt on one corpus has a mean AUC of 0." in printed
+    assert len(Path("studies/transfer/age.csv").read_text().splitlines()) == 5
+
+
+def test_a_rank_that_rests_on_one_corpus_shows_as_that():
+    for task in (*suite_tasks("lite"), *suite_tasks("authors")):
+        for model, skill in (
+            ("org/even", 1),
+            ("org/facebook", 3 if task.startswith("fb-") else 0.8),
+            ("org/weak", 0.1),
+        ):
+            simulated.result(Path("results"), model, task, "mdl", skill)
+    entries = gather(load_all(Path("results")))
+    board = rank(entries, suite_rule("lite", "linear"))
+    assert board.ranked[0].entry.model.id == "org/facebook"
+    assert firmness_of_ranks(entries, "lite", board) == [
+        Firmness(1, 2, (2, 3)),
+        Firmness(1, 2, (1, 3)),
+        Firmness(3, 3, (3, 3)),
+    ]
