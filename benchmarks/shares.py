@@ -1,119 +1,185 @@
-"""How often what `bench label --random-sample` says is true: `python -m benchmarks.shares [words] [minilm]`.
+"""How often what `bench label --by` says is true: `python -m benchmarks.shares [words] [minilm]`.
 
-Each sample has 400 random rows of a real task. For every other one the corpus is the whole task, and for the rest it
-is the task without the sample. The command's own probe and summary run here on texts that are counted or encoded once.
+The corpus is the State of the Union statements, by party and decade. Each sample is drawn as `bench sample` draws it.
+The command's own probe, summary and columns run here on texts that are counted or encoded once.
 """
 
-import random
+import csv
+import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
 import numpy as np
+from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
 from bench.cards.schema import Source
 from bench.cards.task import load_task
 from bench.data.cells import TableFile
 from bench.data.dataset import Dataset, prepare
-from bench.data.near_duplicates import keep_together
+from bench.data.reading import Reader, files_of
 from bench.data.rows import Row
-from bench.data.splits import fingerprint
 from bench.labelling.coded import Coded
-from bench.labelling.corpus import Corpus, text_id
+from bench.labelling.corpus import Corpus, read_corpus
 from bench.labelling.probe import Probe
-from bench.labelling.reading import ModelReading, Reading, WordReading
-from bench.labelling.run import problem_of, rows_to_measure
-from bench.labelling.shares import tally
+from bench.labelling.shares import Z, sampling_weights, tally
+from bench.labelling.sheet import Design, drawing_order
 from bench.labelling.summary import summarise
-from bench.labelling.vocabulary import hashed_counts
-from bench.models.anonymous import KnownByVectors
-from bench.models.arrays import FunctionEmbedder
+from bench.protocols.learning import Subject
+from bench.protocols.linear.baselines import Terms
+from bench.protocols.linear.inputs import ModelVectors
+from bench.protocols.linear.learners import ridges
+from bench.protocols.linear.tfidf import count_words
 from bench.protocols.problem import Problem
-from benchmarks.coding import CODED, TASKS, vectors_of
+from bench.runner.jobs import examples_of, sides_of
+from benchmarks.coding import vectors_of
 
-FILE = TableFile(Path(), "corpus", ["text"], Source(file="corpus"))
-Reader = Callable[[Problem], Reading]
+TASK, BY, CODED, LARGE_CLASS = "cap-sotu", ("party", "year:10"), 500, 0.05
+SubjectFor = Callable[[Sequence[str]], Subject]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    told_f1: float
-    real_f1: float
-    covered: list[bool]
-    """For each class of the sample. Empty if the shares were withheld."""
-    share_errors: list[float]
-    count_errors: list[float]
+class Truth:
+    rows: list[Row]
+    classes: list[str]
+    labels: np.ndarray
+    """[row][class], one-hot."""
+    predictors: np.ndarray
+    """[row][3]: 1, the party, and the year in decades."""
 
 
-def word_reader(rows: Sequence[Row]) -> Reader:
-    place = {row.texts[0]: at for at, row in enumerate(rows)}
-    kinds = hashed_counts(list(place))
-    return partial(WordReading, count=lambda texts: [kind[[place[text] for text in texts]] for kind in kinds])
+@dataclass(frozen=True)
+class Stored:
+    """One layer's vectors."""
+
+    vectors: np.ndarray
+
+    @property
+    def widths(self) -> dict[int, int]:
+        return {0: self.vectors.shape[1]}
+
+    def load(self, layers: Sequence[int]) -> np.ndarray:
+        return self.vectors[None]
 
 
-def minilm_reader() -> Reader:
-    vectors = {text: vector for task in TASKS for text, vector in vectors_of(task).items()}
-    embedder = KnownByVectors(FunctionEmbedder("minilm", lambda texts: np.stack([vectors[text] for text in texts])))
-    return lambda problem: ModelReading(embedder, problem, None, 300, whole=False, cache=False)
+def write_corpus(path: Path) -> Truth:
+    task = load_task(TASK)
+    dataset = prepare(task)
+    about = {texts: cells for _, texts, cells in Reader(task, files_of(task)).cells(["pres_party", "year"])}
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [["text", "party", "year"], *([*row.texts, *about[row.texts]] for row in dataset.rows)]
+        )
+    party, year = np.array([about[row.texts] for row in dataset.rows], float).T
+    predictors = np.column_stack([np.ones(len(year)), party == party.max(), (year - year.mean()) / 10])
+    return Truth(dataset.rows, dataset.classes, np.eye(len(dataset.classes))[examples_of(dataset).labels], predictors)
 
 
-def label(reader: Reader, sample: list[Row], rest: Sequence[Row], ids: dict[str, int]) -> Outcome:
-    splits = {"train": keep_together(sorted(sample), {})[0], "validation": [], "test": []}
-    dataset = Dataset(splits, {}, 0, [], fingerprint(splits))
-    coded = Coded("sample", dataset, np.array([ids[row.key] for row in dataset.rows]), np.zeros(len(sample), bool))
-    corpus = Corpus(FILE, "", ["text"], np.array([ids[row.key] for row in rest]), set())
-    problem, classes = problem_of(coded), dataset.classes
-    probe = Probe(problem, reader(problem), coded.text_ids, coded.was_offered)
-    verdicts = probe.judge([row.texts for row in rest], corpus.text_ids, rows_to_measure(len(rest)))
-    f1 = probe.cross_validated(dataset.fingerprint)[0]
-    found = summarise(probe, f1, tally([verdicts], len(classes)), corpus, coded, is_random_sample=True)
+def subjects(model: str, texts: Sequence[str]) -> SubjectFor:
+    if model == "words":
+        place, kinds = {text: at for at, text in enumerate(texts)}, count_words(texts)
+        return lambda _: Terms(
+            "words", lambda some: [replace(kind, matrix=kind.matrix[[place[text] for text in some]]) for kind in kinds]
+        )
+    vectors = vectors_of(TASK)
 
-    truth = np.array([row.label for row in rest])
-    real_f1 = f1_score(truth, np.array(classes)[verdicts["predicted"]], average="macro", zero_division=0)
-    given = [(its, np.mean(truth == name)) for name, its in found["classes"].items() if its["share"] is not None]
-    return Outcome(
-        f1.value,
-        real_f1,
-        [its["low"] <= share <= its["high"] for its, share in given],
-        [its["share"] - share for its, share in given],
-        [its["predicted"] / len(rest) - share for its, share in given],
+    def embed(some: Sequence[str], layer: int = 0) -> np.ndarray:
+        return np.stack([vectors[text] for text in some])
+
+    return lambda coded: ModelVectors(Stored(embed(coded)), embed)
+
+
+def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[predictor][class] without the intercept, and the half-widths of their robust (HC1) 95% intervals."""
+    solver = np.linalg.solve(predictors.T @ (weights[:, None] * predictors), predictors.T * weights)
+    estimates = solver @ outcomes
+    variances = np.square(solver) @ np.square(outcomes - predictors @ estimates)
+    return estimates[1:], Z * np.sqrt(variances[1:] * len(weights) / (len(weights) - len(solver)))
+
+
+Checks = dict[str, list[tuple[str, bool, float, float]]]
+"""By kind of figure: its class, whether its interval held the truth, its width, and that from the coded rows alone."""
+
+
+def check_sample(
+    truth: Truth, corpus: Corpus, subject_for: SubjectFor, seed: int, checks: Checks
+) -> tuple[float, float, float]:
+    """Returns the macro-F1 that it says to expect, the one on the corpus, and the rows that would be as precise."""
+    drawn, groups = drawing_order(corpus, seed)[:CODED], corpus.groups.of_rows
+    dataset = Dataset(
+        {"train": [truth.rows[at] for at in drawn], "validation": [], "test": []}, {}, 0, [], f"{seed:064x}"
     )
+    coded = Coded(dataset, corpus.text_ids[drawn], drawn >= 0, drawn, groups[drawn], drawn[:0], Design(seed, "", ()))
+    examples, columns = examples_of(dataset), [truth.classes.index(name) for name in dataset.classes]
+    problem = Problem(TASK, examples, dataset.texts, sides_of(dataset), [0], [])
+    views = next(subject_for(dataset.texts).layers(problem))(examples.train)
+    probe, weights = Probe(ridges, views, examples.known(examples.train), coded, 0), sampling_weights(corpus, coded)
+    verdicts = probe.judge(truth.rows, 0, corpus.text_ids, groups < 0)  # type: ignore[arg-type]
+    f1 = probe.cross_validated(weights)[0]
+    found = summarise(probe, f1, tally([verdicts], corpus, len(columns)), corpus, coded)
 
+    true, alone = {}, {}
+    for at, group in enumerate(corpus.groups.names):
+        sampled = truth.labels[drawn[groups[drawn] == at]]
+        for name, column in zip(dataset.classes, columns, strict=True):
+            true[group, name] = truth.labels[groups == at, column].mean()
+            alone[group, name] = (
+                np.ptp(binomtest(int(sampled[:, column].sum()), len(sampled)).proportion_ci(method="wilson"))
+                if len(sampled)
+                else 1
+            )
+    for its in (its for its in found["groups"] if its["share"] is not None):
+        key = its["group"], its["class"]
+        checks["group shares"].append(
+            (key[1], its["low"] <= true[key] <= its["high"], its["high"] - its["low"], alone[key])
+        )
+    for its in (its for its in found["contrasts"] if its["difference"] is not None):
+        a, b = ((its[side], its["class"]) for side in "ab")
+        holds = its["low"] <= true[a] - true[b] <= its["high"]
+        checks["contrasts"].append((a[1], holds, its["high"] - its["low"], np.hypot(alone[a], alone[b])))
 
-def describe(outcomes: Sequence[Outcome]) -> str:
-    told, real = np.array([[each.told_f1, each.real_f1] for each in outcomes]).T
-    covered, errors, counted = (
-        np.concatenate([getattr(each, name) for each in outcomes])
-        for name in ("covered", "share_errors", "count_errors")
-    )
-    return (
-        f"intervals cover {covered.mean():.1%}; withheld from {np.mean([not each.covered for each in outcomes]):.1%}; "
-        f"share off by {np.abs(errors).mean():.3f}, by counting {np.abs(counted).mean():.3f}; macro-F1 told "
-        f"{told.mean():.3f}, real {real.mean():.3f}, apart by {np.abs(told - real).mean():.3f}"
-    )
+    labels, corrected, ones = truth.labels[:, columns], verdicts["p"].astype(float), np.ones(len(groups))
+    for (name, its), share in zip(found["classes"].items(), labels.mean(axis=0), strict=True):
+        width_alone = 2 * Z * np.sqrt(share * (1 - share) * np.square(weights).sum()) / weights.sum()
+        checks["whole corpus"].append((name, its["low"] <= share <= its["high"], its["high"] - its["low"], width_alone))
+    corrected[drawn] += weights[:, None] * (labels[drawn] - corrected[drawn])
+    (estimates, reaches), wanted = slopes(truth.predictors, corrected, ones), slopes(truth.predictors, labels, ones)[0]
+    reaches_alone = slopes(truth.predictors[drawn], labels[drawn], weights)[1]
+    for place, reach in np.ndenumerate(reaches):
+        holds = abs(estimates[place] - wanted[place]) <= reach
+        checks["slopes"].append((dataset.classes[place[1]], holds, 2 * reach, 2 * reaches_alone[place]))
+    real = f1_score(truth.labels.argmax(axis=1), np.array(columns)[verdicts["predicted"]], average="macro")
+    return f1.value, real, found["rows_for_the_same_precision"]
 
 
 @click.command()
 @click.argument("models", nargs=-1, type=click.Choice(["words", "minilm"]))
-@click.option("--samples", default=1000, show_default=True)
-@click.option("--task", "tasks", multiple=True, type=click.Choice(TASKS), default=TASKS)
-def main(models: tuple[str, ...], samples: int, tasks: tuple[str, ...]) -> None:
-    rows = {task: list({row.key: row for row in prepare(load_task(task)).rows}.values()) for task in TASKS}
-    every = {row.key: row for its in rows.values() for row in its}
-    ids = {key: text_id(row.texts) for key, row in every.items()}
+@click.option("--samples", default=200, show_default=True)
+def main(models: tuple[str, ...], samples: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        truth = write_corpus(path := Path(folder) / "corpus.csv")
+        file = TableFile(path, path.name, ["text"], Source(file=path.name))
+        corpora = {"plain": read_corpus(file, BY), "stratified": read_corpus(file, BY, BY)}
+    large = [name for name, share in zip(truth.classes, truth.labels.mean(axis=0), strict=True) if share >= LARGE_CLASS]
     for model in models or ("words", "minilm"):
-        reader = word_reader(list(every.values())) if model == "words" else minilm_reader()
-        for task in tasks:
-            outcomes = []
-            for seed in range(samples):
-                order = random.Random(seed).sample(rows[task], len(rows[task]))
-                outcomes.append(label(reader, order[:CODED], order if seed % 2 else order[CODED:], ids))
-            others = [label(reader, order[:CODED], rows[other], ids) for other in TASKS if other != task]
-            withheld = sum(not each.covered for each in others)
-            print(f"{model}, {task}: {describe(outcomes)}; withheld from {withheld} of 2 other corpora", flush=True)
+        subject_for = subjects(model, [row.texts[0] for row in truth.rows])
+        for design, corpus in corpora.items():
+            checks: Checks = defaultdict(list)
+            told, real, rows = np.mean(
+                [check_sample(truth, corpus, subject_for, seed, checks) for seed in range(samples)], axis=0
+            )
+            print(f"{model}, {design}: macro-F1 told {told:.3f}, real {real:.3f}; as precise as {rows:.0f} rows alone")
+            for kind, outcomes in checks.items():
+                names, holds, widths, widths_alone = map(np.array, zip(*outcomes, strict=True))
+                worst = min(holds[names == name].mean() for name in large)
+                ratio = widths.mean() / widths_alone.mean()
+                print(
+                    f"  {kind}: cover {holds.mean():.1%}, worst large class {worst:.1%}, width {ratio:.2f} of alone",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
