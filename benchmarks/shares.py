@@ -13,7 +13,6 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
 from bench.cards.schema import Source
@@ -100,6 +99,11 @@ def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) ->
     return estimates[1:], Z * np.sqrt(variances[1:] * len(weights) / (len(weights) - len(solver)))
 
 
+def wilson_width(has_class: np.ndarray) -> float:
+    rows, count = max(1, len(has_class)), has_class.sum()
+    return float(2 * Z * np.sqrt(count * (rows - count) / rows + Z**2 / 4) / (rows + Z**2))
+
+
 Checks = dict[str, list[tuple[str, bool, float, float]]]
 """By kind of figure: its class, whether its interval held the truth, its width, and that from the coded rows alone."""
 
@@ -126,11 +130,7 @@ def check_sample(
         sampled = truth.labels[drawn[groups[drawn] == at]]
         for name, column in zip(dataset.classes, columns, strict=True):
             true[group, name] = truth.labels[groups == at, column].mean()
-            alone[group, name] = (
-                np.ptp(binomtest(int(sampled[:, column].sum()), len(sampled)).proportion_ci(method="wilson"))
-                if len(sampled)
-                else 1
-            )
+            alone[group, name] = wilson_width(sampled[:, column])
     for its in (its for its in found["groups"] if its["share"] is not None):
         key = its["group"], its["class"]
         checks["group shares"].append(

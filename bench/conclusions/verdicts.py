@@ -111,7 +111,8 @@ def _limits(models: Models) -> Iterator[str]:
     )
     many, english = (mean_on(by_id[name], rule.tasks, rule) if name in by_id else None for name in (MULTILINGUAL, BASE))
     if many and english:
-        yield "On texts in other languages: " + Verdict(many - english).sentence("XLM-R base", "RoBERTa-base")
+        verdict = Verdict(many - english).sentence("XLM-R base", "RoBERTa-base")
+        yield f"The finding on multilingual models is about English alone. {verdict.removesuffix('.')}, on reviews in four other languages."
     runs = {name: Runs(entry, registry.DEFAULT_PROBE) for name, entry in models.items() if not entry.model.is_baseline}
     complete = {name: its for name, its in runs.items() if all(map(its.has, (CONTROL, *_author_tasks())))}
     if harder := [name for name, its in complete.items() if side(control_minus_best([its], _author_tasks())) < 0]:
@@ -130,9 +131,14 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
             fails = each.survivals[probe].fails if probe in each.survivals and each.word(probe) != "not shown" else []
             where = f": it is shown on lite, but not {listing(fails, 'or')}" if fails else ""
             lines.append(f"“{each.claim.statement}” is {each.word(probe)}{where}.")
-        if left := [f"{Figure.of(score)} under the {name} probe" for name, score in each.remainders.items()]:
+        if left := [
+            f"{Figure.of(score)} under the {registry.methods()[name].title}" for name, score in each.remainders.items()
+        ]:
             lines.append(f"{each.claim.remainder} is {listing(left)}{_scope(each)}.")
-        if shares := [f"{in_percent(share)} under the {name} probe" for name, share in each.shares_left().items()]:
+        if shares := [
+            f"{in_percent(share)} under the {registry.methods()[name].title}"
+            for name, share in each.shares_left().items()
+        ]:
             lines[-1] += f" Of the gain before, that is {listing(shares)}."
     return lines
 
@@ -147,7 +153,7 @@ def socioprobe(models: Models) -> Conclusion | None:
         [verdict.claim.statement, verdict.claim.tested_by + _scope(verdict), *map(verdict.cell, probes)]
         for verdict in verdicts
     ]
-    header = ["finding", "tested by", *(f"{probe} probe" for probe in probes)]
+    header = ["finding", "tested by", *(registry.methods()[probe].title for probe in probes)]
     exhibit = Exhibit("Each verdict, with its difference and that difference's 95% interval", header, rows, names=2)
     return Conclusion(
         "socioprobe", "Do SocioProbe's findings hold?", [*_answer(verdicts), *_limits(models)], [exhibit], METHOD

@@ -118,15 +118,14 @@ class Shares:
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    variance: np.ndarray
     rows_alone: float
     """How many randomly drawn rows would be as precise without a model, on average over the classes."""
 
     def minus(self, other: "Shares") -> np.ndarray:
-        """[class][3]: the difference, and the ends of its 95% interval by Newcombe's method."""
-        gap = self.value - other.value
-        below = np.hypot(self.value - self.low, other.high - other.value)
-        above = np.hypot(self.high - self.value, other.value - other.low)
-        return np.stack([gap, gap - below, gap + above], axis=1)
+        """[class][3]: the difference, and the ends of its 95% interval."""
+        gap, reach = self.value - other.value, Z * np.sqrt(self.variance + other.variance)
+        return np.stack([gap, gap - reach, gap + reach], axis=1).clip(-1, 1)
 
 
 def shares_of(part: Sample, whole: Sample, probability_sums: np.ndarray, size: int) -> Shares | None:
@@ -146,9 +145,14 @@ def shares_of(part: Sample, whole: Sample, probability_sums: np.ndarray, size: i
     # Wilson's interval at that equivalent number of coded rows. A symmetric one is too short for a rare class.
     centre = (shares + Z**2 / (2 * rows)) / (1 + Z**2 / rows)
     reach = Z * np.sqrt(shares * (1 - shares) / rows + (Z / (2 * rows)) ** 2) / (1 + Z**2 / rows)
-    variance = missed.sum() / spread.sum() * max(1 / part.effective_rows + of_corpus, 1e-12)
-    rows_alone = 1 / max(variance - of_corpus, 1e-12)
-    return Shares(shares, (centre - reach).clip(0, shares), (centre + reach).clip(shares, 1), rows_alone)
+    # A class that no coded row has may be absent, whatever small probability the probe gives it.
+    low = np.where(part.labels.any(axis=0), (centre - reach).clip(0, shares), 0)
+    # By chance a share can be near 0 or 1, and would then seem exact. So its variance borrows rows too.
+    usual = (whole.mean(whole.labels) * whole.effective_rows + 0.5) / (whole.effective_rows + 1)
+    steadied = (rows * shares + BORROWED_ROWS * usual) / (rows + BORROWED_ROWS)
+    variance = np.maximum(shares * (1 - shares), steadied * (1 - steadied)) / rows
+    on_average = missed.sum() / spread.sum() * max(1 / part.effective_rows + of_corpus, 1e-12)
+    return Shares(shares, low, (centre + reach).clip(shares, 1), variance, 1 / max(on_average - of_corpus, 1e-12))
 
 
 def how_unlike(sample: Sample, found: Tally) -> str | None:

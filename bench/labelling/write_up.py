@@ -56,7 +56,7 @@ def methods(found: Summary, model: Model, method: Method, coded: Coded, corpus: 
             "weighted by the inverse of its chance of being sampled (Egami et al., 2023).",
             "Their 95% intervals are Wilson's at the effective sample size"
             + (
-                ", and those of differences between groups are Newcombe's, not corrected for their number."
+                ", and those of differences between groups are normal intervals, not corrected for their number."
                 if "groups" in found
                 else "."
             ),

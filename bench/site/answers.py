@@ -8,6 +8,8 @@ from bench.models.identity import TFIDF
 from bench.results.names import listing, without_owner
 from bench.site.views import Site, View
 
+NAMED_RIVALS = 3
+
 
 def _called(site: Site, standing: Standing) -> str:
     return without_owner(site.name(standing.entry.model))
@@ -24,7 +26,8 @@ def _leader(site: Site, view: View) -> list[str]:
     beaten = [view.board.standings[at] for at in first.beats]
     level = [_called(site, each) for each in others if not any(each is other for other in beaten)]
     line = f"{when}{_called(site, first)} has the highest {figure}."
-    return [line, f"The data do not tell it from {listing(level, 'or')}."] if level else [line]
+    rivals = listing(level, "or") if len(level) <= NAMED_RIVALS else f"{len(level)} other models"
+    return [line, f"The data do not tell it from {rivals}."] if level else [line]
 
 
 def _against_words(view: View) -> list[str]:
@@ -57,7 +60,7 @@ def _more_labels(site: Site, view: View) -> list[str]:
         lines.append(f"{helps}: twice as many add {gain.in_prose()}.")
     described = site.beside(view).get("codebook", {}).get(site.name(first.entry.model))
     if described and first.score and side(described - first.score) > 0:
-        lines.append(f"A codebook, which describes each class, lifts it to {described.value:.3f}.")
+        lines.append(f"A codebook, which describes each class, lifts its score to {described.value:.3f}.")
     return lines
 
 
@@ -66,4 +69,4 @@ def answer(site: Site, view: View) -> list[str]:
     if not view.board.ranked:
         return []
     more = _more_labels if view.board.rule.small_samples else _firmness
-    return [*_leader(site, view), *_against_words(view), *more(site, view)]
+    return [*_leader(site, view), *more(site, view), *_against_words(view)]

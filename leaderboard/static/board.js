@@ -78,6 +78,7 @@ function show() {
   SWITCHES.forEach((key, at) => offer(key, SWITCHES.slice(0, at)));
   const view = { ...Object.fromEntries(new FormData(form)), ...sorting };
   for (const section of sections) section.hidden = !belongs(section, view);
+  document.body.classList.toggle("summary", view.columns === "");
   const visible = sections.filter((section) => !section.hidden);
   const all = (selector) => visible.flatMap((section) => [...section.querySelectorAll(selector)]);
   const rows = all(".models tr");
