@@ -81,7 +81,7 @@ def check_forecast(folder: Path) -> None:
     results = [
         stored
         for stored in load_all(Path(sys.argv[2]) if sys.argv[2:] else shipped("leaderboard") / "results")
-        if stored.result.task.id in suite_tasks("coding") and stored.result.probe == "linear"
+        if stored.result.task.id in suite_tasks("coding") and stored.result.probe in ("linear", "codebook")
     ]
     declined = 0
     for stored in (stored for stored in results if stored.result.score("macro_f1", 800)):

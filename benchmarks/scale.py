@@ -13,7 +13,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from bench.models.checks import SAMPLE_TEXTS
-from benchmarks.coding import COLUMNS, MODEL
+from benchmarks.coding import COLUMNS
 from benchmarks.measure import run_bench
 from tests import made, simulated, true_shape
 
@@ -86,14 +86,17 @@ def probe_wide_vectors(folder: Path) -> None:
 
 
 def grow_corpus(folder: Path) -> None:
-    """Short texts of real words, so that the model's own time does not hide the rest."""
+    """Short texts and word counts, so that a model's own time does not hide the rest."""
     rng, words = random.Random(0), " ".join(SAMPLE_TEXTS).split()
-    coded = [["text", "label"], *([" ".join(rng.choices(words[at % 2 :: 2], k=6)), at % 2] for at in range(400))]
-    options = ("--model", MODEL, "--data", made.write_csv(folder / "coded.csv", coded), *COLUMNS)
-    for rows in (20_000, 200_000):
-        corpus = [["id", "text"], *([at, " ".join(rng.choices(words, k=6))] for at in range(rows))]
-        files = ("--unlabelled", made.write_csv(folder / "corpus.csv", corpus), "--output", folder / "out.csv")
-        usage = run_bench("label", *options, *files, cache=folder / "cache")
+    for rows in (100_000, 1_000_000):
+        corpus = [
+            ["text", "label", "year"],
+            *([" ".join(rng.choices(words[at % 2 :: 2], k=6)), at % 2, 1950 + at % 70] for at in range(rows)),
+        ]
+        path, sheet, cache = made.write_csv(folder / "corpus.csv", corpus), folder / "sheet.csv", folder / "cache"
+        run_bench("sample", "--data", path, *COLUMNS[:2], "--rows", 500, "--output", sheet, cache=cache)
+        files = ("--data", sheet, *COLUMNS, "--unlabelled", path, "--output", folder / "out.csv")
+        usage = run_bench("label", "--model", "baseline:tfidf", *files, "--by", "year:10", cache=cache)
         print(f"labelling {rows:,} rows: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB", flush=True)
 
 

@@ -40,6 +40,9 @@ def _codebook(rows: Iterable[tuple[str, Sequence[str]]], name: str) -> Codebook:
     descriptions: dict[str, str] = {}
     for place, (label, description) in rows:
         label, description = class_name(label), " ".join(description.split())
+        if label.startswith("```"):
+            # A table that was pasted from a chat keeps its fence.
+            continue
         if not label and description:
             raise InputError(f"{place} has a description and no label.")
         if label in descriptions:

@@ -139,6 +139,10 @@ def describe(found: Summary) -> str:
         )
     elif found["macro_f1"]:
         lines.append(f"Measured on the coded rows, leaving out one at a time, macro-F1 is {f1_in_words(found)}.")
+    if found["macro_f1"]:
+        lines.append(
+            "That differs a little from the figure of `bench run`, whose probes learn from four fifths of the rows."
+        )
     if agreed := found["agreement"]:
         lines.append(f"{describe_agreement(agreed)}; {describe_disputes(agreed)}.")
         lines += [describe_model_agreement(agreed, "the model")] if agreed["model_with_coder"] is not None else []
