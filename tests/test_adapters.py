@@ -72,3 +72,11 @@ def test_an_adapter_that_repeats_layers_is_refused(library, tmp_path):
     peft.get_peft_model(pair(base)[0], config).save_pretrained("adapter")
     with pytest.raises(bench.InputError, match="repeats layers"):
         bench.embed("adapter", TEXTS)
+
+
+def test_an_adapter_that_acts_only_after_some_tokens_is_refused_for_that(library, tmp_path):
+    peft, base = library("peft"), made.model_folder(tmp_path / "base", "llama", auto="AutoModelForCausalLM")
+    config = peft.LoraConfig(target_modules=["q_proj"], alora_invocation_tokens=[5], task_type="CAUSAL_LM")
+    peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config).save_pretrained("adapter")
+    with pytest.raises(bench.InputError, match="acts only after some tokens"):
+        bench.embed("adapter", TEXTS)

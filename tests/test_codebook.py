@@ -186,3 +186,11 @@ def test_a_class_that_is_described_and_not_yet_coded_is_predicted(cli):
 def test_labelling_reads_each_rows_own_guess(cli):
     cli("label", "--model", "column:guess", *DATA, "--unlabelled", "test.csv", "--output", "out.csv")
     assert all(row[2].lower() == row[3] for row in read()[1:])
+
+
+def test_a_file_of_vectors_can_hold_the_descriptions_too(cli):
+    cli("data", "texts", *DATA, "--codebook", "codebook.csv", "--output", "texts.jsonl")
+    texts = [json.loads(line)["text"] for line in Path("texts.jsonl").read_text().splitlines()]
+    np.savez("counts.npz", texts=texts, vectors=counting(texts))
+    records = cli.json("run", "--model", "counts.npz", *DATA, *QUICK, "--codebook", "codebook.csv")
+    assert one(records, model="counts", metric="macro_f1", train_size=0)["mean"] > 0.7

@@ -1,8 +1,10 @@
 """`bench label`: the labelled copy, what it tells her to expect, and a run that is stopped."""
 
 import csv
+import errno
 import json
 import random
+import zipfile
 from datetime import date
 from pathlib import Path
 
@@ -242,3 +244,12 @@ def test_a_utf8_corpus_is_not_garbled_by_the_coded_files_encoding(cli, label):
     assert "add --unlabelled-encoding utf-8" in cli.refuses(*label, "--encoding", "cp1252")
     cli(*label, "--encoding", "cp1252", "--unlabelled-encoding", "utf-8")
     assert read()[1][0] == "w1 café"
+
+
+def test_a_disk_that_fills_while_a_workbook_is_written_leaves_nothing(cli, label, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(zipfile.ZipFile, "writestr", full)
+    assert "Free some space" in cli(*label, "--output", "out.xlsx", code=1).stderr
+    assert not Path("out.xlsx").exists()

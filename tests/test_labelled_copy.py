@@ -21,7 +21,7 @@ from tests.made import survey_rows, write_csv
 from tests.test_label import labelling, read
 
 # Each example is a whole run, so shrinking one would take minutes.
-few = settings(max_examples=5, phases=[Phase.generate])
+few = settings(max_examples=3, phases=[Phase.generate])
 HEADER = ["text", "note", "other"]
 PARTS = [*" ,;\"'\t\n\r=+-@\\\x07\uffff😀é", "\r\n", "_x000D_", "007", "1e5", "NA", "#N/A", "a", ', "']
 texts = st.lists(st.sampled_from(PARTS), max_size=5).map("".join)
@@ -55,18 +55,26 @@ def copy_of(cli, corpus, ending):
     cli(*labelling(corpus), "--output", f"out.{ending}")
     if ending == "csv":
         return [row[:-3] for row in read()]
+    if ending != "xlsx":
+        readers = {
+            "dta": pandas.read_stata,
+            "sav": lambda path: pyreadstat.read_sav(path)[0],
+            "parquet": pandas.read_parquet,
+        }
+        frame = readers[ending](f"out.{ending}").iloc[:, :-3].astype(object).fillna("")
+        return [list(frame.columns), *frame.to_numpy().tolist()]
     rows = openpyxl.load_workbook("out.xlsx").active.values
     return [
         ["" if cell is None else unescape(cell) if isinstance(cell, str) else cell for cell in row[:-3]] for row in rows
     ]
 
 
-@pytest.mark.parametrize("written", ["csv", "xlsx"])
+@pytest.mark.parametrize("written", ["csv", "xlsx", "dta", "sav", "parquet"])
 @pytest.mark.parametrize("given_as", WRITERS)
 @few
 @given(cells=st.lists(st.tuples(texts, texts), min_size=8, max_size=20))
 def test_any_text_comes_back(cli, given_as, written, cells):
-    if given_as in ("sav", "dta"):
+    if {given_as, written} & {"sav", "dta"}:
         # Those formats pad their texts with spaces, and so cannot end one in a space.
         cells = [[cell.rstrip(" ") for cell in row] for row in cells]
     rows = [HEADER, *([f"w{at}", *row] for at, row in enumerate(cells))]
@@ -86,6 +94,12 @@ def test_any_number_comes_back(cli, written, values):
     copied = [row[1] for row in copy_of(cli, "corpus.jsonl", written)[1:]]
     assert [type(value)(its_copy) for value, its_copy in zip(values, copied, strict=True)] == values
     assert str(copied[-2]) == "6.02e+23"
+
+
+def test_numbers_become_numeric_unless_that_would_lose_something(cli):
+    rows = [["text", "year", "id", "code"], ["w1", "1990", "007", "1.1"], ["w2", "2001", "8", "1.10"]]
+    copied = copy_of(cli, write_csv(Path("corpus.csv"), rows), "dta")
+    assert copied[1:] == [["w1", 1990, "007", "1.1"], ["w2", 2001, "8", "1.10"]]
 
 
 def sheet_with(rows, change=lambda sheet: None):

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import bench
 from bench.models import devices, fixes
 from bench.models.checks import SAMPLE_TEXTS
+from bench.models.devices import choose_device
 from bench.models.loading import load_tokenizer
 from bench.models.resolve import resolve_model
 from bench.results.store import load_all
@@ -192,3 +193,10 @@ def test_the_plan_is_written_as_json_and_counts_the_baselines(cli, tiny, survey)
 
 def test_the_plans_headline_says_when_it_leaves_tasks_out(cli, tiny):
     assert "leaving out 2 tasks" in cli("run", "--model", tiny, "--suite", "quickstart", "--dry-run").stdout
+
+
+@pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine on which MPS cannot allocate")
+def test_a_gpu_that_is_reported_and_cannot_allocate_is_passed_over(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device(None).type == "cpu"

@@ -119,16 +119,30 @@ def check(name: str | None, accept_terms: tuple[str, ...], as_json: bool, **give
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"], case_sensitive=False), help="[default: all]"
 )
+@options.codebook
 @click.option("--output", type=options.file, required=True, help="The JSON Lines file to write.")
 @options.accept_terms
-def texts(name: str | None, split: str | None, output: Path, accept_terms: tuple[str, ...], **given: Any) -> None:
-    """Write a task's texts, each once, to embed elsewhere or to pre-train on."""
+def texts(
+    name: str | None,
+    split: str | None,
+    codebook: str | None,
+    codebook_encoding: str | None,
+    output: Path,
+    accept_terms: tuple[str, ...],
+    **given: Any,
+) -> None:
+    """Write a task's texts, each once, to embed elsewhere or to pre-train on. --codebook adds its descriptions."""
+    from bench.data.codebook import read_codebook
     from bench.data.reading import files_of
     from bench.outputs import Output
+    from bench.sources.source import described
 
     task, dataset = _prepared(name, accept_terms, given)
     file = Output(output, "texts")
     file.check([*files_of(task), task.card_path])
     distinct = dict.fromkeys(text for row in (dataset.splits[split] if split else dataset.rows) for text in row.texts)
+    if codebook:
+        descriptions = read_codebook(codebook, codebook_encoding).descriptions
+        distinct |= dict.fromkeys(described(name, text) for name, text in descriptions.items() if text)
     file.write("".join(json.dumps({"text": text}) + "\n" for text in distinct).encode())
     click.echo(f"Wrote {len(distinct):,} texts to {output}.")

@@ -69,7 +69,9 @@ def _column(chunks: Sequence[Any]) -> Any:
     )
     if not pc.all(pc.match_substring_regex(texts, _EXACT_NUMBER)).as_py():
         return texts
-    return texts.cast(pa.float64() if pc.any(pc.match_substring_regex(texts, "[.e]")).as_py() else pa.int64())
+    numbers = texts.cast(pa.float64() if pc.any(pc.match_substring_regex(texts, "[.e]")).as_py() else pa.int64())
+    # The codes 1.1 and 1.10 are two.
+    return numbers if pc.count_distinct(numbers) == pc.count_distinct(texts) else texts
 
 
 def _texts(cells: Sequence[object]) -> Any:

@@ -8,6 +8,11 @@ from bench.models.source import Account
 from bench.protocols.learning import Subject
 
 
+def described(name: str, description: str) -> str:
+    """A class's description as a text to set beside the others."""
+    return f"{name}: {description}" if description else ""
+
+
 @dataclass(frozen=True)
 class Request:
     task: str
@@ -22,10 +27,7 @@ class Request:
 
     @property
     def described_classes(self) -> tuple[str, ...]:
-        """Each description as a text to set beside the others."""
-        return tuple(
-            f"{name}: {text}" if text else "" for name, text in zip(self.classes, self.descriptions, strict=False)
-        )
+        return tuple(described(name, text) for name, text in zip(self.classes, self.descriptions, strict=False))
 
 
 class Source(typing.Protocol):
