@@ -153,16 +153,16 @@ def collect(artifacts: Path, run_by: str, submissions: Path, leaderboard: Path) 
     """Verify new results, add them to the board and remove those of withdrawn models."""
     from bench.submissions.artifacts import read_upload
     from bench.submissions.files import read_submissions
-    from bench.submissions.official import publish, revisions
+    from bench.submissions.official import on_board, publish
 
     upload = read_upload(artifacts)
     for failure in upload.failures:
         notice(f"A job failed: {' '.join(failure.split())}")
     everyone = list(read_submissions(submissions).values())
-    added, wanted = publish(leaderboard, everyone, upload.results, run_by), revisions(everyone)
-    for name, commit in sorted({(stored.result.model.id, stored.result.model.revision) for stored in upload.results}):
-        if wanted.get(name) != commit:
-            notice(f"Not published: no submission names {name} at {commit[:12]}. If it was renamed, edit its file.")
+    added = publish(leaderboard, everyone, upload.results, run_by)
+    strangers = (stored.result.model for stored in upload.results if not on_board([stored], everyone))
+    for name, commit in sorted({(model.id, model.revision) for model in strangers}):
+        notice(f"Not published: no submission names {name} at {commit[:12]}. If it was renamed, edit its file.")
     click.echo(f"Added {added} results.")
     if upload.rejected:
         raise BenchError(f"{len(upload.rejected)} more were not published. {' '.join(upload.rejected[:5])}")

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from bench.protocols.learning import Features, Known, Learn, Scorer, View
+from bench.protocols.learning import Known, Learn, Scorer, View
 from bench.protocols.linear.learners import ridges
 
 ROUNDS = 3
 SHARPNESS = 3
 TEXTS_READ = 10_000
+TRUST_IN_SMOOTHED = 0.6
 TRUST_BESIDE_GUESSES = 0.1
 """Likeness to a description says less than an entailment model or a user's own guesses do."""
 
@@ -34,22 +35,12 @@ def _products(inputs: Any, weights: Any) -> np.ndarray:
     return products.toarray() if sparse.issparse(products) else products.double().cpu().numpy()
 
 
-def likeness_to_descriptions(view: View, training: np.ndarray) -> tuple[np.ndarray, Callable[[Any], np.ndarray]]:
-    """The scores of the view's rows, and the function that scores later inputs.
+Guess = tuple[np.ndarray, Callable[[Any], np.ndarray]]
+"""The scores of a view's rows, and the function that scores later inputs."""
 
-    A score starts as the inner product with the description. But a description is only one way to put a thing, so a
-    ridge then learns the classes that those scores give the training texts, and its scores are averaged in.
-    """
-    training = training[:TEXTS_READ]
-    standardise = standardiser(_products(view.rows.inputs[training], view.descriptions))
 
-    def likeness(inputs: Any) -> np.ndarray:
-        return standardise(_products(inputs, view.descriptions))
-
-    first = likeness(view.rows.inputs)
-    if sparse.issparse(view.rows.inputs):
-        return first, likeness
-
+def learnt_from(first: np.ndarray, view: View, training: np.ndarray) -> Guess:
+    """A ridge learns the classes that the `first` scores give the training texts, and then those that both give."""
     texts = view.rows.inputs[training].double().cpu().numpy()
     rows, width = texts.shape
     solver = np.linalg.solve(texts.T @ texts + rows / width * np.eye(width), texts.T)
@@ -60,33 +51,49 @@ def likeness_to_descriptions(view: View, training: np.ndarray) -> tuple[np.ndarr
         weights = solver @ targets
         # Each training text is left out of its own score, so that it is scored as a new text will be.
         learnt = (texts @ weights - leverage * targets) / (1 - leverage)
-        standardise_learnt = standardiser(learnt)
-        scores = (first[training] + standardise_learnt(learnt)) / 2
+        standardise = standardiser(learnt)
+        scores = (first[training] + standardise(learnt)) / 2
 
     def score(inputs: Any) -> np.ndarray:
-        return (likeness(inputs) + standardise_learnt(inputs.cpu().numpy() @ weights)) / 2
+        return standardise(inputs.cpu().numpy() @ weights)
 
     of_rows = score(view.rows.inputs)
-    of_rows[training] = scores
+    of_rows[training] = standardise(learnt)
     return of_rows, score
 
 
+def likeness_to_descriptions(view: View, training: np.ndarray) -> Guess:
+    """The inner product with each description. That is only one way to put a thing, so what it teaches is averaged in."""
+    standardise = standardiser(_products(view.rows.inputs[training], view.descriptions))
+
+    def likeness(inputs: Any) -> np.ndarray:
+        return standardise(_products(inputs, view.descriptions))
+
+    first = likeness(view.rows.inputs)
+    if sparse.issparse(view.rows.inputs):
+        return first, likeness
+    learnt, score = learnt_from(first, view, training)
+    return (first + learnt) / 2, lambda inputs: (likeness(inputs) + score(inputs)) / 2
+
+
 def with_codebook(views: Sequence[View], training: np.ndarray) -> Learn:
-    plain = ridges(views, training)
-    described = {
-        at: likeness_to_descriptions(view, training) for at, view in enumerate(views) if view.descriptions is not None
-    }
-    has_guesses = any(view.rows.guesses is not None for view in views)
+    plain, texts_read = ridges(views, training), training[:TEXTS_READ]
+    described = [at for at, view in enumerate(views) if view.descriptions is not None]
+    others = [view.rows.guesses for view in views if view.rows.guesses is not None]
+    trust = (TRUST_BESIDE_GUESSES if others else 1) / max(1, len(described))
+    guesses = [(at, likeness_to_descriptions(views[at], texts_read), trust) for at in described]
+    # Texts that mean the same should get the same class, so a model's vectors smooth another source's guesses.
+    dense = [at for at in described if others and not sparse.issparse(views[at].rows.inputs)]
+    guesses += [
+        (at, learnt_from(np.mean(others, axis=0), views[at], texts_read), TRUST_IN_SMOOTHED / len(dense))
+        for at in dense
+    ]
 
-    def scorer(at: int, rows: np.ndarray) -> Scorer:
-        of_rows, score = described[at]
-
-        def of_features(features: Sequence[Features]) -> np.ndarray:
-            return score(features[at].inputs)
-
-        return Scorer(of_rows[rows], of_features, (TRUST_BESIDE_GUESSES if has_guesses else 1) / len(described))
+    def scorer(rows: np.ndarray, at: int, guess: Guess, its_trust: float) -> Scorer:
+        of_rows, score = guess
+        return Scorer(of_rows[rows], lambda features: score(features[at].inputs), its_trust)
 
     def learn(rows: np.ndarray, known: Known) -> list[Scorer]:
-        return plain(rows, known) + [scorer(at, rows) for at in described]
+        return plain(rows, known) + [scorer(rows, *each) for each in guesses]
 
     return learn
