@@ -217,13 +217,14 @@ def test_main_evaluates_only_what_the_board_lacks(cli):
     simulated.suite(Path("upload"), "me/model", 1, simulated.board_tasks(), revision=COMMIT)
     cli("submission", "collect", "--artifacts", "upload")
     assert pending() == [] and len(pending("--suite", "lite", "--suite", "full")) == 5
+    uploaded = len(store.load_all(Path("upload")))
     edit_json(
         next(each for each in store.load_all(Path("leaderboard")) if each.result.task.id == "cola"),
         lambda fields: fields["task"].update(card_version=9),
     )
     assert pending() == ["cola"]
     cli("submission", "collect", "--artifacts", "nothing-new")
-    assert len(store.load_all(Path("leaderboard"))) == 32
+    assert len(store.load_all(Path("leaderboard"))) == uploaded
     write(PLAIN.replace(COMMIT, "1" * 40))
     assert len(pending()) == 13
 

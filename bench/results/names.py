@@ -77,7 +77,7 @@ def short_names(ids: Mapping[str, str]) -> dict[str, str]:
 
 
 _IN_PROSE = {
-    TFIDF: "word counts (TF-IDF)",
+    TFIDF: "word counting (TF-IDF)",
     TYPING: "typing habits",
     LENGTH: "the texts' length",
     MAJORITY: "always giving the commonest class",

@@ -36,7 +36,7 @@ def _against_words(view: View) -> list[str]:
     if not first or not words or "beyond" in view.board.rule.metric:
         return []
     verdict = {1: "which is lower", 0: "which is not shown to differ", -1: "which is higher still"}[side(first - words)]
-    return [f"Plain word counts reach {words.value:z.3f}, {verdict}."]
+    return [f"Word counts reach {words.value:z.3f}, {verdict}."]
 
 
 def _firmness(site: Site, view: View) -> list[str]:

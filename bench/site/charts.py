@@ -7,8 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from bench.console import short_count
+from bench.results.names import without_owner
 
 MARGIN = {"left": 50, "right": 14, "top": 12, "bottom": 42}
+LONGEST_LABEL = 40
 LABELLED_POINTS = 12
 CHARACTER_WIDTH = 6.6
 LINE_HEIGHT = 12
@@ -140,7 +142,7 @@ def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
     points = [each["points"][0] for each in drawn["series"]]
     taken = [Box(p.x - 5, p.x + 5, min(p.high, p.y - 5), max(p.low, p.y + 5)) for p in points]
     for each, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
-        text = each["name"].split("/")[-1][:28]
+        text = without_owner(each["name"])[:LONGEST_LABEL]
         for anchor, x, box in _label_places(point, CHARACTER_WIDTH * len(text)):
             across = drawn["left"] <= box.left and box.right <= drawn["width"]
             if across and box.top >= 0 and box.bottom <= drawn["bottom"] + 5 and not any(map(box.overlaps, taken)):
