@@ -195,6 +195,17 @@ def test_the_iterative_ridge_gives_the_exact_ones_scores(monkeypatch, grouped, c
     np.testing.assert_allclose(held_out[is_left_out], refitted, atol=3e-3)
 
 
+@pytest.mark.parametrize("rows", [20_000, 64_000, 80_000])
+@pytest.mark.parametrize("odd_rows", [0, 3])
+def test_the_iterative_ridge_learns_nothing_from_rows_that_are_alike(rows, odd_rows):
+    rng = np.random.default_rng(rows)
+    inputs = np.tile(rng.random(24, dtype=np.float32), (rows, 1))
+    inputs[:odd_rows, 0] += 0.01
+    inputs = sparse.csr_matrix(inputs)
+    held_out, score = iterative.fit_iteratively(inputs, Known(rng.integers(3, size=rows), 3))
+    assert np.abs(held_out[odd_rows:]).max() < 1e-4 and np.abs(score(inputs[-5:])).max() < 1e-4
+
+
 def test_words_on_large_own_data_keep_their_code_length(monkeypatch):
     problem, _ = planted(rows=1500)
     texts, labels = zip(*noisy_rows(1500, 0), strict=True)

@@ -326,7 +326,7 @@ def test_downloaded_latex_and_bibtex_compile_and_fit_the_page(built, page, cli, 
         made.unavailable("install TeX Live to compile the downloads")
     page.goto((built / "index.html").as_uri())
     parts = [
-        downloaded(page, page.locator("section:visible"), "LaTeX"),
+        *(downloaded(page, section, "LaTeX") for section in page.locator("section:visible").all()),
         cli("board", "--by-task", "--format", "latex").stdout,
     ]
     cli("run", "--model", "baseline:tfidf", *survey, "--protocol", "classic")

@@ -199,7 +199,9 @@ def test_the_published_studies_hold_the_published_scores():
         probe = load_notes(path.parent).probe
         for row in csv.DictReader(path.read_text().splitlines()):
             parent = score(row["difference_from"], probe, row) if "difference_from" in row else 0
-            assert float(row["mean"]) == pytest.approx(score(row["series"], probe, row) - parent), (path, row)
+            # Two published runs can hold one score, and then agree up to rounding.
+            published = pytest.approx(score(row["series"], probe, row) - parent, abs=1e-5)
+            assert float(row["mean"]) == published, (path, row)
 
 
 def test_a_sweep_outlives_a_failure_and_repeats_nothing(cli, tiny):

@@ -23,7 +23,8 @@ class _DualRidge:
     def __init__(self, inputs: Matrix) -> None:
         # A term of one row adds only to that row's product with itself, and most terms are of one row.
         is_shared = np.bincount(inputs.indices, minlength=inputs.shape[1]) > 1
-        self._shared = inputs[:, is_shared].tocsc()
+        # In single precision, a term that nearly every row has drowns the rest, and the steps can diverge.
+        self._shared = inputs[:, is_shared].tocsc().astype(float)
         self._own = np.asarray(inputs[:, ~is_shared].power(2).sum(axis=1))
 
     def products(self, columns: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ class _DualRidge:
 
     def solve(self, targets: np.ndarray, learns: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
         def times_matrix(columns: np.ndarray) -> np.ndarray:
-            return _centred(self.products(columns), learns) * learns + np.float32(penalty) * columns
+            return _centred(self.products(columns), learns) * learns + penalty * columns
 
         wanted = _centred(targets, learns) * learns
         dual, residual = start.copy(), wanted - times_matrix(start)
@@ -58,12 +59,12 @@ def _centred(columns: np.ndarray, learns: np.ndarray) -> np.ndarray:
 
 def _with_last_class(scores: np.ndarray) -> np.ndarray:
     """A row's scores sum to 0, so one class needs no fit."""
-    return np.column_stack([scores, -scores.sum(axis=1)]).astype(float)
+    return np.column_stack([scores, -scores.sum(axis=1)])
 
 
 def _best_penalty(ridge: _DualRidge, targets: np.ndarray, is_left_out: np.ndarray) -> tuple[float, np.ndarray]:
     """Walks along the penalties while one part's squared error falls. Returns that penalty's solution too."""
-    learns = np.broadcast_to(~is_left_out[:, None], targets.shape).astype(np.float32)
+    learns = np.broadcast_to(~is_left_out[:, None], targets.shape).astype(float)
 
     def tried(at: int, start: np.ndarray) -> tuple[float, np.ndarray]:
         dual = ridge.solve(targets, learns, PENALTIES[at], start)
@@ -84,18 +85,18 @@ def fit_iteratively(inputs: Matrix, known: Known) -> tuple[np.ndarray, Callable[
     """As `fit_sparse`. The rows come in a hash order, so dealing them out in turn makes random parts."""
     units = np.arange(len(known.labels)) if known.groups is None else np.unique(known.groups, return_inverse=True)[1]
     part, ridge = units % PARTS, _DualRidge(inputs)
-    targets = np.eye(known.classes, known.classes - 1, dtype=np.float32)[known.labels]
+    targets = np.eye(known.classes, known.classes - 1)[known.labels]
     penalty, first_dual = _best_penalty(ridge, targets, part == 0)
 
     def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        learns = np.broadcast_to(rows[:, None], targets.shape).astype(np.float32)
+        learns = np.broadcast_to(rows[:, None], targets.shape).astype(float)
         dual = ridge.solve(targets, learns, penalty, _centred(first_dual, learns) * learns)
         return dual, ridge.products(dual)
 
     held_out = np.zeros_like(targets)
     for number in np.unique(part):
         predictions = fit(part != number)[1]
-        held_out[part == number] = predictions[part == number] - predictions[part != number].mean(axis=0, dtype=float)
+        held_out[part == number] = predictions[part == number] - predictions[part != number].mean(axis=0)
     dual, predictions = fit(np.ones(len(part), dtype=bool))
-    coefficients, at_the_mean = inputs.T @ dual, predictions.mean(axis=0, dtype=float)
+    coefficients, at_the_mean = inputs.T @ dual, predictions.mean(axis=0)
     return _with_last_class(held_out), lambda new: _with_last_class(new @ coefficients - at_the_mean)
