@@ -231,7 +231,7 @@ def list_tasks(suite: str | None = None) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class TaskData:
-    """A task's rows as a run reads them. Each split is a data frame of `text`, `label`, and any `second_text` or `group`."""
+    """A task as a run reads it. Each split is a data frame of `text`, `label`, and any `second_text` or `group`."""
 
     id: str
     classes: list[str]
@@ -267,7 +267,7 @@ class Labelled:
     """What `label` gives."""
 
     data: Any
-    """The corpus as a data frame, with `predicted`, `p_CLASS` and, where they hold, `coded_as` and `corrected_CLASS`."""
+    """A data frame of the corpus with `predicted`, `p_CLASS` and, where they hold, `coded_as` and `corrected_CLASS`."""
     summary: dict[str, Any]
     """What `bench label --json` prints."""
 

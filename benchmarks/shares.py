@@ -21,6 +21,7 @@ from bench.data.cells import TableFile
 from bench.data.dataset import Dataset, prepare
 from bench.data.reading import Reader, files_of
 from bench.data.rows import Row
+from bench.evaluate_modules.standalone import OneLayer
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus, read_corpus
 from bench.labelling.probe import Probe
@@ -50,20 +51,6 @@ class Truth:
     """[row][3]: 1, the party, and the year in decades."""
 
 
-@dataclass(frozen=True)
-class Stored:
-    """One layer's vectors."""
-
-    vectors: np.ndarray
-
-    @property
-    def widths(self) -> dict[int, int]:
-        return {0: self.vectors.shape[1]}
-
-    def load(self, layers: Sequence[int]) -> np.ndarray:
-        return self.vectors[None]
-
-
 def write_corpus(path: Path) -> Truth:
     task = load_task(TASK)
     dataset = prepare(task)
@@ -88,7 +75,7 @@ def subjects(model: str, texts: Sequence[str]) -> SubjectFor:
     def embed(some: Sequence[str], layer: int = 0) -> np.ndarray:
         return np.stack([vectors[text] for text in some])
 
-    return lambda coded: ModelVectors(Stored(embed(coded)), embed)
+    return lambda coded: ModelVectors(OneLayer(embed(coded)), embed)
 
 
 def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

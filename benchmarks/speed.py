@@ -159,7 +159,7 @@ def operations(model: Model, rows: Sequence[Tokens]) -> int:
 
 
 def compare_words_with_encoding(frozen: FrozenModel, rate: float) -> None:
-    """The scores of words and typing on all of lite, from a cold cache, beside that suite's encoding at the measured rate."""
+    """The surface's scores on all of lite, from a cold cache, beside that suite's encoding at the measured rate."""
     jobs = [job_for(frozen.model, name) for name in suite_tasks("lite")]
     cache = os.environ["BENCH_CACHE_DIR"]
     with tempfile.TemporaryDirectory() as os.environ["BENCH_CACHE_DIR"]:

@@ -240,7 +240,8 @@ def describe(found: Comparison | list[Comparison]) -> str:
         a, b = side_names(found[-1])
         lines = [what_is_compared(found[-1]), f"A  {a}", f"B  {b}", render(["layer", "A", "B", *gap_header], rows)]
         withheld = [
-            f"No verdict at layer {', '.join(str(row['layer']) for row in found if row.get('withheld') == why)}, since {why}."
+            f"No verdict at layer {', '.join(str(row['layer']) for row in found if row.get('withheld') == why)}, "
+            f"since {why}."
             for why in dict.fromkeys(row["withheld"] for row in found if "withheld" in row)
         ]
         return "\n".join([*lines, "The intervals hold for all layers together.", *withheld, *_notes_by_layer(found)])

@@ -112,11 +112,17 @@ def _limits(models: Models) -> Iterator[str]:
     many, english = (mean_on(by_id[name], rule.tasks, rule) if name in by_id else None for name in (MULTILINGUAL, BASE))
     if many and english:
         verdict = Verdict(many - english).sentence("XLM-R base", "RoBERTa-base")
-        yield f"The finding on multilingual models is about English alone. {verdict.removesuffix('.')}, on reviews in four other languages."
+        yield (
+            "The finding on multilingual models is about English alone. "
+            f"{verdict.removesuffix('.')}, on reviews in four other languages."
+        )
     runs = {name: Runs(entry, registry.DEFAULT_PROBE) for name, entry in models.items() if not entry.model.is_baseline}
     complete = {name: its for name, its in runs.items() if all(map(its.has, (CONTROL, *_author_tasks())))}
     if harder := [name for name, its in complete.items() if side(control_minus_best([its], _author_tasks())) < 0]:
-        yield f"Grammar is not easier for every model: {listing(harder)} gain less on CoLA than on their best task of lite."
+        yield (
+            f"Grammar is not easier for every model: {listing(harder)} gain less on CoLA than on their best task "
+            "of lite."
+        )
 
 
 def _answer(verdicts: list[Judgement]) -> list[str]:

@@ -98,8 +98,8 @@ def uncoded_classes(codebook: Codebook, task: Task, coded: Sequence[str]) -> lis
             )
     if not any(codebook.of(coded)):
         raise InputError(
-            f"{codebook.name} describes {listed(uncoded, 3)} and none of the coded classes, such as {listed(coded, 3)}; "
-            "use the same labels in both."
+            f"{codebook.name} describes {listed(uncoded, 3)} and none of the coded classes, such as "
+            f"{listed(coded, 3)}; use the same labels in both."
         )
     if task.card.kept_labels:
         return []

@@ -131,7 +131,10 @@ def describe_agreement(found: Mapping[str, Any]) -> str:
     figure = (
         "{value:.2f} (95% interval {low:.2f} to {high:.2f})".format(**found["alpha"]) if found["alpha"] else "undefined"
     )
-    return f"Krippendorff's alpha for {found['coders']} coders is {figure}, on the {found['texts']:,} texts that several coded"
+    return (
+        f"Krippendorff's alpha for {found['coders']} coders is {figure}, "
+        f"on the {found['texts']:,} texts that several coded"
+    )
 
 
 def describe_disputes(found: Mapping[str, Any]) -> str:

@@ -62,9 +62,9 @@ class Guesses:
         if self.keeps_some_classes and not numbers:
             return np.eye(len(classes))[classes.index(OTHER)] if OTHER in classes else self.probabilities([""], place)
         raise InputError(
-            f"{place}: the guess '{value[:40]}' in '{self.columns[0]}' is none of the classes {listed(classes)}. Correct "
-            "or empty that cell, or add its class with --codebook. Probabilities need the class in the column's name: "
-            f"column:p reads p_{classes[0]}, p_{classes[1]} and so on."
+            f"{place}: the guess '{value[:40]}' in '{self.columns[0]}' is none of the classes {listed(classes)}. "
+            "Correct or empty that cell, or add its class with --codebook. Probabilities need the class in the "
+            f"column's name: column:p reads p_{classes[0]}, p_{classes[1]} and so on."
         )
 
 

@@ -152,8 +152,9 @@ def orders_by_line(task: Task, corpus: Corpus, drawn: np.ndarray) -> dict[int, i
         ids = text_id(texts), text_id([text.removeprefix("'") for text in texts])
         if at >= len(drawn) or drawn[at] != position or corpus.text_ids[position] not in ids:
             raise InputError(
-                f"{place} does not match row {position + 1:,} of {corpus.file.name}. Was its text edited, or one column "
-                "sorted without the others? Put that right; the same `bench sample` command draws the sheet again."
+                f"{place} does not match row {position + 1:,} of {corpus.file.name}. Was its text edited, or one "
+                "column sorted without the others? Put that right; the same `bench sample` command draws the sheet "
+                "again."
             )
         orders[place.line] = at
     return orders

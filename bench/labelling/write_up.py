@@ -60,7 +60,8 @@ def methods(found: Summary, model: Model, method: Method, coded: Coded, corpus: 
                 if "groups" in found
                 else "."
             ),
-            f"Coding alone would need about {found['rows_for_the_same_precision']:,} random texts for the same precision.",
+            f"Coding alone would need about {found['rows_for_the_same_precision']:,} random texts "
+            "for the same precision.",
         ]
     return " ".join(sentences)
 

@@ -105,7 +105,8 @@ class FileEmbedder(FunctionEmbedder):
         if missing := [text for text in texts if text not in self._rows]:
             raise InputError(
                 f"{self._path.name} lacks vectors for {len(missing):,} of {len(texts):,} texts, such as "
-                f"{missing[0][:60]!r}. `bench data texts` writes the texts to embed, and with --codebook the descriptions too."
+                f"{missing[0][:60]!r}. `bench data texts` writes the texts to embed, and with --codebook the "
+                "descriptions too."
             )
         return super().encode(texts, layers, max_tokens)
 

@@ -1,4 +1,4 @@
-"""An entailment (NLI) model, which reads a text together with a statement and says whether the one implies the other."""
+"""An entailment (NLI) model, which reads a text with a statement and says whether the one implies the other."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property

@@ -129,7 +129,8 @@ def _representation(run: Run) -> str:
     line = f"Each text was represented by {pooled} at layer {run.result.top_layer} of the frozen model {_source(run)}"
     line += f", after the prefix “{settings.prefix}”." if settings.prefix else "."
     if texts.in_windows:
-        return f"{line} For {texts.in_windows:,} long texts, that was averaged over windows of up to {texts.cut_at} tokens."
+        windows = f"windows of up to {texts.cut_at} tokens"
+        return f"{line} For {texts.in_windows:,} long texts, that was averaged over {windows}."
     return f"{line} Of the texts, {texts.cut:,} were cut at {texts.cut_at} tokens." if texts.cut else line
 
 
@@ -174,7 +175,8 @@ def methods(runs: Runs) -> str:
     if others := list(dict.fromkeys(map(described, runs.ranked[1:]))):
         sentences.append(f"It scored highest of {len(runs.ranked)} tried on those texts, against {listing(others)}.")
     sentences.append(
-        f"Intervals are from 2,000 resamples of the {_groups(best) or 'texts'} and of {len(result.settings.seeds)} seeds."
+        f"Intervals are from 2,000 resamples of the {_groups(best) or 'texts'} "
+        f"and of {len(result.settings.seeds)} seeds."
     )
     return " ".join(filter(None, sentences))
 

@@ -34,7 +34,8 @@ def check_fits(path: Path, rows: int, columns: int, long_line: int | None, sourc
     if long_line and ending in (".xlsx", ".sav"):
         holder = "A workbook's" if ending == ".xlsx" else "An SPSS file's"
         raise InputError(
-            f"{holder} cell holds {SHEET_CELL:,} characters, and {source}, line {long_line}, has more; write a .csv file."
+            f"{holder} cell holds {SHEET_CELL:,} characters, and {source}, line {long_line}, has more; "
+            "write a .csv file."
         )
 
 

@@ -113,9 +113,10 @@ def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence
             continue
         across, below = mean_of(_across(matrix)), _shown(matrix, -1)
         line = (
-            f"With {name}, {attribute} learnt on one corpus has a mean AUC of {across.in_prose()} on the others, against "
-            f"{mean_of(_within(matrix)).value:.3f} on its own; 0.5 is chance. It is above chance for {_shown(matrix, 1)} of "
-            f"{len(_across(matrix))} pairs of corpora" + (f", and below it for {below}." if below else ".")
+            f"With {name}, {attribute} learnt on one corpus has a mean AUC of {across.in_prose()} on the others, "
+            f"against {mean_of(_within(matrix)).value:.3f} on its own; 0.5 is chance. It is above chance for "
+            f"{_shown(matrix, 1)} of {len(_across(matrix))} pairs of corpora"
+            + (f", and below it for {below}." if below else ".")
         )
         if TFIDF in matrices:
             line += " " + Verdict(across - mean_of(_across(matrices[TFIDF]))).sentence(name, in_prose(TFIDF))

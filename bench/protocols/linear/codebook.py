@@ -63,7 +63,7 @@ def learnt_from(first: np.ndarray, view: View, training: np.ndarray) -> Guess:
 
 
 def likeness_to_descriptions(view: View, training: np.ndarray) -> Guess:
-    """The inner product with each description. That is only one way to put a thing, so what it teaches is averaged in."""
+    """The inner product with each description. That is only one wording, so what it teaches is averaged in."""
     standardise = standardiser(_products(view.rows.inputs[training], view.descriptions))
 
     def likeness(inputs: Any) -> np.ndarray:
