@@ -81,11 +81,16 @@ def together(estimates: Sequence[Estimate]) -> list[Estimate]:
 def intervals_between(estimates: Sequence[Estimate]) -> list[np.ndarray]:
     """For each estimate, [later estimate][2]: the interval of its difference from each that follows it."""
     draws, found = np.array([each.draws for each in estimates]), []
+    values, bounds = np.array([each.value for each in estimates]), np.array([each.bounds for each in estimates])
     # Sorting is several times faster than `np.percentile`, and gives the same.
     below, share = np.divmod(np.array(TAILS) / 100 * (DRAWS - 1), 1)
     for first in range(len(draws)):
         gaps = np.sort(draws[first] - draws[first + 1 :], axis=1)
-        found.append(gaps[:, below.astype(int)] * (1 - share) + gaps[:, below.astype(int) + 1] * share)
+        ends = gaps[:, below.astype(int)] * (1 - share) + gaps[:, below.astype(int) + 1] * share
+        # As in `Estimate.interval`, it stays within the bounds and holds the difference itself.
+        least, most = (bounds[first] - bounds[first + 1 :, ::-1]).T
+        (low, high), gap = ends.T.clip(least, most), values[first] - values[first + 1 :]
+        found.append(np.column_stack([np.minimum(low, gap), np.maximum(high, gap)]))
     return found
 
 

@@ -22,7 +22,7 @@ def suites() -> dict[str, list[str]]:
 
 
 def suite_description(name: str) -> str:
-    return read_yaml(shipped("tasks") / "suites" / f"{name}.yaml")["description"]
+    return read_yaml(shipped("tasks") / "suites" / f"{name}.yaml").get("description", "")
 
 
 def suite_tasks(name: str) -> list[str]:

@@ -47,7 +47,8 @@ def downloadable_tasks(suites: Sequence[str]) -> list[Task]:
 
 
 def is_on_codebook_board(task: Task) -> bool:
-    return task.id in few_labels_rule("coding", registry.measuring("macro_f1", "codebook")).tasks
+    board = few_labels_rule("coding", registry.measuring("macro_f1", "codebook"))
+    return bool(task.card.codebook) and task.id in board.tasks
 
 
 def lacking(entries: Sequence[Entry], model: str, tasks: Sequence[Task]) -> list[Task]:
