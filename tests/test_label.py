@@ -221,13 +221,32 @@ def test_a_missing_column_is_not_found_among_the_texts(cli, label):
     [
         ("Wave 2\n\ntext,n\nw1,1\n", "the header of corpus.csv is on line 3"),
         ('text\nw1\n"w2\nw3\nw4"\n', "line 3, starts a text of several lines"),
-        ("n\ttext\tyear\n1\tw1\t2020\n2\tw2\nw3\t2020\n", "line 3, has fewer cells than the header"),
         ("text,n\nw1,1\nNA,2\n", "line 3, has the text NA"),
     ],
 )
 def test_rows_that_may_not_be_as_she_thinks_are_named(cli, label, content, note):
     Path("corpus.csv").write_text(content)
     assert note in cli(*label).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("n\ttext\tyear\n1\tw1\t2020\n2\tw2\nw3\t2020\n", 3),
+        ("text,year\nw1\nw2,2020\nw3,2021\n", 2),
+        ("n,text\n1,w1\nw2\n2,w3\n", 3),
+    ],
+)
+def test_a_text_that_a_line_break_may_have_split_is_refused(cli, label, content, line):
+    Path("corpus.csv").write_text(content)
+    assert f"line {line}, has fewer cells than other rows" in cli.refuses(*label)
+
+
+@pytest.mark.parametrize("content", ["text,note\nw1\nw2\n", "text,year,note\nw1,2020\nw2,2021,late\n"])
+def test_rows_that_only_lack_empty_cells_at_the_end_are_labelled(cli, label, content):
+    Path("corpus.csv").write_text(content)
+    cli(*label)
+    assert [row[0] for row in read()[1:]] == ["w1", "w2"]
 
 
 def test_a_text_that_spss_declares_missing_is_copied_and_not_labelled(cli, label):

@@ -76,8 +76,16 @@ def test_a_missing_code_as_a_group_is_noted(cli):
 
 
 @pytest.mark.parametrize("joined", ["left#right", "right, left", "left right", "['left', 'right']"])
-def test_cells_with_several_labels_are_noted(cli, joined):
-    assert "several labels" in cli("data", "check", *data(survey_rows(90, ("left", "right", joined)))).stderr
+def test_cells_with_several_labels_are_refused(cli, joined):
+    check = ["data", "check", *data(survey_rows(90, ("left", "right", joined)))]
+    assert "30 rows seem to hold several labels" in cli.refuses(*check)
+    assert cli.json(*check, "--keep-labels", "left,right")["labels"] == {"left": 30, "right": 30}
+
+
+def test_a_class_that_is_named_after_two_others_can_be_kept(cli):
+    check = ["data", "check", *data(survey_rows(90, ("yes", "no", "yes and no")))]
+    assert "--keep-labels" in cli.refuses(*check)
+    assert len(cli.json(*check, "--keep-labels", "yes,no,yes and no")["labels"]) == 3
 
 
 def test_a_class_whose_name_has_a_comma_is_one_label(cli):

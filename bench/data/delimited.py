@@ -60,7 +60,7 @@ def read_delimited(file: TableFile) -> Table:
     if has_row_names(first_rows, width, positions[0], is_as_r_writes, name):
         notes.append(f"{name} has no heading for its first column, which was read as R's row names")
         header, width, positions = Header(header.row, ["", *header.names]), width + 1, [at + 1 for at in positions]
-    rows = _noting_short_rows(parsed(), width, name, notes) if file.every_column else parsed()
+    rows = _whole_rows(parsed(), width, positions[0], name) if file.every_column else parsed()
     return Table(header.names, _checked(rows, file, separator, width, max(positions)), notes)
 
 
@@ -76,15 +76,24 @@ def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
     return False
 
 
-def _noting_short_rows(
-    rows: Iterator[tuple[int, list[str]]], width: int, name: str, notes: list[str]
+def _whole_rows(
+    rows: Iterator[tuple[int, list[str]]], width: int, text: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Half a row has no label, and so is dropped from a coded file. In a corpus it would pass for a whole one."""
-    is_noted = False
+    """Refuses a row that ends at or before its text, where others go on: an unquoted line break leaves such a one.
+
+    Half a row has no label, and so is dropped from a coded file. In a corpus it would pass for a whole one.
+    """
+    shortest, shortest_line, longest = width, 0, 0
     for line, cells in rows:
-        if not is_noted and any(cells) and len(cells) < width:
-            is_noted = True
-            notes.append(f"{name}, line {line}, has fewer cells than the header; put quotes round a text of two lines")
+        if any(map(str.strip, cells)):
+            if len(cells) < shortest:
+                shortest, shortest_line = len(cells), line
+            longest = max(longest, min(len(cells), width))
+            if shortest <= text + 1 and shortest < longest:
+                raise InputError(
+                    f"{name}, line {shortest_line}, has fewer cells than other rows, so it may be part of a text of "
+                    "two lines. Put quotes round that text, or if the row is whole, add its empty cells."
+                )
         yield line, cells
 
 

@@ -38,9 +38,26 @@ def _may_be_missing(cell: str) -> bool:
     return is_missing_code(cell) or bool(_MISSING_WORD.fullmatch(cell.lower()))
 
 
+def _declared(card: Card) -> set[str]:
+    """Labels that the user has named as classes, whatever they look like."""
+    return {class_name(name) for name in (*card.kept_labels, *(card.label.classes or ()), *card.label.meanings)}
+
+
+def check_one_label_each(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
+    """A cell such as `left#right` would be a rare class of its own, and count in neither of its parts' shares."""
+    declared = _declared(card)
+    joined = [label for label in _joined(counts) if label not in declared]
+    if joined and not card.label.ranges:
+        raise InputError(
+            f"{card.id}: {sum(counts[label] for label in joined):,} rows seem to hold several labels, such as "
+            f"{listed(joined, 3)}. Give each row one label, or name all the real classes "
+            f"{'under `classes:`' if has_card else 'with --keep-labels'}."
+        )
+
+
 def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
     """As a class, even a few such rows would pull macro-F1 far down."""
-    declared = {class_name(name) for name in (*card.kept_labels, *(card.label.classes or ()), *card.label.meanings)}
+    declared = _declared(card)
     codes = [label for label in counts if is_missing_code(label) and label not in declared]
     # In a long run of numbered classes, 99 is one more.
     codes = [
@@ -103,11 +120,6 @@ def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row]) -> 
         for group, size in sizes.items()
         if size > 1 and _may_be_missing(group) and (not group.isdigit() or size > 5 * median(sizes.values()))
     ]
-    if joined := _joined(counts):
-        notes.append(
-            f"some cells seem to hold several labels ({listed(joined, 3)}), and each counts as a class of its own; "
-            "give each row one label, or name the real classes with --keep-labels"
-        )
     if len(counts) > MANY_NUMBERS and _are_numbers(counts) and not card.label.classes:
         notes.append(f"each of the {len(counts)} numbers in '{card.label.column}' counts as a class; {_RANGES}")
     return notes

@@ -27,6 +27,7 @@ from bench.data.labels import (
     check_kept_labels,
     check_labels,
     check_no_missing_codes,
+    check_one_label_each,
     doubts_about,
     is_missing_code,
 )
@@ -163,6 +164,7 @@ def read_rows(task: Task, paths: Sequence[Path | None], for_labelling: bool = Fa
         learnt = Counter(counts) + Counter(row.label for its in others.values() for row in its)
         learnt |= Counter(vote for unit in reader.units for vote in unit.votes.values())
         check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
+        check_one_label_each(card, counts, has_card=task.card_path is not None)
         _check_no_label_was_rejected(Reader(task, paths, for_labelling))
     notes = reader.notes + [
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"
