@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import bench
 from bench.analysis.boards import gather, suite_rule
-from bench.analysis.bootstrap import resampling
+from bench.analysis.bootstrap import Estimate, resampling
 from bench.analysis.firmness import Firmness, firmness_of_ranks
 from bench.analysis.ranking import rank
 from bench.cards.catalog import suite_tasks
@@ -21,7 +21,7 @@ from bench.protocols.linear.baselines import WORDS
 from bench.protocols.linear.tfidf import bleached
 from bench.protocols.metrics import auc_and_effects
 from bench.results.store import load_all
-from bench.studies.transfer import Corpus, joint_problem, transfer_matrix
+from bench.studies.transfer import Corpus, findings_of, joint_problem, transfer_matrix
 from tests import made, simulated
 from tests.made import QUICK, one, write_csv
 from tests.test_vector_sources import counting
@@ -114,6 +114,23 @@ def test_transfer_finds_a_shared_cue_a_reversed_one_and_none():
     assert [matrix["first", name].value for name in list(cues)[:3]] == pytest.approx([1, 1, 0], abs=0.01)
     low, high = matrix["first", "other"].interval
     assert low < 0.5 < high
+
+
+def test_transfer_names_the_best_model_and_sorts_the_others_against_word_counts():
+    def matrix(name, across):
+        noise = np.random.default_rng(list(name.encode())).normal(0, 0.01, 2000)
+        aucs = {("a", "a"): 0.9, ("a", "b"): across, ("b", "a"): across, ("b", "b"): 0.9}
+        return {pair: Estimate(auc, auc + noise) for pair, auc in aucs.items()}
+
+    across = {"poor": 0.5, "level": 0.61, "best": 0.8, "good": 0.7, "baseline:tfidf": 0.6}
+    found = findings_of({"age": {name: matrix(name, auc) for name, auc in across.items()}}, ["baseline:tfidf"])
+    first, above, level, below = found.answer
+    assert first.startswith("With best, the highest, age learnt on one corpus has a mean AUC of 0.800")
+    assert (above[:5], level[:9], below[:5]) == ("Above", "Not shown", "Below")
+    assert [line.split(": ")[1] for line in (above, level, below)] == ["good.", "level.", "poor."]
+    leads = {row[1]: row[-1][:6] for row in found.tables["transfer"].rows}
+    assert list(leads) == ["best", "good", "level", "baseline:tfidf", "poor"]
+    assert list(leads.values()) == ["+0.200", "+0.100", "+0.010", "", "-0.100"]
 
 
 def test_cards_say_how_their_classes_correspond():

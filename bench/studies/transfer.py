@@ -25,7 +25,7 @@ from bench.protocols.linear.learners import ridges
 from bench.protocols.metrics import auc_and_effects
 from bench.protocols.problem import Problem
 from bench.results.escape import csv_text
-from bench.results.names import in_prose, short_names
+from bench.results.names import in_prose, listing, short_names
 from bench.results.tables import Table
 from bench.runner.jobs import examples_of
 from bench.runner.options import Options
@@ -107,20 +107,45 @@ def _shown(matrix: Matrix, direction: int) -> int:
     return sum(side(auc - CHANCE) == direction for auc in _across(matrix))
 
 
+def _best_first(matrices: Mapping[str, Matrix]) -> dict[str, Matrix]:
+    return {name: matrices[name] for name in sorted(matrices, key=lambda name: -mean_of(_across(matrices[name])).value)}
+
+
+def _leads_over_words(matrices: Mapping[str, Matrix]) -> dict[str, Estimate]:
+    """In mean AUC on the other corpora. Empty where word counts were not run."""
+    across = {name: mean_of(_across(matrix)) for name, matrix in matrices.items()}
+    return {name: auc - across[TFIDF] for name, auc in across.items() if TFIDF in across and name != TFIDF}
+
+
 def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence[str]) -> Iterator[str]:
-    for name, matrix in matrices.items():
-        if name in references:
-            continue
-        across, below = mean_of(_across(matrix)), _shown(matrix, -1)
-        line = (
-            f"With {name}, {attribute} learnt on one corpus has a mean AUC of {across.in_prose()} on the others, "
-            f"against {mean_of(_within(matrix)).value:.3f} on its own; 0.5 is chance. It is above chance for "
-            f"{_shown(matrix, 1)} of {len(_across(matrix))} pairs of corpora"
-            + (f", and below it for {below}." if below else ".")
-        )
-        if TFIDF in matrices:
-            line += " " + Verdict(across - mean_of(_across(matrices[TFIDF]))).sentence(name, in_prose(TFIDF))
-        yield line
+    """The best model's figures, and where the others stand; the table has theirs."""
+    best, *others = (name for name in _best_first(matrices) if name not in references)
+    matrix, leads = matrices[best], _leads_over_words(matrices)
+    below = _shown(matrix, -1)
+    line = (
+        f"With {best}{', the highest' if others else ''}, {attribute} learnt on one corpus has a mean AUC of "
+        f"{mean_of(_across(matrix)).in_prose()} on the others, against {mean_of(_within(matrix)).value:.3f} on its "
+        f"own; 0.5 is chance. It is above chance for {_shown(matrix, 1)} of {len(_across(matrix))} pairs of corpora"
+        + (f", and below it for {below}." if below else ".")
+    )
+    yield f"{line} {Verdict(leads[best]).sentence(best, in_prose(TFIDF))}" if best in leads else line
+    for direction, standing in ((1, "Above"), (0, "Not shown to differ from"), (-1, "Below")):
+        if names := [name for name in others if name in leads and side(leads[name]) == direction]:
+            yield f"{standing} word counts at carrying {attribute} to another corpus: {listing(names)}."
+
+
+def _table(by_attribute: Mapping[str, Mapping[str, Matrix]]) -> Table:
+    header, rows = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"], []
+    for attribute, matrices in by_attribute.items():
+        leads = _leads_over_words(matrices)
+        for name, matrix in _best_first(matrices).items():
+            means = (mean_of(part(matrix)).describe() for part in (_within, _across))
+            rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
+            if leads:
+                rows[-1].append(leads[name].describe("+") if name in leads else "")
+    if len(rows[0]) > len(header):
+        header.append("on the others, minus word counts")
+    return Table("Mean AUC, with 95% intervals", header, rows, names=2)
 
 
 def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Task, Dataset]]]:
@@ -175,24 +200,21 @@ def transfer(
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
     short = short_names(ids)
     by_attribute = {attribute: {short[name]: its[attribute] for name, its in found.items()} for attribute in corpora}
-    return _findings(by_attribute, [short[name] for name in references if name in short and name not in models])
+    return findings_of(by_attribute, [short[name] for name in references if name in short and name not in models])
 
 
-def _findings(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str]) -> Findings:
-    findings, rows = Findings("", [], []), []
+def findings_of(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str]) -> Findings:
+    findings = Findings("", [], [])
     for attribute, matrices in by_attribute.items():
         tasks = list(dict.fromkeys(source for source, _ in next(iter(matrices.values()))))
         values, marks, data = {}, {}, []
-        for name, matrix in matrices.items():
+        for name, matrix in _best_first(matrices).items():
             cells = [matrix[source, target] for source, target in product(tasks, tasks)]
             values[name] = np.reshape([auc.value for auc in cells], (len(tasks), -1))
             marks[name] = np.reshape([side(auc - CHANCE) for auc in cells], (len(tasks), -1))
             data += [[name, *pair, auc.value, *auc.interval] for pair, auc in matrix.items()]
-            means = (mean_of(part(matrix)).describe() for part in (_within, _across))
-            rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
         header = ["model", "learnt_on", "tested_on", "auc", "low", "high"]
         findings.figures[attribute] = draw_matrices(values, tasks, marks), csv_text(header, data)
         findings.answer += _answer(attribute, matrices, references)
-    header = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"]
-    findings.tables["transfer"] = Table("Mean AUC, with 95% intervals", header, rows, names=2)
+    findings.tables["transfer"] = _table(by_attribute)
     return findings
