@@ -375,6 +375,7 @@ def test_after_a_kill_the_same_command_gives_the_uninterrupted_result(cli, adapt
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+@pytest.mark.slow
 def test_two_processes_give_one_processs_result(cli, adapt):
     command = [*map(str, adapt), "--architecture", "tess", "--steps", "5", "--learning-rate", "0.01", *EXACTLY]
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -17,7 +17,7 @@ from tests.stand_ins import git
 RUN = ("run", "--model", "baseline:majority", "--task", "agreement", "--seeds", "0")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_copy_runs_and_builds_a_site(cli, tmp_path, source):
     project = tmp_path / "project"
     shutil.copytree(made.ROOT, project, ignore=shutil.ignore_patterns(".*", "__pycache__", "site-packages", "dist"))
