@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.analysis.boards import gather
+from bench.analysis.published import published_results
 from bench.results.findings import load_notes
 from bench.results.store import load_all
 from tests import made
@@ -79,3 +81,10 @@ def test_files_stored_with_the_linear_probe_still_open_whole(cli):
     assert all(stored.result.key in stored.path.name for stored in load_all(folder))
     assert load_notes(folder).answer
     cli("report", "--results", folder, "--data", made.ROOT / "tests/formats/1/survey.csv")
+
+
+def test_the_wheels_board_prefers_the_same_runs_as_a_clone():
+    def preferred(results):
+        return {runs[-1].result.key for entry in gather(results) for runs in entry.results.values()}
+
+    assert preferred(published_results()) == preferred(load_all(made.ROOT / "leaderboard/results"))

@@ -101,7 +101,7 @@ class Entry:
         return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
 
 
-def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, int, bool, str]:
+def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, int, bool, str]:
     """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
     result, settings = stored.result, stored.result.settings
     return (
@@ -110,6 +110,8 @@ def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, int, bool, s
         result.settings.pooling == "mean" and not result.settings.prefix,
         len(result.settings.vector_fixes),
         sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
+        # The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is.
+        settings.layers == "all",
         len({(score.layer, score.train_size) for score in result.scores}),
         result.settings.precision == "fp32",
         result.created,
