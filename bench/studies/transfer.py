@@ -118,8 +118,8 @@ def _leads_over_words(matrices: Mapping[str, Matrix]) -> dict[str, Estimate]:
 
 
 def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence[str]) -> Iterator[str]:
-    """The best model's figures, and where the others stand; the table has theirs."""
-    best, *others = (name for name in _best_first(matrices) if name not in references)
+    """The first and best model's figures, and where the others stand; the table has theirs."""
+    best, *others = (name for name in matrices if name not in references)
     matrix, leads = matrices[best], _leads_over_words(matrices)
     below = _shown(matrix, -1)
     line = (
@@ -138,7 +138,7 @@ def _table(by_attribute: Mapping[str, Mapping[str, Matrix]]) -> Table:
     header, rows = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"], []
     for attribute, matrices in by_attribute.items():
         leads = _leads_over_words(matrices)
-        for name, matrix in _best_first(matrices).items():
+        for name, matrix in matrices.items():
             means = (mean_of(part(matrix)).describe() for part in (_within, _across))
             rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
             if leads:
@@ -205,10 +205,11 @@ def transfer(
 
 def findings_of(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str]) -> Findings:
     findings = Findings("", [], [])
-    for attribute, matrices in by_attribute.items():
+    ranked = {attribute: _best_first(matrices) for attribute, matrices in by_attribute.items()}
+    for attribute, matrices in ranked.items():
         tasks = list(dict.fromkeys(source for source, _ in next(iter(matrices.values()))))
         values, marks, data = {}, {}, []
-        for name, matrix in _best_first(matrices).items():
+        for name, matrix in matrices.items():
             cells = [matrix[source, target] for source, target in product(tasks, tasks)]
             values[name] = np.reshape([auc.value for auc in cells], (len(tasks), -1))
             marks[name] = np.reshape([side(auc - CHANCE) for auc in cells], (len(tasks), -1))
@@ -216,5 +217,5 @@ def findings_of(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Se
         header = ["model", "learnt_on", "tested_on", "auc", "low", "high"]
         findings.figures[attribute] = draw_matrices(values, tasks, marks), csv_text(header, data)
         findings.answer += _answer(attribute, matrices, references)
-    findings.tables["transfer"] = _table(by_attribute)
+    findings.tables["transfer"] = _table(ranked)
     return findings
