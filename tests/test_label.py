@@ -235,6 +235,7 @@ def test_rows_that_may_not_be_as_she_thinks_are_named(cli, label, content, note)
         ("n\ttext\tyear\n1\tw1\t2020\n2\tw2\nw3\t2020\n", 3),
         ("text,year\nw1\nw2,2020\nw3,2021\n", 2),
         ("n,text\n1,w1\nw2\n2,w3\n", 3),
+        ("n,text,year,party\n1,w1,2020,a\n2,w2, w3\nw4, w5,2021,b\n", 3),
     ],
 )
 def test_a_text_that_a_line_break_may_have_split_is_refused(cli, label, content, line):

@@ -79,17 +79,18 @@ def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
 def _whole_rows(
     rows: Iterator[tuple[int, list[str]]], width: int, text: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Refuses a row that ends at or before its text, where others go on: an unquoted line break leaves such a one.
+    """Refuses a row that ends within its text, where others go on: an unquoted line break leaves such a one.
 
     Half a row has no label, and so is dropped from a coded file. In a corpus it would pass for a whole one.
     """
     shortest, shortest_line, longest = width, 0, 0
     for line, cells in rows:
         if any(map(str.strip, cells)):
-            if len(cells) < shortest:
+            # A comma of the text's own splits it too, but the piece after one starts with a space.
+            if len(cells) < shortest and all(cell.startswith(" ") for cell in cells[text + 1 :]):
                 shortest, shortest_line = len(cells), line
             longest = max(longest, min(len(cells), width))
-            if shortest <= text + 1 and shortest < longest:
+            if shortest < longest:
                 raise InputError(
                     f"{name}, line {shortest_line}, has fewer cells than other rows, so it may be part of a text of "
                     "two lines. Put quotes round that text, or if the row is whole, add its empty cells."
