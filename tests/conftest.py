@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from bench.cli.main import main
 from tests import made
 
+pytest_plugins = ["tests.masked_models", "tests.simulated_site"]
+
 settings.register_profile(
     "quick",
     max_examples=40,
