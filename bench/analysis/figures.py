@@ -149,7 +149,8 @@ def draw_matrices(
     panels: Mapping[str, np.ndarray], names: Sequence[str], is_marked: Mapping[str, np.ndarray]
 ) -> Figure:
     """AUCs by the task that was learnt and the task that was tested. A marked one is bold."""
-    columns, side = min(len(panels), 2), 1.9 + 0.42 * len(names)
+    side, page_width = 1.9 + 0.42 * len(names), 11
+    columns = min(len(panels), max(2, int(page_width // side)))
     rows = math.ceil(len(panels) / columns)
     colours = LinearSegmentedColormap.from_list("", [COLOURS[1], "#ffffff", COLOURS[0]])
     with matplotlib.rc_context(STYLE):

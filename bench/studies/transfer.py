@@ -136,15 +136,15 @@ def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence
 
 def _table(by_attribute: Mapping[str, Mapping[str, Matrix]]) -> Table:
     header, rows = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"], []
+    if has_words := all(TFIDF in matrices for matrices in by_attribute.values()):
+        header.append("on the others, minus word counts")
     for attribute, matrices in by_attribute.items():
         leads = _leads_over_words(matrices)
         for name, matrix in matrices.items():
             means = (mean_of(part(matrix)).describe() for part in (_within, _across))
             rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
-            if leads:
+            if has_words:
                 rows[-1].append(leads[name].describe("+") if name in leads else "")
-    if len(rows[0]) > len(header):
-        header.append("on the others, minus word counts")
     return Table("Mean AUC, with 95% intervals", header, rows, names=2)
 
 
