@@ -50,7 +50,8 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
     )
     outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
     firm = [name for name in shown if outcomes[name].is_firm]
-    line = f"{what}: of {len(on_lite)} models measured, this is firm for {listing(firm) or 'none'}."
+    whom = "all" if len(firm) == len(on_lite) > 1 else listing(firm) or "none"
+    line = f"{what}: of {len(on_lite)} models measured, this is firm for {whom}."
     for name in (name for name in shown if name not in firm):
         fails = outcomes[name].fails
         line += f" For {name} it is shown on lite, " + (
