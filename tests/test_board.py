@@ -40,6 +40,11 @@ def test_his_own_results_take_their_place(cli):
     assert rows[1][2] == "(yours)"
 
 
+def test_the_command_after_a_run_shows_the_board_of_its_probe(cli):
+    (line,) = provisional_places(simulated.suite(Path("results"), "me/new", 1, probe="mlp"))
+    assert "me/new (yours)" in cli(*line.split("`")[1].split()[1:]).stdout
+
+
 @pytest.mark.parametrize("metric", ["mdl_gain", "mdl_gain_beyond_surface", "macro_f1"])
 def test_a_comparison_with_the_board_has_the_interval_that_a_clone_gives(cli, clone, metric):
     simulated.suite(Path("results"), "me/new", 1)

@@ -161,6 +161,20 @@ def test_a_better_model_needs_fewer_labels_and_fine_tuning_is_set_beside_it(tmp_
     assert answer.startswith("For poor on fomc, fine-tuning is ahead from 200 labels")
 
 
+def test_fine_tuned_models_are_ranked_on_the_tasks_and_sizes_that_they_share(tmp_path):
+    for task in ("fomc", "claimbuster"):
+        simulated.result(tmp_path, "org/poor", task, "finetune", 0.2, sizes=[200, 800])
+    simulated.result(tmp_path, "org/good", "cap-sotu", "finetune", 2, sizes=[200])
+    assert "fine-tuned-order" not in findings(tmp_path)
+    good = simulated.result(tmp_path, "org/good", "fomc", "finetune", 2, sizes=[200]).result.score("macro_f1")
+    found = findings(tmp_path)["fine-tuned-order"]
+    (answer,), (exhibit,) = found.answer, found.exhibits
+    assert answer.startswith("With 200 labels: There is a real difference: good is above poor by 0.")
+    assert exhibit.header[3:] == ["mean", "fomc"]
+    assert [row[:3] for row in exhibit.rows] == [["200", "good", "1"], ["200", "poor", "2"]]
+    assert exhibit.rows[0][3].value == f"{good.mean:.3f}"
+
+
 def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     shared, other = ["fb-wiki-gender-lite"], ["trustpilot-age"]
     simulated.suite(tmp_path, LARGE, 1.5, shared + other, probe="mlp")

@@ -8,7 +8,7 @@ from bench.analysis.bootstrap import Estimate, span
 from bench.analysis.choosing import named_among
 from bench.analysis.firmness import OTHER_SUITE, firmness_of_ranks
 from bench.analysis.published import declared_training, with_published
-from bench.analysis.ranking import Board, Standing, rank
+from bench.analysis.ranking import Board, Standing, places_in_words, rank
 from bench.cards.task import builtin_task
 from bench.errors import InputError
 from bench.methods import registry
@@ -21,10 +21,6 @@ BESIDE = "mdl_gain_beyond_surface"
 
 def _figure(score: Estimate | None) -> str:
     return score.describe() if score else ""
-
-
-def _range(best: int, worst: int) -> str:
-    return str(best) if best == worst else f"{best} to {worst}"
 
 
 def what_is_ranked(suite: str, rule: Rule) -> str:
@@ -89,12 +85,12 @@ class JointBoard:
                 str(standing.rank or ""),
                 name,
                 _figure(standing.score),
-                _range(*standing.rank_range) if standing.rank_range else "",
+                standing.range_in_words,
             ]
             if has_beside:
                 row.append(_figure(next((each.score for each in beside if each.entry is standing.entry), None)))
             if has_firmness:
-                row.append(_range(firm.best, firm.worst) if firm else "")
+                row.append(places_in_words(firm.best, firm.worst) if firm else "")
                 row.append("{} of {}".format(*firm.on_other_suite) if firm and firm.on_other_suite else "")
             rows += [row] if any(standing is each for each in shown) else []
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
@@ -130,12 +126,13 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
     for suite, rule in ((suite, main_rule(suite, probe)) for suite in BOARD_SUITES for probe in probes):
         if not rule.tasks or not any(all(entry.find(task, rule) for task in rule.tasks) for entry in entries):
             continue
-        joint = JointBoard.of(own, suite, rule)
+        joint, probe = JointBoard.of(own, suite, rule), rule.protocol.probe
+        command = f"bench board --suite {suite}" + ("" if probe == registry.DEFAULT_PROBE else f" --probe {probe}")
         for standing in joint.board.ranked:
-            if joint.is_own(standing) and standing.score and standing.rank_range:
+            if joint.is_own(standing) and standing.score:
                 lines.append(
                     f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
                     f"({rule.protocol.method.title}): provisional place {standing.rank} of {len(joint.board.ranked)}, "
-                    f"in a range of {_range(*standing.rank_range)}. `bench board --suite {suite}` shows the others."
+                    f"in a range of {standing.range_in_words}. `{command}` shows the others."
                 )
     return lines

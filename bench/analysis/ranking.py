@@ -11,6 +11,10 @@ from bench.analysis.bootstrap import Estimate, estimate, intervals_between, mean
 from bench.analysis.verdict import side_of
 
 
+def places_in_words(best: int, worst: int) -> str:
+    return str(best) if best == worst else f"{best} to {worst}"
+
+
 @dataclass
 class Standing:
     entry: Entry
@@ -21,6 +25,10 @@ class Standing:
     rank_range: tuple[int, int] | None = None
     beats: list[int] = field(default_factory=list)
     """Positions on the board of the rows that this one is significantly above."""
+
+    @property
+    def range_in_words(self) -> str:
+        return places_in_words(*self.rank_range) if self.rank_range else ""
 
     def sum_over(self, tasks: Sequence[str]) -> float:
         return sum(self.by_task[task].value for task in tasks)

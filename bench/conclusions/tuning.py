@@ -1,11 +1,13 @@
-"""Where fine-tuning overtakes the frozen probe."""
+"""Which model is best under TESS's fine-tuning, and where that overtakes the frozen probe."""
 
+from collections import Counter
 from collections.abc import Mapping
 from itertools import takewhile
 
 from bench.analysis.boards import Entry, Rule
 from bench.analysis.bootstrap import Estimate
-from bench.analysis.verdict import side
+from bench.analysis.ranking import rank
+from bench.analysis.verdict import Verdict, side
 from bench.cards.task import builtin_task
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, measured
 from bench.methods import registry
@@ -17,6 +19,36 @@ METHOD = (
     "TESS's grid of five epochs, which gives a small sample few steps; a longer schedule might do better. "
     "A bold difference's 95% interval excludes 0."
 )
+RANKING_METHOD = (
+    "A suite's board needs every task, and fine-tuning on them all is slow. This order is on the tasks that at least "
+    "two models were fine-tuned on, and leaves out a model that lacks one. Models share a rank range where the 95% "
+    "interval of their difference holds 0."
+)
+
+
+def _tuned_tasks(entry: Entry) -> list[str]:
+    return sorted({task for task, protocol in entry.results if protocol and protocol.method.trains_model})
+
+
+def fine_tuned_order(models: Models) -> Conclusion | None:
+    times_run = Counter(task for entry in models.values() for task in _tuned_tasks(entry))
+    tasks = tuple(sorted(task for task, count in times_run.items() if count > 1))
+    protocol, answer = registry.with_probe("finetune", registry.DEFAULT_PROBE), []
+    name_of = {id(entry): name for name, entry in models.items()}
+    rows: list[list[Cell]] = []
+    for size in sorted({size for task in tasks for size in builtin_task(task).card.train_sizes}):
+        board = rank(list(models.values()), Rule(tasks, "macro_f1", protocol, train_size=size))
+        places = [(name_of[id(each.entry)], each.score, each) for each in board.ranked if each.score]
+        if len(places) < 2:
+            continue
+        (first, best, _), (second, next_best, _) = places[:2]
+        answer.append(f"With {size:,} labels: {Verdict(best - next_best).sentence(first, second)}")
+        for name, score, standing in places:
+            by_task = (Figure.of(standing.by_task[task]) for task in tasks)
+            rows.append([f"{size:,}", name, standing.range_in_words, Figure.of(score), *by_task])
+    exhibit = Exhibit("Macro-F1 after fine-tuning", ["labels", "model", "rank range", "mean", *tasks], rows, names=2)
+    question = "Which model is best when it is fine-tuned?"
+    return Conclusion("fine-tuned-order", question, answer, [exhibit], RANKING_METHOD) if answer else None
 
 
 def _both(entry: Entry, task: str, probe: str) -> dict[int, tuple[Estimate, Estimate]]:
@@ -47,7 +79,7 @@ def fine_tuning(models: Models) -> Conclusion | None:
     probe, answer = registry.DEFAULT_PROBE, []
     rows: list[list[Cell]] = []
     for name, entry in models.items():
-        for task in sorted({task for task, protocol in entry.results if protocol and protocol.method.trains_model}):
+        for task in _tuned_tasks(entry):
             scores = _both(entry, task, probe)
             gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
             if gaps:
