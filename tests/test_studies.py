@@ -3,6 +3,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -177,31 +178,27 @@ def test_the_published_studies_hold_the_published_scores():
         published.setdefault(stored.result.model.id, []).append(stored)
     by_short_name = {re.sub(r"[^:]*/", "", name): results for name, results in published.items()}
 
-    def score(model, probe, row):
-        runs = (
-            each.result
-            for each in by_short_name[model]
-            if each.result.task.id == row["task"]
-            and each.result.probe == probe
-            and each.result.score(row["metric"].removesuffix("_difference"))
-        )
-        result = max(runs, key=lambda run: len({score.layer for score in run.scores}))
-        layer = result.model.last_layer if result.model.is_baseline else int(row["layer"])
-        return next(
-            each.mean
-            for each in result.scores
-            if (each.metric, each.layer) == (row["metric"].removesuffix("_difference"), layer)
-        )
+    def curves(model, probe, task, metric, layers):
+        """One for each published run that has these layers. A model can have two, in fp32 and in bf16."""
+        for result in (each.result for each in by_short_name[model]):
+            if (result.task.id, result.probe) == (task, probe):
+                means = {each.layer: each.mean for each in result.scores if each.metric == metric}
+                wanted = [result.model.last_layer if result.model.is_baseline else int(layer) for layer in layers]
+                if means.keys() >= set(wanted):
+                    yield np.array([means[layer] for layer in wanted])
 
     files = sorted(board.glob("studies/*/m*.csv"))
     assert files
     for path in files:
-        probe = load_notes(path.parent).probe
+        probe, series = load_notes(path.parent).probe, {}
         for row in csv.DictReader(path.read_text().splitlines()):
-            parent = score(row["difference_from"], probe, row) if "difference_from" in row else 0
-            # Two published runs can hold one score, and then agree up to rounding.
-            published = pytest.approx(score(row["series"], probe, row) - parent, abs=1e-5)
-            assert float(row["mean"]) == published, (path, row)
+            key = row["series"], row.get("difference_from"), row["task"], row["metric"].removesuffix("_difference")
+            series.setdefault(key, {})[row["layer"]] = float(row["mean"])
+        for (model, parent, task, metric), drawn in series.items():
+            own = list(curves(model, probe, task, metric, drawn))
+            parents = curves(parent, probe, task, metric, drawn) if parent else [0]
+            gaps = [np.abs(curve - minus - list(drawn.values())).max() for minus in parents for curve in own]
+            assert min(gaps) < 1e-5, (path, model, task)
 
 
 def test_a_sweep_outlives_a_failure_and_repeats_nothing(cli, tiny):
