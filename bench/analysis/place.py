@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from bench.analysis.boards import BOARD_SUITES, Entry, Rule, gather, main_rule
 from bench.analysis.bootstrap import Estimate, span
@@ -123,10 +124,11 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
     """A line for each model and board whose tasks these results cover."""
     lines, entries = [], [entry for entry in gather(own) if not entry.model.is_baseline]
     probes = [name for name in registry.probes() if any(stored.result.probe == name for stored in own)]
-    for suite, rule in ((suite, main_rule(suite, probe)) for suite in BOARD_SUITES for probe in probes):
+    for suite, probe in product(BOARD_SUITES, probes):
+        rule = main_rule(suite, probe)
         if not rule.tasks or not any(all(entry.find(task, rule) for task in rule.tasks) for entry in entries):
             continue
-        joint, probe = JointBoard.of(own, suite, rule), rule.protocol.probe
+        joint = JointBoard.of(own, suite, rule)
         command = f"bench board --suite {suite}" + ("" if probe == registry.DEFAULT_PROBE else f" --probe {probe}")
         for standing in joint.board.ranked:
             if joint.is_own(standing) and standing.score:
