@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import gc
 import json
 import random
 import zipfile
@@ -266,6 +267,7 @@ def test_a_utf8_corpus_is_not_garbled_by_the_coded_files_encoding(cli, label):
     assert read()[1][0] == "w1 café"
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_disk_that_fills_while_a_workbook_is_written_leaves_nothing(cli, label, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -273,3 +275,5 @@ def test_a_disk_that_fills_while_a_workbook_is_written_leaves_nothing(cli, label
     monkeypatch.setattr(zipfile.ZipFile, "writestr", full)
     assert "Free some space" in cli(*label, "--output", "out.xlsx", code=1).stderr
     assert not Path("out.xlsx").exists()
+    # Whatever was left open fails now, with a traceback that would follow her message.
+    gc.collect()

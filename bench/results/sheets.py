@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from pathlib import Path
 from typing import IO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from bench.errors import InputError
 from bench.outputs import Output
@@ -79,6 +80,7 @@ def _is_kept_by_a_sheet(value: object) -> bool:
 def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import WriteOnlyCell
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("labelled")
@@ -93,12 +95,14 @@ def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
         made.data_type = "n" if isinstance(value, float) and math.isfinite(value) else "s"
         return made
 
+    # After a failure `book.save` leaves the sheet and the archive open, and each prints a traceback when collected.
     try:
         for row in rows:
             sheet.append(list(map(cell, row)))
     except BaseException:
-        # Or it would be closed when it is collected, with a traceback.
         with suppress(Exception):
             sheet.close()
         raise
-    book.save(file)
+    sheet.close()
+    with ZipFile(file, "w", ZIP_DEFLATED) as archive:
+        ExcelWriter(book, archive).save()
