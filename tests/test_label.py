@@ -237,11 +237,25 @@ def test_rows_that_may_not_be_as_she_thinks_are_named(cli, label, content, note)
         ("text,year\nw1\nw2,2020\nw3,2021\n", 2),
         ("n,text\n1,w1\nw2\n2,w3\n", 3),
         ("n,text,year,party\n1,w1,2020,a\n2,w2, w3\nw4, w5,2021,b\n", 3),
+        ("n,text,year,party\n1,w1,2020,a\n2,w2, w3, w4\nw5,2021,b\n", 4),
     ],
 )
 def test_a_text_that_a_line_break_may_have_split_is_refused(cli, label, content, line):
     Path("corpus.csv").write_text(content)
     assert f"line {line}, has fewer cells than other rows" in cli.refuses(*label)
+
+
+@pytest.mark.parametrize("plain", ["w1, w2", 'w1 "w2" w3'])
+def test_a_quotation_that_runs_over_a_list_of_texts_is_refused(cli, label, plain):
+    Path("corpus.csv").write_text(f'text\nw1\n"w2.\nw3.\nw4."\n{plain}\n')
+    assert "line 3, opens a quote that runs over other lines" in cli.refuses(*label)
+
+
+@pytest.mark.parametrize(("corpus", "separator"), [("corpus.csv", ","), ("corpus.csv", ";"), ("corpus.tsv", "\t")])
+def test_one_column_that_a_program_wrote_keeps_its_texts_of_several_lines(cli, label, corpus, separator):
+    rows = [["text"], ["w1, w2"], ['w2 "w3"\nw4, w5\n"w6"'], ['w1 "w2" w3'], ["w7"]]
+    cli(*labelling(write_csv(Path(corpus), rows, delimiter=separator)))
+    assert [row[:1] for row in read()] == rows
 
 
 @pytest.mark.parametrize("content", ["text,note\nw1\nw2\n", "text,year,note\nw1,2020\nw2,2021,late\n"])

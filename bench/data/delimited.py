@@ -39,6 +39,9 @@ def read_delimited(file: TableFile) -> Table:
         shortest = width if may_be_broken else max(positions) + 1
         quoting = separator != "\t" or not _quotes_are_text(lines(), range(shortest, width + 1))
 
+    if width == 1 and quoting and file.every_column and not has_quoted_header:
+        _check_quotes_join_no_texts(lines(), header.row + 2, name)
+
     # Cells that are to be copied keep their leading spaces, unless a quote comes after some, as in a typed file.
     skips_spaces = separator not in "\t " and (not file.every_column or _has_space_before_a_quote(lines(), separator))
     dialect = {
@@ -76,6 +79,30 @@ def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
     return False
 
 
+def _check_quotes_join_no_texts(lines: Iterator[str], first_line: int, name: str) -> None:
+    """With one column, a quotation that runs over several texts looks like one quoted text of several lines.
+
+    A program that quoted a line break would also have quoted every text that holds a quote or its separator.
+    """
+    is_inside, first_joined = False, 0
+    in_quotes: set[str] = set()
+    outside: set[str] = set()
+    for number, line in enumerate(lines, first_line):
+        if is_inside or line.startswith('"'):
+            is_inside ^= line.count('"') % 2 == 1
+            first_joined = first_joined or (number if is_inside else 0)
+            in_quotes.update(mark for mark in ('""', ";") if mark in line)
+        else:
+            outside.update(mark for mark in '",;' if mark in line)
+    # Commas need no quotes where the separator is another: a doubled quote shows a program, as do semicolons kept in.
+    has_another_separator = name.lower().endswith(".tsv") or bool(in_quotes - outside)
+    if first_joined and ('"' in outside or ("," in outside and not has_another_separator)):
+        raise InputError(
+            f"{name}, line {first_joined}, opens a quote that runs over other lines, which may be one text or "
+            "several. Save the texts as a workbook, one in each row."
+        )
+
+
 def _whole_rows(
     rows: Iterator[tuple[int, list[str]]], width: int, text: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
@@ -83,12 +110,15 @@ def _whole_rows(
 
     Half a row has no label, and so is dropped from a coded file. In a corpus it would pass for a whole one.
     """
-    shortest, shortest_line, longest = width, 0, 0
+    shortest, shortest_line, longest, follows_a_half = width, 0, 0, False
     for line, cells in rows:
         if any(map(str.strip, cells)):
             # A comma of the text's own splits it too, but the piece after one starts with a space.
-            if len(cells) < shortest and all(cell.startswith(" ") for cell in cells[text + 1 :]):
+            ends_in_its_text = all(cell.startswith(" ") for cell in cells[text + 1 :])
+            if len(cells) < shortest and (ends_in_its_text or follows_a_half):
                 shortest, shortest_line = len(cells), line
+            # Enough commas fill the first half, so that only the second is short.
+            follows_a_half = ends_in_its_text and len(cells) > text + 1
             longest = max(longest, min(len(cells), width))
             if shortest < longest:
                 raise InputError(
