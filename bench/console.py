@@ -3,7 +3,10 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from typing import Any
+
+NAMED_AT_MOST = 12
 
 _said: set[str] = set()
 
@@ -46,10 +49,15 @@ def progress(description: str, total: float | None, unit: str) -> Any:
 
 
 def command_line(*words: object) -> str:
-    """For a message to suggest. Windows' Command Prompt knows only double quotes."""
-    if sys.platform != "win32":
-        return shlex.join(map(str, words))
-    return " ".join(word if re.fullmatch(r"[\w./\\:@+-]+", word) else f'"{word}"' for word in map(str, words))
+    """A command for the user to type. Double quotes work in every shell; Windows' Command Prompt knows no others."""
+
+    def quoted(word: str) -> str:
+        if re.fullmatch(r"[\w./:@+=,-]+", word):
+            return word
+        is_expanded_in_double_quotes = re.search(r'["$`!\\\n]', word)
+        return shlex.quote(word) if is_expanded_in_double_quotes and sys.platform != "win32" else f'"{word}"'
+
+    return " ".join(quoted(str(word)) for word in words)
 
 
 def readable_size(count: float) -> str:
@@ -68,3 +76,9 @@ def short_count(count: float) -> str:
         if count >= size:
             return f"{float(f'{count / size:.3g}'):g}{unit}"
     return f"{count:g}"
+
+
+def listing(names: Sequence[str], word: str = "and") -> str:
+    if len(names) > NAMED_AT_MOST:
+        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)

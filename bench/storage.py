@@ -5,8 +5,8 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -62,23 +62,39 @@ def check_is_plain(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block succeeds."""
+def replacing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Iterator[Path]:
+    """Yields a scratch file that becomes `path` only if the block succeeds.
+
+    The new file has at most the permissions of `mode`, and at most those of the file that it replaces.
+    """
     check_is_plain(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    scratch = scratch or path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    if path.is_relative_to(cache_dir()):
+        mode = 0o600
     try:
-        scratch.touch(0o600 if path.is_relative_to(cache_dir()) else 0o666)
+        scratch.unlink(missing_ok=True)
+        scratch.touch(mode & permissions_of([path]))
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
+def permissions_of(paths: Iterable[Path | None]) -> int:
+    """Read and write for the owner, and for other people only what every one of these files allows them."""
+    mode = 0o666
+    for path in paths:
+        if path and path.exists():
+            mode &= path.stat().st_mode
+    return mode | 0o600
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
+def writing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """As `replacing`, with the file open, and a failure put into words."""
     try:
-        with replacing(path) as scratch, scratch.open("wb") as file:
+        with replacing(path, scratch, mode) as unfinished, unfinished.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -90,40 +106,6 @@ def cannot_write(path: Path, error: OSError) -> BenchError:
     return BenchError(
         f"Could not write {path}: {system_failure(error)}, then repeat the command; finished work is kept."
     )
-
-
-def write_together(files: Mapping[Path, str | bytes]) -> None:
-    """No file is replaced until all are written, so a full disk leaves the earlier set as it was."""
-    with ExitStack() as replacements:
-        for path, content in files.items():
-            try:
-                scratch = replacements.enter_context(replacing(path))
-                scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-            except OSError as error:
-                raise cannot_write(path, error) from error
-
-
-def listed_in(listing: Path) -> list[str]:
-    """The lines of one of our own lists, less any that damage has made nonsense of."""
-    lines = listing.read_text(encoding="utf-8", errors="replace").splitlines() if listing.exists() else []
-    return [line for line in lines if line.isprintable() and 0 < len(line) < 250 and "\ufffd" not in line]
-
-
-def replace_folder(folder: Path, files: Mapping[str, str | bytes], manifest: str) -> None:
-    """Writes the files, and removes those that an earlier call wrote and this one does not. No other is touched."""
-    listing = folder / manifest
-    before = listed_in(listing)
-    write_text(listing, "\n".join(sorted({*before, *files})))
-    write_together({folder / name: content for name, content in files.items()})
-    for stale in set(before) - set(files):
-        if (folder / stale).is_file() and (folder / stale).resolve().is_relative_to(folder.resolve()):
-            (folder / stale).unlink(missing_ok=True)
-
-
-def check_folder_is_ours(folder: Path, manifest: str, what: str) -> None:
-    check_is_plain(folder)
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / manifest).exists():
-        raise InputError(f"{folder} holds files that are not a sociobench {what}; name a new or empty folder.")
 
 
 def write_text(path: Path, text: str) -> None:

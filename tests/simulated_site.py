@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from bench.results.findings import save_notes
+from bench.results.findings import StudyNotes
 from bench.results.tables import Table
 from bench.site.build import build_site
 from bench.storage import write_text
@@ -38,6 +38,7 @@ def built(tmp_path_factory):
     write_text(root / "results/studies/with notes/mdl_gain.csv", "mean\n0.5\n")
     write_text(root / "results/studies/with notes/outdated.svg", FIGURE)
     table = Table(HOSTILE, ["task", HOSTILE], [[HOSTILE, "-0.250"]])
-    save_notes(root / "results/studies/with notes", HOSTILE, ["mdl_gain"], [table], "mlp")
+    notes = StudyNotes(format_version=1, question=HOSTILE, figures=["mdl_gain"], tables=[table], probe="mlp")
+    (root / "results/studies/with notes/study.json").write_text(notes.model_dump_json())
     build_site(root / "results", root / "www/sub/path", None, repository="https://example.org/lab/board")
     return root / "www/sub/path"

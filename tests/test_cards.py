@@ -105,6 +105,8 @@ def test_unknown_names_get_a_suggestion(cli):
 def test_a_new_card_gives_the_files_rows_from_anywhere_and_replaces_nothing(cli, survey, monkeypatch):
     expected = cli.json("data", "check", *survey)
     cli("tasks", "new", *survey, "--output", "cards/survey.yaml")
-    assert "exists already" in cli.refuses("tasks", "new", *survey, "--output", "cards/survey.yaml")
+    assert "your own work" in cli.refuses(
+        "tasks", "new", *survey, "--group-column", "author", "--output", "cards/survey.yaml"
+    )
     monkeypatch.chdir("cards")
     assert cli.json("data", "check", "survey.yaml") == expected

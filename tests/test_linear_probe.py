@@ -11,12 +11,13 @@ from scipy import sparse
 
 from bench.methods import registry
 from bench.protocols.examples import Examples
+from bench.protocols.learning import Known
 from bench.protocols.linear import iterative, ridge
 from bench.protocols.linear.baselines import NOTHING, WORDS, fit_sparse
 from bench.protocols.linear.blocks import blocks_of
 from bench.protocols.linear.decisions import calibrate
 from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.linear.ridge import Known, fit_vectors
+from bench.protocols.linear.ridge import fit_vectors
 from bench.protocols.linear.tfidf import Tfidf, count_words, inner_products
 from bench.protocols.metrics import Evidence
 from bench.protocols.problem import Problem

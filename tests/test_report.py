@@ -192,7 +192,7 @@ def test_letters_that_no_font_has_are_left_to_the_browser(cli, recwarn):
 
 def test_a_plan_replaces_only_a_plan(cli, survey):
     before = Path("survey.csv").read_bytes()
-    assert "is not a plan" in cli.refuses(*RUN, "--dry-run", "--plan", "survey.csv")
+    assert "may hold your own work" in cli.refuses(*RUN, "--dry-run", "--plan", "survey.csv")
     assert "does not exist" in cli.refuses(*RUN, "--dry-run", "--plan", "new/../survey.csv")
     assert Path("survey.csv").read_bytes() == before
     for _ in range(2):

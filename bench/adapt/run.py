@@ -132,7 +132,7 @@ def _check_finished(record: Record, output: Path) -> None:
     if damaged or not weight_files(path.name for path in output.iterdir()):
         raise InputError(
             f"The model in {output} was finished, but {', '.join(damaged) or 'its weights'} has been damaged, changed "
-            "or removed since. Delete the folder or name a new one, and it is trained again."
+            "or removed since. To train it again, name a new folder with --output."
         )
 
 

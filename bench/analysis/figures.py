@@ -6,7 +6,6 @@ import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -17,7 +16,6 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from bench.console import notice, short_count
-from bench.storage import writing
 
 COLOURS = ("#0f6b66", "#d1691f", "#4353b8", "#b0458c", "#8a8414", "#3e9bd1", "#7a4a2b", "#222222")
 MARKERS = "osD^vP*X"
@@ -62,11 +60,6 @@ class Figure(matplotlib.figure.Figure):
         with matplotlib.rc_context(style):
             self.savefig(content, format=form, metadata=_NO_DATES.get(form), dpi=130)
         return content.getvalue()
-
-    def write(self, stem: Path, forms: Sequence[str] = ("svg", "pdf")) -> None:
-        for form in forms:
-            with writing(stem.with_name(f"{stem.name}.{form}")) as file:
-                file.write(self.as_bytes(form))
 
     def _repr_png_(self) -> bytes:
         """A notebook shows it without pyplot."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 
 from bench.cards.schema import Card
-from bench.errors import InputError
-from bench.storage import write_text
+from bench.outputs import Output
+from bench.storage import text_digest
 
 
 def card_text(card: Card) -> str:
@@ -17,11 +17,11 @@ def card_text(card: Card) -> str:
 
 def write_card(card: Card, classes: list[str] | None, path: Path) -> None:
     """Its files are named relative to it, so that the folder can be moved or shared."""
-    if path.exists():
-        raise InputError(f"{path} exists already; choose another name with --output.")
     sources = [
         source.model_copy(update={"file": Path(os.path.relpath(str(source.file), path.parent)).as_posix()})
         for source in card.sources
     ]
     label = card.label.model_copy(update={"classes": classes})
-    write_text(path, card_text(card.model_copy(update={"sources": sources, "label": label})))
+    text = card_text(card.model_copy(update={"sources": sources, "label": label}))
+    # Each card is a purpose of its own, so that one never replaces another.
+    Output(path, f"card {text_digest(text)}").write(text.encode())

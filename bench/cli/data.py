@@ -138,8 +138,7 @@ def texts(
     from bench.sources.source import described
 
     task, dataset = _prepared(name, accept_terms, given)
-    file = Output(output, "texts")
-    file.check([*files_of(task), task.card_path])
+    file = Output(output, "texts", [*files_of(task), task.card_path])
     distinct = dict.fromkeys(text for row in (dataset.splits[split] if split else dataset.rows) for text in row.texts)
     if codebook:
         descriptions = read_codebook(codebook, codebook_encoding).descriptions

@@ -28,12 +28,9 @@ def report(
     from bench.cards.task import load_task
     from bench.data.dataset import prepare
     from bench.report.build import PAGE, write_report
-    from bench.report.edits import MANIFEST
     from bench.report.runs import choose_runs, task_named
     from bench.results.store import load_all
-    from bench.storage import check_folder_is_ours
 
-    check_folder_is_ours(output, MANIFEST, "report")
     own_rows = load_task(task) if task and task.lower().endswith((".yaml", ".yml")) else None
     stored, named = load_all(results), own_rows.id if own_rows else task or given["data"]
     ids = {each.result.task.id for each in stored}

@@ -91,11 +91,10 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
 
         name = "--".join(map(slug, [*side_names(found[0]), *(question["task"] or ["tasks"]), found[0]["metric"]]))
         path = figure or results / "comparisons" / f"{name[-200:]}.svg"
-        drawn = difference_by_layer(found)
-        if figure:
-            Output(figure, "figure").write(drawn.as_bytes(figure.suffix[1:].lower()))
-        else:
-            drawn.write(path.with_suffix(""), ["svg"])
+        output = Output(path, "figure")
+        if not figure:
+            output.clear()
+        output.write(difference_by_layer(found).as_bytes(path.suffix[1:].lower()))
         notice(f"The figure is {path}.")
 
 

@@ -5,9 +5,9 @@ import math
 from bench.analysis.boards import Entry, Rule, few_labels_rule
 from bench.analysis.curves import LearningCurve, Need, learning_curve, mean_curve, need
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models
+from bench.console import listing
 from bench.methods import registry
 from bench.models.identity import TFIDF
-from bench.results.names import listing
 
 TARGET_SIZE = 800
 MEAN = "mean curve"

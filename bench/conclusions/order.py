@@ -9,8 +9,8 @@ from bench.analysis.boards import suite_rule
 from bench.analysis.bootstrap import Estimate
 from bench.analysis.verdict import side
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.console import NAMED_AT_MOST
 from bench.methods import registry
-from bench.results.names import NAMED_AT_MOST
 
 FEWEST_MODELS = 3
 METHOD = (

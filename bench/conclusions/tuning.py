@@ -10,8 +10,8 @@ from bench.analysis.ranking import rank
 from bench.analysis.verdict import Verdict, side
 from bench.cards.task import builtin_task
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, measured
+from bench.console import listing
 from bench.methods import registry
-from bench.results.names import listing
 
 METHOD = (
     "Both learn from samples of the same size and are scored on the same test rows. Fine-tuning also reads the "

@@ -10,8 +10,8 @@ from bench.analysis.firmness import Survival, survival
 from bench.analysis.verdict import Verdict, side
 from bench.conclusions.claims import BASE, CLAIMS, CONTROL, MULTILINGUAL, Claim, Runs, control_minus_best
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.console import listing
 from bench.methods import registry
-from bench.results.names import listing
 
 UNTESTED = "not tested"
 METHOD = (

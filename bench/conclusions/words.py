@@ -8,9 +8,9 @@ from bench.analysis.bootstrap import Estimate
 from bench.analysis.firmness import OTHER_SUITE, survival
 from bench.analysis.verdict import side
 from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.console import listing
 from bench.methods import registry
 from bench.models.identity import TFIDF, UNTRAINED
-from bench.results.names import listing
 
 METHOD = (
     "The surface of a text is its words and its typing: capitals, spacing and punctuation. A gain beyond something is "

@@ -50,6 +50,10 @@ def without_zero_fraction(cell: str) -> str:
     return whole[1] if whole else cell
 
 
+def key_of(texts: Sequence[str]) -> str:
+    return text_digest("\x1f".join(texts))
+
+
 def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped) -> Iterator[tuple[int, Row]]:
     """Each row with its line."""
     sides = len(card.text)
@@ -66,7 +70,7 @@ def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped
         group = sys.intern(_group(cells[sides + 1 : first_filter]))
         try:
             label = _label(any_label if failed else card.label, class_name(cells[sides]))
-            key = text_digest("\x1f".join(texts))
+            key = key_of(texts)
         except ValueError as error:
             raise InputError(f"{name}, line {line}: {error}.") from error
         if failed:

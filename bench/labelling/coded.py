@@ -16,7 +16,7 @@ from bench.data.labels import classes_in_one_group, listed
 from bench.data.layout import column_key
 from bench.data.near_duplicates import SetFinder, keep_together, sets_of
 from bench.data.reading import OTHER, Given, Reader, files_of
-from bench.data.rows import Row
+from bench.data.rows import Row, key_of
 from bench.data.sources import missing_sources
 from bench.data.splits import fingerprint
 from bench.data.votes import Votes, notes_on, votes_by_text
@@ -24,7 +24,7 @@ from bench.errors import InputError
 from bench.labelling.code_next import offered_rows
 from bench.labelling.corpus import Corpus, text_id
 from bench.labelling.locating import locate
-from bench.labelling.sheet import ORDER, Design, drawing_order, orders_by_line
+from bench.labelling.sheet import ORDER, Design, drawing_order, places_by_line
 from bench.storage import file_digest
 
 HOW_TO_GET_SHARES = (
@@ -115,9 +115,13 @@ def from_sheet(task: Task, given: Given, corpus: Corpus, design: Design) -> Code
     """One row for each that was drawn and coded, and then any that she added to the sheet."""
     design.check_is_of(corpus, task.id)
     drawn, reader = drawing_order(corpus, design.seed), Reader(task, files_of(task), has_company=True)
-    orders, by_order, added = orders_by_line(task, corpus, drawn), defaultdict[int, list[Row]](list), list[Row]()
+    orders, by_order, added = places_by_line(task, corpus, drawn), defaultdict[int, list[Row]](list), list[Row]()
     lines = defaultdict[str, list[tuple[str, int]]](list)
+    in_corpus = corpus.rows_at(drawn[list(orders.values())].tolist())
     for _, name, line, row in [*reader.located_rows(every_vote=True), *reader.other_classes]:
+        if line in orders:
+            texts = in_corpus[drawn[orders[line]]].texts
+            row = row._replace(key=key_of(texts), texts=texts)
         # Rows were drawn one by one, so an author's other rows are in the sample as they are in the corpus.
         (by_order[orders[line]] if line in orders else added).append(row._replace(group=""))
         lines[row.key].append((name, line))

@@ -37,11 +37,10 @@ from bench.labelling.summary import Summary, summarise
 from bench.labelling.verdicts import Verdicts
 from bench.methods import registry
 from bench.models.identity import Model
-from bench.outputs import Output, claiming
-from bench.report.edits import MANIFEST
+from bench.outputs import Output, OutputFolder, claiming
 from bench.results.sheets import check_fits
 from bench.runner.options import Options
-from bench.storage import check_folder_is_ours, digest
+from bench.storage import digest
 
 ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2_000_000
@@ -68,10 +67,14 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: Reques
     forget_notices()
     method = registry.probes()[options.probe]
     check_can_label(model, method, request.layer)
-    outputs = [Output(request.output, "labelled corpus")]
+    inputs = [*(files_of(task) if task else ()), file.path]
+    outputs = [Output(request.output, "labelled corpus", inputs)]
     if request.code_next:
-        outputs.append(Output(request.code_next, "rows to code next"))
-    _check_outputs(outputs, [*(files_of(task) if task else ()), file.path], request.write_up)
+        outputs.append(Output(request.code_next, "rows to code next", inputs))
+    _check_outputs(outputs, request.write_up)
+    if request.write_up:
+        folder = OutputFolder(request.write_up, "write-up", _variable(task, file, request, options))
+        folder.check()
     codebook = codebook_for(task, options.codebook) if task and method.reads_codebook else options.codebook
     with ExitStack() as claims:
         for output in outputs:
@@ -92,8 +95,14 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: Reques
     if request.write_up:
         from bench.labelling.write_up import write_up
 
-        write_up(request.write_up, summary, model, method, coded, corpus)
+        write_up(folder, summary, model, method, coded, corpus)
     return summary
+
+
+def _variable(task: Task | None, file: TableFile, request: Request, options: Options) -> str:
+    """What is being labelled, in words. A write-up replaces only one of the same variable."""
+    coding = f"'{task.card.label.column}' in {task.id}" if task else options.codebook and options.codebook.name
+    return f"{file.name}, labelled from {coding}" + (f" as '{request.name}'" if request.name else "")
 
 
 def _read(
@@ -175,16 +184,14 @@ def _label(
     return summary | {"warnings": warnings}
 
 
-def _check_outputs(outputs: Sequence[Output], inputs: Sequence[Path | None], write_up: Path | None) -> None:
+def _check_outputs(outputs: Sequence[Output], write_up: Path | None) -> None:
     for output in outputs:
-        output.check(inputs)
+        output.check()
         check_fits(output.path, 0, 0, None, "")
     if len({output.path.resolve() for output in outputs}) < len(outputs):
         raise InputError("--code-next and --output name the same file.")
-    if write_up:
-        check_folder_is_ours(write_up, MANIFEST, "write-up")
-        if any(output.path.resolve().is_relative_to(write_up.resolve()) for output in outputs):
-            raise InputError("The write-up is made to be shared, and the output holds your texts; put it elsewhere.")
+    if write_up and any(output.path.resolve().is_relative_to(write_up.resolve()) for output in outputs):
+        raise InputError("The write-up is made to be shared, and the output holds your texts; put it elsewhere.")
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:

@@ -90,8 +90,9 @@ def _whole_number(cell: str, place: object, column: str) -> int:
 
 def draw_sheet(file: TableFile, rows: int, by: Sequence[str], seed: int, after: Path | None, path: Path) -> str:
     """Returns what to tell the user."""
-    output, drawn_before, earlier = Output(path, "sample"), 0, None
-    output.check([file.path, after])
+    output = Output(path, "sample", [file.path, after])
+    output.check()
+    drawn_before, earlier = 0, None
     if after:
         records = [record for record in read_table(after, [DESIGN, ORDER], Source(file=after.name)) if record[1][0]]
         earlier = Design.in_cells([design for _, (design, _) in records], after.name)
@@ -141,20 +142,32 @@ def design_of(task: Task) -> Design | None:
     return Design.in_cells([cell for _, cell in reader.beside_texts(DESIGN)], task.id)
 
 
-def orders_by_line(task: Task, corpus: Corpus, drawn: np.ndarray) -> dict[int, int]:
-    """For each line of the sheet that was drawn, its place in `drawn`."""
-    orders = {}
+def places_by_line(task: Task, corpus: Corpus, drawn: np.ndarray) -> dict[int, int]:
+    """For each line of the sheet that was drawn, its place in `drawn`.
+
+    A row is known by its numbers and not by its text, which a spreadsheet may alter, as it turns 007 into 7. Texts that
+    have changed places are refused, since the labels may have moved with them.
+    """
+    places = {}
+    altered: dict[int, Place] = {}
+    replacements = set()
     for place, texts, (order, row) in Reader(task, files_of(task), has_company=True).cells([ORDER, ROW]):
         if not order and not row:
             continue
-        at, position = _whole_number(order, place, ORDER) - 1, _whole_number(row, place, ROW) - 1
-        # A sheet keeps a formula as text with an apostrophe, which the corpus does not have.
-        ids = text_id(texts), text_id([text.removeprefix("'") for text in texts])
-        if at >= len(drawn) or drawn[at] != position or corpus.text_ids[position] not in ids:
-            raise InputError(
-                f"{place} does not match row {position + 1:,} of {corpus.file.name}. Was its text edited, or one "
-                "column sorted without the others? Put that right; the same `bench sample` command draws the sheet "
-                "again."
-            )
-        orders[place.line] = at
-    return orders
+        at = _whole_number(order, place, ORDER) - 1
+        if at >= len(drawn) or drawn[at] != _whole_number(row, place, ROW) - 1:
+            raise _out_of_step(place)
+        if text_id(texts) != corpus.text_ids[drawn[at]]:
+            altered[corpus.text_ids[drawn[at]]] = place
+            replacements.add(text_id(texts))
+        places[place.line] = at
+    if moved := [place for drawn_text, place in altered.items() if drawn_text in replacements]:
+        raise _out_of_step(min(moved))
+    return places
+
+
+def _out_of_step(place: Place) -> InputError:
+    return InputError(
+        f"{place} is not the row that was drawn there. Was one column sorted without the others? Put that right in "
+        "your sheet; the same `bench sample` command with a new --output shows the rows as they were drawn."
+    )

@@ -31,7 +31,7 @@ class Verdicts:
         self._path, self._kind = hidden_beside(output, f".{key[:16]}{PARTIAL_SUFFIX}"), verdict_type(classes)
         if not goes_on:
             self.remove()
-        self._path.touch()
+        self._path.touch(0o600)
         self.count = 0
 
     def take_saved(self, rows: Sequence[Row]) -> bool:

@@ -1,7 +1,6 @@
 """The tables, figure and methods paragraph about one labelling. They hold none of the texts."""
 
 from datetime import date
-from pathlib import Path
 
 from bench import __version__, citations
 from bench.analysis.figures import Curve, Figure, draw_groups
@@ -13,7 +12,7 @@ from bench.labelling.groups import Groups
 from bench.labelling.summary import Summary, f1_in_words, tables
 from bench.methods.method import Method
 from bench.models.identity import Model
-from bench.report.edits import replace_report
+from bench.outputs import OutputFolder
 from bench.results.escape import latex
 from bench.results.names import in_prose
 
@@ -88,7 +87,7 @@ def figure(found: Summary, groups: Groups) -> Figure:
     return draw_groups(panels, places, y_label, is_ordered=bool(along.order) or places[0][:1].isdigit())
 
 
-def write_up(folder: Path, found: Summary, model: Model, method: Method, coded: Coded, corpus: Corpus) -> None:
+def write_up(folder: OutputFolder, found: Summary, model: Model, method: Method, coded: Coded, corpus: Corpus) -> None:
     paragraph = methods(found, model, method, coded, corpus)
     cited = [citations.software(str(date.today().year)), *method.citations]
     files: dict[str, str | bytes] = {"methods.txt": paragraph + "\n", "methods.tex": latex(paragraph) + "\n"}
@@ -98,5 +97,5 @@ def write_up(folder: Path, found: Summary, model: Model, method: Method, coded: 
         drawn = figure(found, corpus.groups)
         files |= {f"shares.{form}": drawn.as_bytes(form) for form in ("svg", "pdf")}
         cited.append(citations.DSL)
-    replace_report(folder, files | {"references.bib": "\n\n".join(cited) + "\n"})
-    notice(f"The tables, the figure and the methods paragraph are in {folder}.")
+    folder.write(files | {"references.bib": "\n\n".join(cited) + "\n"})
+    notice(f"The tables, the figure and the methods paragraph are in {folder.path}.")

@@ -10,10 +10,11 @@ from bench.analysis.forecast import forecast, why_no_forecast
 from bench.analysis.printout import warnings
 from bench.cards.task import Task
 from bench.data.dataset import prepare
+from bench.data.reading import files_of
 from bench.errors import InputError
+from bench.outputs import Output, OutputFolder
 from bench.report import exhibits, prose
 from bench.report.doubts import has_probabilities, rows_to_check, workbook_beside, write_workbook
-from bench.report.edits import replace_report
 from bench.report.runs import Run, Runs
 from bench.results.escape import latex
 from bench.storage import shipped
@@ -80,7 +81,10 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
             f"{name}.csv": table.as_csv(),
             f"{name}.tex": table.as_text("latex") + "\n",
         }
-    replace_report(folder, files)
+    OutputFolder(folder, "report").write(files)
+    workbook = Output(workbook_beside(folder), "labels to check", files_of(own_rows) if own_rows else ())
+    # An earlier report's workbook must not pass for this one's.
+    workbook.clear()
     if doubted:
-        write_workbook(tables["doubted-labels"], doubted, workbook_beside(folder))
+        write_workbook(tables["doubted-labels"], doubted, workbook)
     return answer

@@ -15,7 +15,6 @@ from bench.data.dataset import Dataset, prepare
 from bench.data.reading import Reader, files_of
 from bench.errors import InputError
 from bench.outputs import Output
-from bench.report.edits import set_aside
 from bench.results.sheets import write_table
 from bench.results.store import Stored
 from bench.results.tables import Table
@@ -84,14 +83,12 @@ def workbook_beside(report: Path) -> Path:
     return report.resolve().with_name(f"{report.resolve().name}-labels-to-check.xlsx")
 
 
-def write_workbook(table: Table, doubts: Sequence[Doubt], path: Path) -> None:
+def write_workbook(table: Table, doubts: Sequence[Doubt], output: Output) -> None:
     """The table of doubts, with each row's texts."""
-    output, sides = Output(path, "labels to check"), ["text", "second text"][: len(doubts[0].texts)]
-    if not output.is_free():
-        set_aside([path], path.parent)
+    sides = ["text", "second text"][: len(doubts[0].texts)]
     rows = (
         [row[0], *(text[:SHOWN_CHARACTERS] for text in doubt.texts), *row[1:]]
         for row, doubt in zip(table.rows, doubts, strict=True)
     )
     write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows])
-    notice(f"The rows to check are in {path}, with their texts. The report itself holds none.")
+    notice(f"The rows to check are in {output.path}, with their texts. The report itself holds none.")

@@ -8,10 +8,11 @@ from bench.analysis.classes import class_scores, classes_in_order, untested_clas
 from bench.analysis.curves import worth_of_codebook
 from bench.analysis.forecast import Forecast
 from bench.analysis.verdict import NO_SIGN
+from bench.console import listing
 from bench.models.identity import TFIDF
 from bench.protocols.folds import FOLDS
 from bench.report.runs import Run, Runs
-from bench.results.names import in_prose, listing
+from bench.results.names import in_prose
 from bench.results.schema import TaskInfo
 
 WORTH_IT = 0.02

@@ -1,9 +1,9 @@
 """The command lines that repeat stored results."""
 
 from collections.abc import Sequence
-from shlex import join
 
 from bench.cards.catalog import suites
+from bench.console import command_line
 from bench.methods.registry import probing_names
 from bench.models.identity import ENTAILS
 from bench.results.escape import csv_line
@@ -28,7 +28,7 @@ def commands(results: Sequence[Stored]) -> list[str]:
             tasks.setdefault((*options, *named), []).append(task)
         else:
             tasks[*options, *named, *task] = []
-    return [join(["bench", "run", *options, *_as_suite(named)]) for options, named in tasks.items()]
+    return [command_line("bench", "run", *options, *_as_suite(named)) for options, named in tasks.items()]
 
 
 def model_options(result: Result) -> list[str]:

@@ -1,12 +1,10 @@
 """What a study leaves beside its figures, for the site to show with them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from bench.results.tables import Table
 from bench.schema import Written, read_versioned
-from bench.storage import write_text
 
 FILE_NAME = "study.json"
 
@@ -22,20 +20,6 @@ class StudyNotes(Written):
     answer: list[str] = []
     y_prefix: str = ""
     """What stands before a metric's name where the figures show a change in it."""
-
-
-def save_notes(
-    folder: Path,
-    question: str,
-    figures: Sequence[str],
-    tables: Sequence[Table],
-    probe: str,
-    answer: Sequence[str] = (),
-    y_prefix: str = "",
-) -> None:
-    fields = {"question": question, "figures": figures, "tables": tables, "probe": probe, "answer": answer}
-    notes = StudyNotes.parse(fields | {"format_version": 1, "y_prefix": y_prefix}, FILE_NAME)
-    write_text(folder / FILE_NAME, notes.model_dump_json() + "\n")
 
 
 def load_notes(folder: Path) -> StudyNotes | None:

@@ -99,12 +99,3 @@ def natural_order(name: str) -> list[float | str]:
     """A key that puts numbers in order of size, and "wave 2" before "wave 10"."""
     parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+)", name.lower())
     return [float(part) if at % 2 else part for at, part in enumerate(parts)]
-
-
-NAMED_AT_MOST = 12
-
-
-def listing(names: Sequence[str], word: str = "and") -> str:
-    if len(names) > NAMED_AT_MOST:
-        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)

@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench.console import readable_size, readable_time
-from bench.errors import InputError
+from bench.outputs import Output
 from bench.results.tables import render
 from bench.runner.jobs import Job
-from bench.storage import write_text
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,7 @@ class Plan:
         return json.dumps(self.totals | about, indent=1)
 
     def write(self, path: Path) -> None:
-        if path.is_file() and path.stat().st_size and not _is_a_plan(path):
-            raise InputError(f"{path} exists, and is not a plan; give --plan another name.")
-        write_text(path, self.as_json() + "\n")
+        Output(path, "plan").write(f"{self.as_json()}\n".encode())
 
     def describe(self) -> str:
         lines = self._table() if self.steps else ["Nothing is left to run on the data that are here."]
@@ -87,8 +84,3 @@ def make_plan(jobs: Sequence[Job], not_counted: Sequence[str]) -> Plan:
 
     device = choose_device(jobs[0].options.device)
     return Plan(describe_device(device), list(estimate_steps(jobs, device)), not_counted)
-
-
-def _is_a_plan(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(100).split()[:2] == [b"{", b'"seconds":']

@@ -4,8 +4,9 @@ from bench.analysis.export import HEADINGS
 from bench.analysis.firmness import OTHER_SUITE
 from bench.analysis.ranking import Standing, gain_from_doubling
 from bench.analysis.verdict import side
+from bench.console import listing
 from bench.models.identity import TFIDF
-from bench.results.names import listing, without_owner
+from bench.results.names import without_owner
 from bench.site.views import Site, View
 
 NAMED_RIVALS = 3

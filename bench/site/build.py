@@ -23,6 +23,7 @@ from bench.conclusions.questions import conclude
 from bench.console import short_count
 from bench.errors import InputError
 from bench.methods import registry
+from bench.outputs import OutputFolder
 from bench.results.commands import commands
 from bench.results.standard import why_unofficial
 from bench.results.store import Stored, load_all
@@ -32,11 +33,9 @@ from bench.site.comparison import comparison_files
 from bench.site.own_runs import own_tasks
 from bench.site.studies import StudyView, find_studies, study_folders
 from bench.site.views import METRICS, Site, method_of
-from bench.storage import check_folder_is_ours, replace_folder, shipped
+from bench.storage import shipped
 from bench.submissions import official
 from bench.submissions.files import Submission, read_submissions
-
-MANIFEST = ".sociobench-site"
 
 
 def submissions_beside(results: Path) -> Path | None:
@@ -54,7 +53,6 @@ def build_site(
     repository: str | None = None,
     studies: Sequence[Path] = (),
 ) -> Site:
-    check_folder_is_ours(output, MANIFEST, "site")
     if repository and not re.fullmatch(r"https://[\w.:-]+(/[\w.~-]+)+/?", repository):
         raise InputError(f"--repository is an address such as https://github.com/OWNER/NAME, not '{repository}'.")
     results = load_all(results_folder, may_be_empty=results_folder.is_dir())
@@ -73,7 +71,7 @@ def build_site(
     # A page holds no local path, so a command on it names the folder as seen from beside it.
     folder = results_folder.resolve().name if results_folder.is_absolute() else results_folder.as_posix()
     # Everything is made before anything is replaced, so a failed build leaves the last site whole.
-    replace_folder(output, dict(_files(site, submissions or [], found, folder, repository)), MANIFEST)
+    OutputFolder(output, "site").write(dict(_files(site, submissions or [], found, folder, repository)))
     return site
 
 

@@ -1,7 +1,6 @@
 """What the Compare page reads: a list of boards, and a file for each with every pair's intervals."""
 
 import json
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from bench.analysis.bootstrap import Estimate, intervals_between
 from bench.analysis.ranking import Standing
 from bench.analysis.verdict import side_of, why_no_verdict
+from bench.console import command_line
 from bench.site.views import Site, View
 
 UNIT = 1e-6
@@ -72,8 +72,8 @@ def comparison_files(site: Site, views: Sequence[View], results_folder: str) -> 
         details = {
             "id": view.id,
             "what": view.what_is_compared,
-            "command": shlex.join(["bench", "compare", *where, *view.compare_options]),
-            "arguments": list(map(shlex.quote, names)),
+            "command": command_line("bench", "compare", *where, *view.compare_options),
+            "arguments": list(map(command_line, names)),
             "rows": list(_rows(view, scored)),
         }
         boards.append({"id": view.id, "title": view.title, "models": names})

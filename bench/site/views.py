@@ -1,6 +1,5 @@
 """The boards that the pages show, worked out from the results. The templates only lay them out."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from bench.analysis.firmness import Firmness, firmness_of_ranks
 from bench.analysis.ranking import Board, rank, relative_gains
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import builtin_task
+from bench.console import command_line
 from bench.methods import registry
 from bench.methods.method import Protocol
 from bench.results.commands import model_options
@@ -120,7 +120,7 @@ class View:
             words += ["--suite", self.suite]
         if self.probe != registry.DEFAULT_PROBE:
             words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
-        return shlex.join(words)
+        return command_line(*words)
 
     @property
     def unmeasured(self) -> list[str]:

@@ -10,11 +10,11 @@ from bench.errors import BenchError, InputError
 from bench.methods.registry import probing_names
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.models.resolve import split_name
-from bench.results.findings import FILE_NAME, save_notes
+from bench.outputs import OutputFolder
+from bench.results.findings import FILE_NAME, StudyNotes
 from bench.runner.options import Options
 from bench.runner.run import gather_data
 from bench.runner.selection import Selection
-from bench.storage import write_text
 from bench.studies import analyses, answers
 from bench.studies.definition import Study
 from bench.studies.figures import data_of, draw
@@ -29,9 +29,11 @@ def run_study(
     options: Options,
     references: Sequence[str] | None,
     ray: str | None,
-    folder: Path,
+    output: Path,
 ) -> Findings:
     """`references` are the models to draw as reference lines; None means TF-IDF and the first model untrained."""
+    folder = OutputFolder(output, "study", repr(study.question), marker=FILE_NAME)
+    folder.check()
     names = list(models) or [model.id for model in study.models]
     if study.analysis == "transfer":
         from bench.studies.transfer import transfer
@@ -100,17 +102,22 @@ def _analyse(analysis: str, runs: Runs, controls: Runs, words: Mapping[str, int]
     return analyses.small_sample(runs, controls), answers.small_sample(runs, controls)
 
 
-def write_findings(question: str, probe: str, findings: Findings, folder: Path) -> None:
+def write_findings(question: str, probe: str, findings: Findings, folder: OutputFolder) -> None:
     metrics = dict.fromkeys(point.metric for point in findings.points)
     figures = findings.figures | {metric: (draw(findings, metric), data_of(findings, metric)) for metric in metrics}
-    theirs = [path for path in sorted(folder.glob("*.*")) if path.stem in (*figures, *findings.tables)]
-    if theirs and not (folder / FILE_NAME).exists():
-        raise InputError(f"{theirs[0]} is not from a study; name another folder with --output. The runs are kept.")
+    notes = StudyNotes(
+        format_version=1,
+        question=question,
+        figures=list(figures),
+        tables=list(findings.tables.values()),
+        probe=probe,
+        answer=findings.answer,
+        y_prefix=findings.y_prefix,
+    )
+    files: dict[str, str | bytes] = {FILE_NAME: notes.model_dump_json() + "\n"}
     for name, (figure, data) in figures.items():
-        write_text(folder / f"{name}.csv", data)
-        figure.write(folder / name)
+        files[f"{name}.csv"] = data
+        files |= {f"{name}.{form}": figure.as_bytes(form) for form in ("svg", "pdf")}
     for name, table in findings.tables.items():
-        for suffix, style in (("md", "pipe"), ("tex", "latex")):
-            write_text(folder / f"{name}.{suffix}", table.as_text(style) + "\n")
-    tables = list(findings.tables.values())
-    save_notes(folder, question, list(figures), tables, probe, findings.answer, findings.y_prefix)
+        files |= {f"{name}.md": table.as_text("pipe") + "\n", f"{name}.tex": table.as_text("latex") + "\n"}
+    folder.write(files)

@@ -10,7 +10,7 @@ from bench.analysis.bootstrap import Estimate, mean_of, resampling
 from bench.analysis.figures import draw_matrices
 from bench.analysis.verdict import Verdict, side
 from bench.cards.task import Task
-from bench.console import notice
+from bench.console import listing, notice
 from bench.data.dataset import Dataset
 from bench.data.rows import class_name
 from bench.errors import BenchError, InputError
@@ -25,7 +25,7 @@ from bench.protocols.linear.learners import ridges
 from bench.protocols.metrics import auc_and_effects
 from bench.protocols.problem import Problem
 from bench.results.escape import csv_text
-from bench.results.names import in_prose, listing, short_names
+from bench.results.names import in_prose, short_names
 from bench.results.tables import Table
 from bench.runner.jobs import examples_of
 from bench.runner.options import Options

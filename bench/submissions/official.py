@@ -10,7 +10,7 @@ from bench.results import store
 from bench.results.schema import ModelInfo
 from bench.results.standard import why_unofficial
 from bench.results.store import Stored
-from bench.storage import write_together
+from bench.storage import writing
 from bench.submissions.files import Submission
 
 BASELINES = {
@@ -66,5 +66,6 @@ def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[
         store.load(path).evidence_path.unlink(missing_ok=True)
         path.unlink()
     official = [stored for stored in published(leaderboard) if not why_unofficial(stored.result)]
-    write_together({leaderboard / FILE_NAME: pack(official, _trained_on(submissions), leaderboard / FILE_NAME)})
+    with writing(leaderboard / FILE_NAME) as file:
+        file.write(pack(official, _trained_on(submissions), leaderboard / FILE_NAME))
     return len(added)
