@@ -1,9 +1,11 @@
 """Notices and progress, on standard error so that standard output holds only results."""
 
+import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 NAMED_AT_MOST = 12
@@ -28,6 +30,20 @@ def notice(message: str, *, once: bool = False) -> None:
     else:
         # tqdm would draw every open bar again, into the log.
         print(message, file=sys.stderr)
+
+
+@contextmanager
+def output_to_standard_error() -> Iterator[None]:
+    """Diverts what compiled libraries print, as torch does when it connects several processes."""
+    sys.stdout.flush()
+    standard_output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(standard_output, 1)
+        os.close(standard_output)
 
 
 def progress(description: str, total: float | None, unit: str) -> Any:
@@ -78,7 +94,7 @@ def short_count(count: float) -> str:
     return f"{count:g}"
 
 
-def listing(names: Sequence[str], word: str = "and") -> str:
-    if len(names) > NAMED_AT_MOST:
-        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
+def listing(names: Sequence[str], word: str = "and", most: int = NAMED_AT_MOST) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)

@@ -49,7 +49,7 @@ def test_alberts_output_bias_is_used_although_its_checkpoint_also_holds_zeros(al
     folder, size = Path(shutil.copytree(albert, "published")), len(made.VOCABULARY) + 1
     biases = {"predictions.bias": torch.ones(size), "predictions.decoder.bias": torch.zeros(size)}
     save_file(load_file(folder / "model.safetensors") | biases, folder / "model.safetensors", {"format": "pt"})
-    network, _ = load_masked_model(resolve_model(str(folder)), as_tess=True)
+    network, _ = load_masked_model(resolve_model(str(folder)), as_tess=True, device=torch.device("cpu"))
     assert network.predictions.decoder.bias.all()
 
 
@@ -157,5 +157,5 @@ def test_most_chosen_tokens_become_the_mask_and_no_other_changes():
 
 @pytest.mark.slow
 def test_tess_from_albert_base_has_the_published_size(hub):
-    network, _ = load_masked_model(resolve_model("albert/albert-base-v2"), as_tess=True)
+    network, _ = load_masked_model(resolve_model("albert/albert-base-v2"), as_tess=True, device=torch.device("cpu"))
     assert round(count_parameters(network) / 1e6, 1) == 63.7

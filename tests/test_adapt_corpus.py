@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -107,3 +108,12 @@ def test_a_model_of_the_first_format_opens_with_its_hashes(cli, survey):
     folder = made.ROOT / "tests/formats/adapted"
     assert read_record(folder).held_out_loss_after is not None
     assert "adapted on" in cli("run", "--model", folder, *survey, "--protocol", "classic", "--seeds", "0").stdout
+
+
+def test_the_mark_is_on_the_default_comparison_and_survives_saving_the_model_again(cli, adapt, survey):
+    cli(*adapt, "--steps", "0", "--output", "more")
+    for part in (transformers.AutoModel, transformers.AutoTokenizer):
+        part.from_pretrained("more").save_pretrained("again")
+    cli("run", "--model", "again", "--model", "baseline:length", *survey, "--protocol", "mdl", "--seeds", "0")
+    compared = cli.json("compare", "again", "baseline:length")
+    assert (compared["significant"], compared["withheld"]) == (False, "again was adapted on 150 of the test rows")

@@ -61,7 +61,7 @@ def test_a_slurm_jobs_limit_counts_without_a_group(monkeypatch):
 
 def test_weights_too_large_for_fp32_load_in_bf16(tiny, monkeypatch):
     exact = bench.embed(tiny, TEXTS)
-    monkeypatch.setattr(frozen, "total_memory", lambda _: 80_000)
+    monkeypatch.setattr(devices, "total_memory", lambda _: 80_000)
     assert frozen.FrozenModel(resolve_model(str(tiny)), CPU, "auto").encoder.network.dtype == torch.bfloat16
     assert_same(bench.embed(tiny, TEXTS), exact, 0.1)
 

@@ -154,7 +154,7 @@ def test_an_nvidia_card_that_torch_cannot_use_is_reported(monkeypatch, capsys):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     assert devices.choose_device(None).type == "cpu"
-    assert "Update the driver" in capsys.readouterr().err
+    assert "update the driver" in capsys.readouterr().err
 
 
 def test_the_mlp_probe_needs_no_private_torch_function(cli, tiny, survey, monkeypatch):
@@ -200,3 +200,24 @@ def test_a_gpu_that_is_reported_and_cannot_allocate_is_passed_over(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert choose_device(None).type == "cpu"
+
+
+def test_a_weight_that_a_block_leaves_unused_is_refused():
+    folder = made.model_folder(Path("relative"), auto="AutoModelForMaskedLM")
+    bench.embed(folder, TEXTS)
+    weights = load_file(folder / "model.safetensors")
+    weights["bert.encoder.layer.1.attention.self.distance_embedding.weight"] = torch.ones(127, 16)
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(bench.InputError, match=r"inside its blocks.*distance_embedding"):
+        bench.embed(folder, TEXTS)
+
+
+def test_a_model_with_several_streams_of_states_is_refused_for_that():
+    shape = {"num_key_value_heads": 2, "head_dim": 16, "num_kv_shared_layers": 0, "laurel_rank": 4}
+    by_layer = {"activation_sparsity_pattern": [0.0] * 2, "layer_types": ["sliding_attention", "full_attention"]}
+    inputs = {"vocab_size_per_layer_input": 100, "hidden_size_per_layer_input": 8}
+    folder = made.model_folder(
+        Path("gemma"), "gemma3n_text", **made.ARCHITECTURES["llama"], **shape, **by_layer, **inputs
+    )
+    with pytest.raises(bench.InputError, match="several streams"):
+        bench.embed(folder, TEXTS)

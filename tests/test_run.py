@@ -187,7 +187,7 @@ def test_shuffled_labels_are_marked_and_give_the_selectivity(cli, tiny, survey):
         (("--layers", "top"), "whole numbers"),
         (("--seeds", "4-0"), "whole numbers"),
         (("--seeds", "0-99999999"), "limit of 1,000"),
-        (("--device", "abacus"), "try --device cpu"),
+        (("--device", "abacus"), "Try --device cpu"),
         (("--max-tokens", "2"), "leaves no room"),
         (("--batch-tokens", "0"), "at least 1"),
         (("--revision", "main"), "is a folder"),

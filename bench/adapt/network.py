@@ -1,35 +1,30 @@
 """Loads a masked language model, turns an ALBERT into a TESS, and saves either for plain transformers."""
 
 import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from bench.errors import BenchError, InputError
+from bench.errors import InputError
 from bench.models.adapters import has_adapter
-from bench.models.checks import check_not_quantised
 from bench.models.files import local_folder
 from bench.models.identity import Model
-from bench.models.loading import explained, load_tokenizer
+from bench.models.loading import check_fits_for_training, load_tokenizer, load_weights, loading
 from bench.models.tess import SHARED_ATTENTION, albert_layers, is_tess, load_tess, tie_attention
 
 TESS_POSITIONS = 768
 
 
-def load_masked_model(model: Model, as_tess: bool) -> tuple[Any, Any]:
+def load_masked_model(model: Model, as_tess: bool, device: torch.device) -> tuple[Any, Any]:
     """The network with its head, and its tokenizer."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     if not model.is_checkpoint or model.untrained or has_adapter(model) or model.pooling != "mean":
         raise InputError(f"{model.id} is not a plain checkpoint; name a masked language model's Hub id or folder.")
-    try:
-        network, tokenizer = _load(model, local_folder(model)), load_tokenizer(model)
-    except BenchError:
-        raise
-    except Exception as error:
-        raise explained(model, error) from error
+    with loading(model):
+        network = _load(model, local_folder(model), device)
+        tokenizer = load_tokenizer(model)
     if tokenizer.mask_token_id is None or not tokenizer.is_fast:
         raise InputError(
             f"The tokenizer of {model.id} has no mask token or cannot find words, so it cannot be adapted."
@@ -43,34 +38,34 @@ def load_masked_model(model: Model, as_tess: bool) -> tuple[Any, Any]:
     # Nothing here trains a pooler. It is kept, so that the folder loads as its parent did.
     for name, weight in network.base_model.named_parameters():
         weight.requires_grad_(weight.requires_grad and not name.startswith("pooler."))
-    return network, tokenizer
+    return network.to(device), tokenizer
 
 
 def is_shared(network: Any) -> bool:
     return getattr(network.config, SHARED_ATTENTION, False)
 
 
-def _load(model: Model, folder: Path) -> Any:
-    options = {"dtype": torch.float32, "weights_only": True, "output_loading_info": True, "trust_remote_code": False}
+def _load(model: Model, folder: Path, device: torch.device) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder:
         raise InputError(f"{model.id} is a {config.model_type} model, and only a masked language model can be adapted.")
     if getattr(config, "auto_map", None):
         raise InputError(f"{model.id} runs code of its own, so it cannot be adapted.")
-    network, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, **options)
-    if report["missing_keys"] and any(name.startswith("lm_predictions.") for name in report["unexpected_keys"]):
+    check_fits_for_training(model, device)
+    load = partial(load_weights, model, folder, config, device=device, dtype=torch.float32)
+    network, missing, unused = load("AutoModelForMaskedLM")
+    if missing and any(name.startswith("lm_predictions.") for name in unused):
         # Microsoft's DeBERTas have the head that transformers builds only on request.
-        network, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, legacy=False, **options)
-    check_not_quantised(report["unexpected_keys"], model.id)
-    missing = list(report["missing_keys"])
-    if is_tess(report["unexpected_keys"]):
+        config.legacy = False
+        network, missing, unused = load("AutoModelForMaskedLM")
+    if is_tess(unused):
         network.albert, lacking = load_tess(folder, config)
         network.config = network.albert.config
         setattr(network.config, SHARED_ATTENTION, True)
         network.tie_weights()
         missing = [*lacking, *(name for name in missing if not name.startswith("albert."))]
-    elif any(name.startswith(f"{network.base_model_prefix}.pooler.") for name in report["unexpected_keys"]):
-        body = transformers.AutoModel.from_pretrained(folder, **options)[0]
+    elif any(name.startswith(f"{network.base_model_prefix}.pooler.") for name in unused):
+        body = load("AutoModel")[0]
         for part in ("pooler", "pooler_activation"):
             if hasattr(body, part):
                 setattr(network.base_model, part, getattr(body, part))

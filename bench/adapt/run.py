@@ -19,17 +19,18 @@ from bench.adapt.stream import Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, train
 from bench.console import notice
 from bench.errors import BenchError, InputError
-from bench.models.devices import choose_device, halved, is_out_of_memory
+from bench.models.devices import choose_device, full_precision, halved, is_out_of_memory
 from bench.models.encoder import default_batch_tokens
 from bench.models.files import CORPUS_HASHES, weight_files
 from bench.models.identity import Model
-from bench.models.seen import hashes_file, place_for_hashes
+from bench.models.seen import ADAPTED_ON, hashes_file, place_for_hashes
 from bench.outputs import claiming
 from bench.storage import PARTIAL_SUFFIX, cache_folder, write_text, writing
 
 CHECKPOINTS = "checkpoints"
 
 
+@full_precision()
 def adapt(
     model: Model,
     corpus: Corpus,
@@ -53,7 +54,7 @@ def adapt(
         stack.callback(processes.destroy_process_group)
         if is_writer := processes.is_main_process and not dry_run:
             stack.enter_context(claiming(output))
-        network, tokenizer = load_masked_model(model, asked["architecture"] == "tess")
+        network, tokenizer = load_masked_model(model, asked["architecture"] == "tess", place)
         hashes, scratch = (stack.enter_context(tempfile.TemporaryFile(dir=cache_folder("corpora"))) for _ in range(2))
         found = survey(corpus, hashes, scratch)
         request = Request(
@@ -78,7 +79,7 @@ def adapt(
                     raise BenchError("Out of memory; lower --batch-tokens, which leaves the batch as it is.") from error
                 fewer = halved(error, hardware.batch_tokens, "tokens", smallest=request.max_tokens or SHORT_SEQUENCE)
             hardware = replace(hardware, batch_tokens=fewer)
-            network, tokenizer = load_masked_model(model, request.architecture == "tess")
+            network, tokenizer = load_masked_model(model, request.architecture == "tess", place)
 
 
 def _adapt(
@@ -92,7 +93,6 @@ def _adapt(
     dry_run: bool,
 ) -> Record | None:
     record, is_first = read_record(output), PartialState().is_main_process
-    network.to(hardware.device)
     done = last_sound_step(output / CHECKPOINTS)
     PartialState().wait_for_everyone()
     if is_first:
@@ -139,6 +139,7 @@ def _check_finished(record: Record, output: Path) -> None:
 def _finish(network: Any, tokenizer: Any, record: Record, output: Path) -> Record:
     finished = output / CHECKPOINTS / FINISHED
     shutil.rmtree(finished, ignore_errors=True)
+    setattr(network.config, ADAPTED_ON, record.request.model_dump(include={"parent_revision", "corpus_fingerprint"}))
     save_for_transformers(network, tokenizer, finished)
     # The card is left out of these, since it is hers to edit.
     record = record.model_copy(update={"checksums": checksums_in(finished)})

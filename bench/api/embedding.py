@@ -36,7 +36,7 @@ def embed(
         max_tokens: Cut texts here.
         precision, revision, tokenizer, trust_remote_code, pooling, prefix, device, batch_tokens: As for `run`.
     """
-    from bench.models.devices import choose_device
+    from bench.models.devices import choose_device, full_precision
     from bench.sources.opening import open_embedder
 
     Options(precision=precision, max_tokens=max_tokens, batch_tokens=batch_tokens)
@@ -50,11 +50,12 @@ def embed(
         raise InputError(f"{resolved.id} is fitted to a task, so it has no vectors of its own.")
     embedder = open_embedder(resolved, choose_device(device and str(device)), precision, batch_tokens)
     vectors = None
-    for batch in embedder.encode(listed, None, max_tokens):
-        if vectors is None:
-            vectors = _room_for(len(listed), embedder.profile.widths)
-        for layer, values in zip(vectors, batch.vectors, strict=True):
-            layer[batch.positions] = values
+    with full_precision():
+        for batch in embedder.encode(listed, None, max_tokens):
+            if vectors is None:
+                vectors = _room_for(len(listed), embedder.profile.widths)
+            for layer, values in zip(vectors, batch.vectors, strict=True):
+                layer[batch.positions] = values
     for line in embedder.profile.notices:
         notice(line)
     return _room_for(0, embedder.profile.widths) if vectors is None else vectors

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import click
 
 from bench.cli import options
-from bench.console import command_line
+from bench.console import command_line, output_to_standard_error
 from bench.errors import InputError
 
 
@@ -79,7 +79,8 @@ def adapt(
 
     from bench.adapt.run import adapt as run
 
-    record = run(parent, corpus, asked, output, device, precision, batch_tokens, dry_run)
+    with output_to_standard_error():
+        record = run(parent, corpus, asked, output, device, precision, batch_tokens, dry_run)
     if record and as_json:
         click.echo(json.dumps(record.model_dump()))
     elif record and record.held_out_loss_after is not None:

@@ -106,7 +106,7 @@ class FileEmbedder(FunctionEmbedder):
             raise InputError(
                 f"{self._path.name} lacks vectors for {len(missing):,} of {len(texts):,} texts, such as "
                 f"{missing[0][:60]!r}. `bench data texts` writes the texts to embed, and with --codebook the "
-                "descriptions too."
+                "descriptions and reference texts too."
             )
         return super().encode(texts, layers, max_tokens)
 

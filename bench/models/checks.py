@@ -101,6 +101,24 @@ def check_not_quantised(unused: Iterable[str], name: str) -> None:
         )
 
 
+def check_blocks_use_their_weights(body: Any, encoder: Any, unused: Iterable[str], name: str) -> None:
+    """A spare head is harmless. A spare weight inside a block means that the block now computes something else."""
+    stacks = [module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList)]
+    blocks = tuple(
+        f"{prefix}{path}.{number}."
+        for path, module in body.named_modules()
+        if module in stacks
+        for number in range(len(module))
+        for prefix in ("", f"{body.base_model_prefix}.")
+    )
+    if dropped := sorted(key for key in unused if key.startswith(blocks) and key.endswith(".weight")):
+        raise InputError(
+            f"The checkpoint of {name} has weights inside its blocks that this transformers would leave unused "
+            f"({dropped[0]}), so its vectors would be wrong. Make them with a release that supports the model, and "
+            "pass them as an .npz file."
+        )
+
+
 @torch.no_grad()
 def layer_notices(encoder: Encoder, name: str) -> list[str]:
     """Where a model's hidden states are not the embeddings, then each block, and last the model's output."""

@@ -5,8 +5,9 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,25 +15,33 @@ from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
 
 SHARE_FOR_WEIGHTS = 0.7
+OLDER_GPUS = (
+    "For a V100 or an older GPU, install PyTorch's cu126 build, with `pip install --force-reinstall torch "
+    "--index-url https://download.pytorch.org/whl/cu126`"
+)
+OUT_OF_MEMORY = re.compile(
+    "out of memory|can't allocate memory|not enough memory|invalid buffer size|_status_alloc_failed|cusolver error",
+    re.IGNORECASE,
+)
+"""How the CPU, MPS, cuBLAS and cuDNN say it. cuSOLVER names no cause when it cannot get its workspace."""
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def choose_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "mps" if _mps_works() else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "mps" if mps_works() else "cpu"
         if name == "cpu" and (advice := _why_no_gpu()):
             notice(advice, once=True)
     try:
         device = torch.device(str(name).lower())
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(
-            f"The device '{name}' cannot be used ({first_line(error)[:120]}); try --device cpu."
-        ) from error
+        advice = OLDER_GPUS if "no kernel image" in str(error) else "Try --device cpu"
+        raise InputError(f"The device '{name}' cannot be used ({first_line(error)[:120]}). {advice}.") from error
     return device
 
 
-def _mps_works() -> bool:
+def mps_works() -> bool:
     """A virtual Mac can report it, and then fail to allocate on it."""
     try:
         return torch.backends.mps.is_available() and not torch.zeros(1, device="mps").item()
@@ -45,8 +54,8 @@ def _why_no_gpu() -> str | None:
     if not shutil.which("nvidia-smi") or "CUDA_VISIBLE_DEVICES" in os.environ:
         return None
     if torch.version.cuda:
-        cause = f"this PyTorch is built for CUDA {torch.version.cuda}, which the driver may be too old for"
-        fix = "Update the driver, or install a PyTorch for the CUDA version that `nvidia-smi` shows"
+        cause = f"this PyTorch is built for CUDA {torch.version.cuda}, which the driver or the GPU may be too old for"
+        fix = f"{OLDER_GPUS}; for any other, update the driver, or install the build for its CUDA version"
     else:
         cause, fix = "this PyTorch is the CPU build", "Install a CUDA build"
     return (
@@ -103,12 +112,36 @@ def _memory_limits() -> Iterator[int]:
         yield megabytes * 2**20
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU and MPS allocators raise a plain RuntimeError.
-    phrases = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        phrase in str(error).lower() for phrase in phrases
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Makes fp32 products exact, and then restores the user's settings. NVIDIA's containers round them to TF32."""
+    backends: Any = torch.backends
+    # From PyTorch 2.9 each backend has its own setting, and the overall one cannot be read if they disagree.
+    each = (
+        [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
+        if hasattr(backends, "fp32_precision")
+        else []
     )
+    with ExitStack() as restore:
+        for backend in each:
+            restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        with suppress(RuntimeError):
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        for backend in each:
+            backend.fp32_precision = "ieee"
+        yield
+
+
+def release_memory() -> None:
+    """Hands back the GPU memory that PyTorch keeps for reuse, which cuBLAS and cuSOLVER cannot take from it."""
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
 def halved(error: Exception, batch: int, unit: str, smallest: int = 1) -> int:
@@ -117,5 +150,6 @@ def halved(error: Exception, batch: int, unit: str, smallest: int = 1) -> int:
         raise error
     if batch <= smallest:
         raise BenchError("Out of memory on one text; lower --max-tokens or use a device with more memory.") from error
+    release_memory()
     notice(f"Out of memory; going on with {batch // 2:,} {unit} at a time.")
     return batch // 2

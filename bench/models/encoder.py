@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from bench.errors import BenchError, InputError, first_line
 from bench.models.blocks import find_blocks, states_up_to
-from bench.models.devices import halved, is_out_of_memory
+from bench.models.devices import halved, is_out_of_memory, release_memory
 from bench.models.source import Batch
 from bench.parallel import count_workers, results_in_order
 
@@ -185,6 +185,11 @@ class Encoder:
     def pooled_states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> list[torch.Tensor]:
         rows, masks = self._with_pooled_tokens(batch)
         states, pooled = self._states(rows, layers), self._padded(masks, False)
+        if any(state.dim() > 3 for state in states):
+            raise InputError(
+                "The model keeps several streams of hidden states for each token, so a layer has no one vector for a "
+                "text. Pool them as you see fit, and pass that function to bench.run."
+            )
         if any(state.shape[:2] != pooled.shape for state in states):
             raise InputError("The model merges or pads tokens inside, so a text has no mean vector of its own.")
         pooled = pooled.unsqueeze(2)
@@ -246,6 +251,9 @@ class Encoder:
                         _check_finite(vectors)
                         yield Batch([positions[at] for at in batch], vectors, self.counts([tokens[at] for at in batch]))
                         del waiting[: len(batch)]
+                        if self.device.type == "mps":
+                            # It keeps buffers for every shape of batch that it has seen.
+                            release_memory()
                 except (RuntimeError, IndexError, MemoryError) as error:
                     longest = lengths[waiting[0]]
                     if not is_out_of_memory(error):

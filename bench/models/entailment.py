@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from bench.console import notice
-from bench.errors import BenchError, InputError
+from bench.errors import InputError
 from bench.models.cache import features_folder
 from bench.models.checks import SAMPLE_TEXTS
 from bench.models.encoder import Encoder, Tokens, count_tokens, shorter_limit
@@ -19,6 +19,7 @@ from bench.models.files import entailment_output, local_folder
 from bench.models.frozen import kernel_rates
 from bench.models.identity import Model
 from bench.models.linear import choose_kernel
+from bench.models.size import copies_that_fit
 from bench.models.source import Batch, Profile
 from bench.models.unpadded import UnpaddedStack, has_known_blocks
 from bench.storage import recall, remembered
@@ -41,9 +42,11 @@ class PairEncoder(Encoder):
     truncation = "only_first"
     statement = SAMPLE_TEXTS[1]
 
-    def __init__(self, whole: Any, tokenizer: Any, limit: int | None, prefix: str, entails: int) -> None:
-        super().__init__(whole.base_model, tokenizer, limit, prefix=prefix)
-        self._whole, self._entails = whole, entails
+    def __init__(self, whole: Any, tokenizer: Any, limit: int | None, model: Model, device: torch.device) -> None:
+        super().__init__(whole.base_model, tokenizer, limit, prefix=model.prefix, device=device)
+        self._whole = whole
+        self._entails = entailment_output(model)
+        self._has_pad_token = getattr(whole.config, "pad_token_id", None) is not None
 
     def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
         if self._whole.config.is_encoder_decoder:
@@ -58,6 +61,10 @@ class PairEncoder(Encoder):
             states = last.split([len(row) for row in batch])
             logits = HEADS[type(self.network).__name__](self._whole, torch.stack([its[:1] for its in states]))
         else:
+            if not self._has_pad_token:
+                # A decoder's head reads the last token that is not padding. Every pair ends in the same token, so
+                # any other token can pad.
+                self.pad_id = self._whole.config.pad_token_id = 1 if batch[0].ids[-1] == 0 else 0
             output = self._whole(**self.inputs(batch), output_hidden_states=True)
             layers_states = output.get("hidden_states") or output.decoder_hidden_states
             states, logits = layers_states[-1].cpu(), output.logits.cpu()
@@ -100,30 +107,22 @@ class EntailmentModel:
 
     @cached_property
     def encoder(self) -> PairEncoder:
-        import transformers
-
-        from bench.models.loading import explained, length_limit
+        from bench.models.loading import length_limit, load_config, load_weights, loading
 
         notice(f"Loading {self.model.id}")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            whole, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-                local_folder(self.model),
-                dtype=torch.float32,
-                weights_only=True,
-                output_loading_info=True,
-                trust_remote_code=self.model.trust_remote_code,
+        with loading(self.model):
+            folder = local_folder(self.model)
+            config = load_config(self.model, folder)
+            whole, missing, _ = load_weights(
+                self.model, folder, config, "AutoModelForSequenceClassification", self.device, torch.float32
             )
-            if missing := sorted(report["missing_keys"]):
-                raise InputError(f"The checkpoint of {self.model.id} lacks weights for entailment ({missing[0]}).")
-            limit, entails = length_limit(whole.base_model, self.tokenizer), entailment_output(self.model)
-            encoder = PairEncoder(whole.to(self.device).eval(), self.tokenizer, limit, self.model.prefix, entails)
-        except BenchError:
-            raise
-        except Exception as error:
-            raise explained(self.model, error) from error
-        encoder.speed_up()
+            if missing:
+                raise InputError(f"The checkpoint of {self.model.id} lacks weights for entailment ({min(missing)}).")
+            limit = length_limit(whole.base_model, self.tokenizer)
+            encoder = PairEncoder(whole, self.tokenizer, limit, self.model, self.device)
+        # Both the weights and the copy of them that the fast path packs must fit.
+        if copies_that_fit(self.model, self.device) >= 2:
+            encoder.speed_up()
         return encoder
 
     @cached_property

@@ -14,6 +14,8 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPT_RECORD = "sociobench-adapt.json"
 CORPUS_HASHES = "sociobench-corpus.u64"
 """In the folders of models that were adapted by version 0.2."""
+SAFE_LOADING = {"weights_only": True, "use_kernels": False}
+"""For `from_pretrained`: a checkpoint runs no code, and transformers fetches none, as on a GPU it would by default."""
 SUPPORT_FILES = (".json", ".txt", ".model", ".spm", ".codes", ".tiktoken", ".py")
 MODULE_FOLDER = r"([^/]+_)?\d+_[^/]+"
 """Where sentence-transformers keeps a module: `1_Pooling`, or `query_1_Pooling` on one route of several."""

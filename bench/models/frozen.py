@@ -12,11 +12,11 @@ import torch
 from bench.console import notice
 from bench.models.cache import features_folder
 from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens, unpadded_stack_agrees
-from bench.models.devices import SHARE_FOR_WEIGHTS, describe_device, total_memory
+from bench.models.devices import describe_device
 from bench.models.encoder import Encoder, count_tokens, shorter_limit
 from bench.models.identity import Model
 from bench.models.linear import choose_kernel, measure_kernels, use_kernel
-from bench.models.size import count_parameters
+from bench.models.size import copies_that_fit
 from bench.models.source import Batch, Profile
 from bench.models.unpadded import UnpaddedStack, has_known_blocks
 from bench.storage import recall, remember, remembered
@@ -87,8 +87,7 @@ class FrozenModel:
 
     @cached_property
     def _copies_that_fit(self) -> float:
-        """How many times the fp32 weights fit in the device's memory, beside everything else."""
-        return SHARE_FOR_WEIGHTS * total_memory(self.device) / (4 * count_parameters(self.model))
+        return copies_that_fit(self.model, self.device)
 
     @property
     def _bf16_weights(self) -> bool:
@@ -102,12 +101,10 @@ class FrozenModel:
     @cached_property
     def _loaded(self) -> tuple[Encoder, Profile]:
         notice(f"Loading {self.model.id}")
-        if self.is_spread:
-            notice("It does not fit on one device, so part of it goes to other GPUs, to memory or to disk.")
         from bench.models.loading import load_encoder
 
         dtype = torch.bfloat16 if self._bf16_weights else torch.float32
-        encoder, profile = load_encoder(self.model, self.device, dtype, self.is_spread)
+        encoder, profile = load_encoder(self.model, self.device, dtype)
         remember("models", self._profile_key, asdict(profile))
         return encoder, profile
 

@@ -9,6 +9,7 @@ import torch
 
 from bench.errors import BenchError, InputError, first_line
 from bench.models.checks import check_tokenizer
+from bench.models.devices import full_precision
 from bench.models.encoder import Encoder, count_tokens, shorter_limit
 from bench.models.loading import describe_network, length_limit, text_encoder
 from bench.models.source import Batch
@@ -20,7 +21,7 @@ def evaluating(network: Any) -> Iterator[None]:
     modes = [(module, module.training) for module in network.modules()]
     network.eval()
     try:
-        with _fresh_recording_hooks(network):
+        with full_precision(), _fresh_recording_hooks(network):
             yield
     finally:
         for module, training in modes:
@@ -50,6 +51,12 @@ def _fresh_recording_hooks(network: Any) -> Iterator[None]:
                 vars(module)[flag] = was_hooked
 
 
+def precision_of(network: Any) -> str:
+    """That of its coarsest weights."""
+    kinds = {weight.dtype for weight in network.parameters()}
+    return "bf16" if torch.bfloat16 in kinds else "fp16" if torch.float16 in kinds else "fp32"
+
+
 class PairEmbedder:
     def __init__(self, name: str, network: Any, tokenizer: Any, pooling: str, prefix: str) -> None:
         self.name = name
@@ -69,7 +76,7 @@ class PairEmbedder:
             raise
         except Exception as error:
             raise InputError(f"Cannot use {name} as a text encoder ({first_line(error)[:200]}).") from error
-        self.precision = "bf16" if self._network.dtype == torch.bfloat16 else "fp32"
+        self.precision = precision_of(self._network)
 
     def cut_at(self, max_tokens: int) -> int:
         return shorter_limit(max_tokens, self.profile.limit)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench.models.devices import full_precision
 from bench.models.encoder import default_batch_tokens
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -42,6 +43,7 @@ def _has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and all(hasattr(torch.ops.mkldnn, name) for name in names)
 
 
+@full_precision()
 @torch.inference_mode()
 def measure_kernels(device: torch.device, precision: str, rows: int | None = None) -> dict[str, float]:
     """Each usable kernel's best rate, in FLOP/s, on a feed-forward layer's product."""

@@ -4,22 +4,31 @@ import json
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+from bench.console import notice, readable_size
 from bench.errors import BenchError, InputError, first_line
 from bench.models.adapters import base_folder, has_adapter, merge_adapter
-from bench.models.checks import check_not_quantised, check_tokenizer, check_vectors, layer_notices
-from bench.models.devices import is_out_of_memory
+from bench.models.checks import (
+    check_blocks_use_their_weights,
+    check_not_quantised,
+    check_tokenizer,
+    check_vectors,
+    layer_notices,
+)
+from bench.models.devices import is_out_of_memory, total_memory
 from bench.models.encoder import Encoder
-from bench.models.files import local_folder
+from bench.models.files import SAFE_LOADING, local_folder
 from bench.models.fixes import BYTE_FALLBACK, tokenizer_owner
 from bench.models.identity import Model
 from bench.models.offloading import place_parts
-from bench.models.size import without_weights
+from bench.models.size import copies_that_fit, count_parameters, without_weights
 from bench.models.source import Profile
 from bench.models.tess import SHARED_ATTENTION, is_tess, load_tess, tie_attention, untrained_tess
 
@@ -27,34 +36,88 @@ UNTRAINED_SEED = 0
 _OWN_CODE = "{} runs code of its own; read it, then pass --trust-remote-code."
 
 
-def load_encoder(
-    model: Model, device: torch.device, dtype: torch.dtype, spread: bool = False
-) -> tuple[Encoder, Profile]:
-    """With `spread`, what does not fit on the device goes to the other GPUs, then to memory, then to disk."""
-    # Its report of missing weights would only alarm: the check below decides.
+@contextmanager
+def loading(model: Model) -> Iterator[None]:
+    """Keeps transformers quiet, and puts its failures into words."""
+    # Its report of missing weights would only alarm: the checks here decide.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        with base_folder(model) as folder, torch.random.fork_rng(devices=[]):
-            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
-            if "AutoModel" in getattr(config, "auto_map", ()) and not model.trust_remote_code:
-                # Its code may compute something else from the same weights, which no check here could see.
-                raise InputError(_OWN_CODE.format(model.id))
-            tokenizer = load_tokenizer(model)
-            torch.default_generator.manual_seed(UNTRAINED_SEED)
-            whole, missing = _load_network(model, folder, config, dtype, device if spread else None)
-        network = text_encoder(whole)
-        missing = _missing_in(network, whole, missing)
-        if not spread:
-            network.to(device)
-        limit = length_limit(network, tokenizer)
-        encoder = Encoder(network.eval(), tokenizer, limit, pooling=model.pooling, prefix=model.prefix, device=device)
-        return encoder, describe_network(encoder, network is not whole, missing, model.id)
+        yield
     except BenchError:
         raise
     except Exception as error:
         # A stranger's checkpoint can fail inside transformers in any way at all.
-        raise explained(model, error) from error
+        raise _explained(model, error) from error
+
+
+def load_config(model: Model, folder: Path) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+    if "AutoModel" in getattr(config, "auto_map", ()) and not model.trust_remote_code:
+        # Its code may compute something else from the same weights, which no check here could see.
+        raise InputError(_OWN_CODE.format(model.id))
+    return config
+
+
+def load_weights(
+    model: Model, folder: Path, config: Any, auto_class: str, device: torch.device, dtype: torch.dtype
+) -> tuple[Any, list[str], list[str]]:
+    """The one loader. Returns the network, the weights that the checkpoint lacks, and those that it has to spare.
+
+    Weights go straight to the device. What does not fit there goes to the other GPUs, then to memory, then to disk.
+    """
+    options = {"dtype": dtype, "trust_remote_code": model.trust_remote_code}
+    placement: dict[str, Any] = {} if device.type == "cpu" else {"device_map": {"": device}}
+    if is_spread := not _fits(model, device, dtype):
+        notice("It does not fit on one device, so part of it goes to other GPUs, to memory or to disk.")
+        placement = {
+            "device_map": place_parts(without_weights(config, auto_class, **options), device),
+            "offload_folder": tempfile.mkdtemp(prefix="sociobench-offload-"),
+        }
+    network, report = getattr(transformers, auto_class).from_pretrained(
+        folder,
+        config=config,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        **SAFE_LOADING,
+        **options,
+        **placement,
+    )
+    if is_spread:
+        # The encoder of a model with two halves outlives the whole.
+        weakref.finalize(text_encoder(network.base_model), shutil.rmtree, placement["offload_folder"], True)
+    unused = list(report["unexpected_keys"])
+    check_not_quantised(unused, model.id)
+    check_blocks_use_their_weights(network.base_model, text_encoder(network.base_model), unused, model.id)
+    return network, [*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])], unused
+
+
+def _fits(model: Model, device: torch.device, dtype: torch.dtype) -> bool:
+    return copies_that_fit(model, device) >= dtype.itemsize / 4
+
+
+def check_fits_for_training(model: Model, device: torch.device) -> None:
+    """Training holds each weight, its gradient and Adam's two moments, and none of them can be offloaded."""
+    needed, available = 16 * count_parameters(model), total_memory(device)
+    if needed > available:
+        raise BenchError(
+            f"Training {model.id} takes at least {readable_size(needed)}, and it may use {readable_size(available)} on "
+            f"{device}. Use a smaller model or a larger device, or raise BENCH_MAX_MEMORY if you have set it."
+        )
+
+
+def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tuple[Encoder, Profile]:
+    with loading(model):
+        with base_folder(model) as folder, torch.random.fork_rng(devices=[]):
+            config = load_config(model, folder)
+            tokenizer = load_tokenizer(model)
+            torch.default_generator.manual_seed(UNTRAINED_SEED)
+            whole, missing = _load_network(model, folder, config, device, dtype)
+        network = text_encoder(whole)
+        missing = _missing_in(network, whole, missing)
+        limit = length_limit(network, tokenizer)
+        encoder = Encoder(network.eval(), tokenizer, limit, pooling=model.pooling, prefix=model.prefix, device=device)
+        return encoder, describe_network(encoder, network is not whole, missing, model.id)
 
 
 def describe_network(encoder: Encoder, has_decoder: bool, missing: list[str], name: str) -> Profile:
@@ -109,45 +172,29 @@ def spell_with_bytes(tokenizer: Any) -> None:
 
 
 def _load_network(
-    model: Model, folder: Path, config: Any, dtype: torch.dtype, spread_from: torch.device | None
+    model: Model, folder: Path, config: Any, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, list[str]]:
-    options = {"dtype": dtype, "trust_remote_code": model.trust_remote_code}
-    if spread_from and (model.untrained or has_adapter(model)):
+    fits = _fits(model, device, dtype)
+    if not fits and (model.untrained or has_adapter(model)):
         raise BenchError(
             f"{model.id} does not fit in this device's memory, and only a plain checkpoint can be spread or offloaded; "
             "use a larger device, or save the model with its adapter merged."
         )
     if model.untrained:
+        # Its weights are drawn on the CPU, so that they are the same for every device.
         # Without weights to go by, only its name tells TESS from the ALBERT that its config describes.
         is_named_tess = "tess" in f"{model.id} {config.architectures}".lower()
         if config.model_type == "albert" and (is_named_tess or getattr(config, SHARED_ATTENTION, False)):
-            return untrained_tess(config).to(dtype), []
-        return transformers.AutoModel.from_config(config, **options), []
-    if spread_from:
-        offload = tempfile.mkdtemp(prefix="sociobench-offload-")
-        options |= {
-            "device_map": place_parts(without_weights(config, **options), spread_from),
-            "offload_folder": offload,
-        }
-    network, report = transformers.AutoModel.from_pretrained(
-        folder,
-        config=config,
-        weights_only=True,
-        output_loading_info=True,
-        ignore_mismatched_sizes=True,
-        **options,
-    )
-    if spread_from:
-        # The encoder of a model with two halves outlives the whole.
-        weakref.finalize(text_encoder(network), shutil.rmtree, offload, ignore_errors=True)
-    check_not_quantised(report["unexpected_keys"], model.id)
-    missing = [*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])]
-    if is_tess(report["unexpected_keys"]):
+            return untrained_tess(config).to(device, dtype), []
+        network = transformers.AutoModel.from_config(config, dtype=dtype, trust_remote_code=model.trust_remote_code)
+        return network.to(device), []
+    network, missing, unused = load_weights(model, folder, config, "AutoModel", device, dtype)
+    if is_tess(unused):
         network, missing = load_tess(folder, config)
-        network.to(spread_from or "cpu", dtype)
+        network.to(device, dtype)
     if has_adapter(model):
         merge_adapter(network, model)
-    if not spread_from:
+    if fits:
         tie_attention(network)
     return network, missing
 
@@ -176,7 +223,7 @@ def length_limit(network: Any, tokenizer: Any) -> int | None:
     return positions if padding is None else min(positions, table.weight.shape[0] - padding - 1)  # type: ignore[union-attr]
 
 
-def explained(model: Model, error: Exception) -> BenchError:
+def _explained(model: Model, error: Exception) -> BenchError:
     if is_out_of_memory(error):
         return BenchError(
             f"{model.id} does not fit in this device's free memory; set BENCH_MAX_MEMORY to what is free."

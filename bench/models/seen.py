@@ -18,6 +18,8 @@ from bench.storage import cache_folder, digest, text_digest
 HASH = np.dtype("<u8")
 HASHES_AT_ONCE = 4_000_000
 SHORTEST_SENTENCE = 20
+ADAPTED_ON = "sociobench_adapted_on"
+"""The key in an adapted model's config that names its corpus. It survives when transformers saves the model again."""
 
 
 def text_hash(text: str) -> int:
@@ -44,14 +46,18 @@ def place_for_hashes(request: Mapping[str, Any]) -> Path:
 def hashes_file(model: Model) -> Path | None:
     if CORPUS_HASHES in dict(model.files):
         return local_file(model, CORPUS_HASHES)
-    if not _was_adapted(model):
+    if (request := _adaptation(model)) is None:
         return None
-    path = place_for_hashes(read_config(model, ADAPT_RECORD).get("request", {}))
+    path = place_for_hashes(request)
     return path if path.exists() else None
 
 
-def _was_adapted(model: Model) -> bool:
-    return ADAPT_RECORD in dict(model.files) and not model.untrained
+def _adaptation(model: Model) -> Mapping[str, Any] | None:
+    """What `bench adapt` was asked, if it made this model or one that this was trained from."""
+    files = {} if model.untrained else dict(model.files)
+    if ADAPT_RECORD in files:
+        return read_config(model, ADAPT_RECORD).get("request", {})
+    return read_config(model).get(ADAPTED_ON) if "config.json" in files else None
 
 
 def _with_bases(model: Model) -> list[Model]:
@@ -60,7 +66,7 @@ def _with_bases(model: Model) -> list[Model]:
 
 def lacks_hashes(model: Model) -> bool:
     """Whether it was adapted on another machine, so that nothing here says what was in its corpus."""
-    return any(_was_adapted(part) and not hashes_file(part) for part in _with_bases(model))
+    return any(_adaptation(part) is not None and not hashes_file(part) for part in _with_bases(model))
 
 
 def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:

@@ -16,10 +16,10 @@ from bench.models.arrays import as_layers
 from bench.models.cache import features_folder
 from bench.models.devices import halved
 from bench.models.encoder import count_tokens, length_sorted, shorter_limit
-from bench.models.files import local_folder
+from bench.models.files import SAFE_LOADING, local_folder
 from bench.models.fixes import BYTE_FALLBACK
 from bench.models.identity import Model
-from bench.models.in_memory import evaluating
+from bench.models.in_memory import evaluating, precision_of
 from bench.models.loading import spell_with_bytes
 from bench.models.source import CUT, Batch, Profile, uncounted
 
@@ -29,13 +29,12 @@ SAFE_FROM_VERSION = 6
 
 
 class SentenceEmbedder:
-    precision = "fp32"
-
     def __init__(self, name: str, network: Any, prefix: str) -> None:
         self.name, self._network = name, network
         # A prefix is the model's prompt: it takes the default one's place, and some poolings leave it out.
         self._prompt = prefix or network.prompts.get(network.default_prompt_name) or ""
         self._texts_a_pass = TEXTS_A_PASS
+        self.precision = precision_of(network)
 
     @cached_property
     def profile(self) -> Profile:
@@ -100,7 +99,10 @@ class SavedSentenceModel(SentenceEmbedder):
         notice(f"Loading {model.id}")
         try:
             network = library.SentenceTransformer(
-                str(local_folder(model)), device=str(device), trust_remote_code=model.trust_remote_code
+                str(local_folder(model)),
+                device=str(device),
+                trust_remote_code=model.trust_remote_code,
+                model_kwargs=dict(SAFE_LOADING),
             ).float()
         except BenchError:
             raise

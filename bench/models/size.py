@@ -53,13 +53,13 @@ def estimate_size(model: Model) -> Size:
     )
 
 
-def without_weights(config: Any, **options: Any) -> Any:
+def without_weights(config: Any, auto_class: str = "AutoModel", **options: Any) -> Any:
     """The network on torch's meta device, where it takes no memory."""
     import torch
     import transformers
 
     with torch.device("meta"):
-        return transformers.AutoModel.from_config(config, **options)
+        return getattr(transformers, auto_class).from_config(config, **options)
 
 
 def count_parameters(model: Model) -> int:
@@ -84,3 +84,10 @@ def count_parameters(model: Model) -> int:
 
 def _has_config(model: Model) -> bool:
     return "config.json" in dict(model.files)
+
+
+def copies_that_fit(model: Model, device: Any) -> float:
+    """How many times the model's fp32 weights fit in the device's memory, beside everything else."""
+    from bench.models.devices import SHARE_FOR_WEIGHTS, total_memory
+
+    return SHARE_FOR_WEIGHTS * total_memory(device) / (4 * count_parameters(model))

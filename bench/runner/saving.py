@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from bench.models.source import CUT, EMPTY, MUCH_CUT, OWN_TOKENS, UNKNOWN_TOKENS
 from bench.protocols.examples import Examples
 from bench.protocols.problem import Outcome
 from bench.results import store
-from bench.results.schema import Result, Score, TextCounts
-from bench.results.standard import departures_in, describe_departures
+from bench.results.schema import Precision, Result, Score, TextCounts
+from bench.results.standard import departures_in, describe_departures, is_cross_validated
 from bench.runner.jobs import Job
 
 LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scikit-learn")
@@ -69,13 +69,24 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
 def _corpus_is_unchecked(job: Job) -> bool:
     """On a shipped task, a Hub model is taken at its author's word, as every pre-trained one is."""
     is_public = job.task.builtin and all(member.origin != "folder" for member in job.model.members)
-    return job.protocol.has_curve and not is_public and lacks_hashes(job.model)
+    return not is_public and lacks_hashes(job.model)
+
+
+def _test_rows_seen(job: Job) -> int | None:
+    """How many of the task's test rows the model was adapted on. A code reads none, but is marked as the others are."""
+    dataset = job.dataset
+    are_all_tested = is_cross_validated(job.task.card, job.task.builtin, len(dataset.rows))
+    tested = dataset.rows if are_all_tested and job.protocol.probe else dataset.splits["test"]
+    return count_seen(job.model, [row.texts for row in tested])
 
 
 def _answers(result: Result, job: Job) -> bool:
     """Whether a result under one of the job's keys is what the job would give."""
     texts = result.texts
     if texts.corpus_is_unchecked and not _corpus_is_unchecked(job):
+        return False
+    was_never_checked = texts.scored_rows_seen is None and not texts.corpus_is_unchecked
+    if was_never_checked and (_corpus_is_unchecked(job) or _test_rows_seen(job)):
         return False
     if not job.reads_whole_texts or result.settings.in_windows:
         return True
@@ -92,7 +103,7 @@ def find_stored(job: Job) -> store.Stored | None:
             job.options.output, model.name, model.revision, job.task_info, job.settings(precision, in_windows)
         )
         for in_windows in ((True, False) if job.reads_whole_texts else (False,))
-        for precision in (("fp32", "bf16") if asked == "auto" or not has_precision else (asked,))
+        for precision in (get_args(Precision) if asked == "auto" or not has_precision else (asked,))
     ]
     if model.alias or model.is_checkpoint:
         _check_name_is_free(model, paths[0].parent)
@@ -112,10 +123,8 @@ def find_stored(job: Job) -> store.Stored | None:
     return None
 
 
-def _text_counts(job: Job, account: Account, scored: np.ndarray) -> TextCounts:
+def _text_counts(job: Job, account: Account) -> TextCounts:
     dataset, counts = job.dataset, account.counts
-    # A code is over the training rows, which a model may fairly have been adapted on.
-    seen = count_seen(job.model, [dataset.rows[row].texts for row in scored]) if job.protocol.has_curve else None
     return TextCounts(
         total=len(dataset.rows if job.protocol.method.trains_model else dataset.texts),
         cut=counts[CUT],
@@ -123,7 +132,7 @@ def _text_counts(job: Job, account: Account, scored: np.ndarray) -> TextCounts:
         cut_at=account.cut_at,
         in_windows=account.texts_in_windows,
         unknown_token_share=round(counts[UNKNOWN_TOKENS] / counts[OWN_TOKENS], 5) if counts[OWN_TOKENS] else None,
-        scored_rows_seen=seen,
+        scored_rows_seen=_test_rows_seen(job),
         corpus_is_unchecked=_corpus_is_unchecked(job),
     )
 
@@ -157,7 +166,7 @@ def save(
         "settings": settings,
         "departures": describe_departures(settings, job.standard),
         "departure_keys": [departure.key for departure in departures_in(settings, job.standard)],
-        "texts": _text_counts(job, account, rows),
+        "texts": _text_counts(job, account),
         "device": device,
         "versions": {"sociobench": __version__} | {name: version(name) for name in LIBRARIES},
         "seconds": {name: round(value, 1) for name, value in seconds.items()},

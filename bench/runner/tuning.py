@@ -12,7 +12,7 @@ from bench.errors import InputError
 from bench.models.checks import bf16_refusal
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.frozen import bf16_is_faster
-from bench.models.loading import load_encoder
+from bench.models.loading import check_fits_for_training, load_encoder
 from bench.models.source import CUT, MUCH_CUT, Account
 from bench.protocols import finetune
 from bench.protocols.examples import Examples
@@ -24,6 +24,7 @@ from bench.storage import remembered
 class TunableModel:
     def __init__(self, job: Job, examples: Examples, device: torch.device) -> None:
         self._job, self._examples, self._device = job, examples, device
+        check_fits_for_training(job.model, device)
         encoder, profile = load_encoder(job.model, device, torch.float32)
         self.precision, self.cut_at = _precision(job, encoder), shorter_limit(job.max_tokens, encoder.limit)
         self._tokens = finetune.tokenize_rows(encoder, [row.texts for row in job.dataset.rows], job.max_tokens)

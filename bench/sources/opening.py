@@ -69,7 +69,7 @@ class JoinedSource:
             most_cut,
             profile=Profile("joined", sum(account.profile.parameters for account in accounts), [0], None),
             layers=[0],
-            precision="bf16" if any(account.precision == "bf16" for account in accounts) else "fp32",
+            precision=next((account.precision for account in accounts if account.precision != "fp32"), "fp32"),
             encode_seconds=sum(account.encode_seconds for account in accounts),
             texts_in_windows=max(account.texts_in_windows for account in accounts),
         )
