@@ -114,9 +114,9 @@ def test_pairs_can_be_labelled(cli, tiny):
     [
         ("corpus.csv", "one of the inputs"),
         ("survey.csv", "one of the inputs"),
-        ("new/../survey.csv", "one of the inputs"),
+        ("new/../survey.csv", "a folder that does not exist"),
         ("mine.csv", "may hold your own work"),
-        ("new/../mine.csv", "may hold your own work"),
+        ("new/../mine.csv", "a folder that does not exist"),
     ],
 )
 def test_no_file_of_hers_is_overwritten(cli, label, output, message):

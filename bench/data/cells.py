@@ -3,12 +3,16 @@
 import codecs
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bench.cards.schema import Source
 from bench.errors import InputError
+
+if TYPE_CHECKING:
+    from bench.data.variables import Variable
 
 MAX_CELL_CHARACTERS = 5_000_000
 MAX_LINE_CHARACTERS = 200_000_000
@@ -46,8 +50,8 @@ class Table:
     """Each row's line number, and a value for each name."""
     notes: list[str] = field(default_factory=list)
     """Complete once the rows have been read."""
-    missing: Collection[str] = ()
-    """Where every column is copied as it is: what the file declares to stand for no text."""
+    variables: "Mapping[str, Variable]" = field(default_factory=dict)
+    """Of an SPSS or Stata file, by name."""
 
 
 class NoValue(str):

@@ -9,6 +9,7 @@ from typing import Any
 from bench.cards.schema import Card, Source
 from bench.cards.task import Task
 from bench.data.labels import MAX_CLASSES, listed
+from bench.data.layout import NoSuchColumn
 from bench.data.rows import class_name
 from bench.data.tables import read_table, wanted_cells
 from bench.data.typed_tables import table_in_memory
@@ -62,6 +63,16 @@ def read_codebook(given: Any, encoding: str | None = None) -> Codebook:
     """From a file, a data frame or `{label: description}`."""
     if isinstance(given, Mapping):
         return _codebook((("The codebook", (str(key), str(text or ""))) for key, text in given.items()), "The codebook")
+    try:
+        return _read_table(given, encoding)
+    except NoSuchColumn as error:
+        raise InputError(
+            f"{error} Rename the codebook's column of classes to 'label', "
+            "and its column of descriptions to 'description'."
+        ) from error
+
+
+def _read_table(given: Any, encoding: str | None) -> Codebook:
     if isinstance(given, str | Path):
         path = Path(given).expanduser()
         if not path.is_file():

@@ -9,7 +9,7 @@ from typing import Any
 
 from bench.cards.schema import SPLITS, Card
 from bench.cards.task import Task
-from bench.data.labels import classes_in_one_group, listed
+from bench.data.labels import FEW_ROWS, classes_in_one_group, listed
 from bench.data.reading import Given, files_of, read_rows
 from bench.data.rows import Row
 from bench.data.splits import fingerprint, split_rows
@@ -17,8 +17,7 @@ from bench.data.votes import majority_rows, notes_on, votes_by_text
 from bench.errors import InputError
 from bench.storage import file_digest, remembered
 
-PREPARATION_VERSION = 5
-FEW_ROWS = 10
+PREPARATION_VERSION = 6
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
 from statistics import median
 
 from bench.cards.schema import Card
 from bench.console import command_line
+from bench.data.numbers import is_number
 from bench.data.rows import Row, class_name
 from bench.errors import InputError
 
 MAX_CLASSES = 200
 MIN_ROWS = 20
 MANY_NUMBERS = 12
+FEW_ROWS = 10
 _MISSING_CODE = re.compile(r"n[/.]?a\.?|<na>|na[nt]|null|\\n|\.[a-z]?|#(n/[abd]|nv|[^\s#]+[!?])|-(6+|7+|8+|9+)|99+")
 """What R, pandas, Stata, SPSS, Excel and databases write where there is no value."""
 _MISSING_WORD = re.compile(r"nil|none|missing|unknown|\[(deleted|removed)\]|-+|\?+")
 """What may mean the same, but can as well be a coder's class."""
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _RANGES = "to make classes of numbers, write a card (`bench tasks new`) whose label has `ranges:`"
 
 
@@ -78,6 +80,63 @@ def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool
     )
 
 
+def _shared_start(first: str, second: str) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
+
+
+def _is_one_slip_from(first: str, second: str) -> bool:
+    """Whether they differ only in spacing or punctuation, or by one letter that is added, changed or swapped."""
+    if is_number(first) or re.findall(r"\d+", first) != re.findall(r"\d+", second):
+        return False
+    if any(len(name.split()[-1]) == 1 for name in (first, second)):
+        # Such as "type a" and "type b".
+        return False
+    first, second = (re.sub(r"(?<=[^\W_])[ _-]+(?=[^\W_])|[.,;:!?]+$", "", name) for name in (first, second))
+    start = _shared_start(first, second)
+    end = _shared_start(first[start:][::-1], second[start:][::-1])
+    ours, theirs = (name[start : len(name) - end] for name in (first, second))
+    is_one_edit = max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
+    return first == second or (is_one_edit and min(map(len, (first, second))) >= 4)
+
+
+def _is_a_stray_number(label: str, common: Sequence[str]) -> bool:
+    """Whether it is a number among words, or far outside the numbers of the common classes."""
+    if not re.fullmatch(r"-?\d+", label) or not common:
+        return False
+    codes = [int(name) for name in common if re.fullmatch(r"-?\d+", name)]
+    if not codes:
+        return not any(map(is_number, common))
+    return max(min(codes) - int(label), int(label) - max(codes)) > max(2, (max(codes) - min(codes)) / 2)
+
+
+def check_no_stray_classes(
+    card: Card, places: Mapping[str, Sequence[object]], has_card: bool, described: Collection[str] | None = None
+) -> None:
+    """Refuses a tiny class that looks like a slip, since it would count in macro-F1 as much as any other.
+
+    `places` say where each class's rows are, and `described` are the classes of a codebook.
+    """
+    rows = sum(map(len, places.values()))
+    tiny = [label for label, its in places.items() if len(its) < min(max(FEW_ROWS, rows / 100), rows / 10)]
+    common = [label for label in places if label not in tiny]
+    for label in tiny:
+        if label in _declared(card) or card.label.ranges:
+            continue
+        if alike := [name for name in common if _is_one_slip_from(label, name)]:
+            why = f"is nearly '{alike[0][:40]}'"
+        elif _is_a_stray_number(label, common):
+            why = "is a number unlike the other classes"
+        elif described is not None and label not in described:
+            why = "is not in the codebook"
+        else:
+            continue
+        raise InputError(
+            f"{card.id}: the label '{label[:40]}' {why}, and few rows have it: "
+            f"{'; '.join(map(str, places[label][:FEW_ROWS]))}. Correct those rows, or name the real classes "
+            f"{'under `classes:`' if has_card else 'with --keep-labels'}."
+        )
+
+
 def check_labels(card: Card, counts: Mapping[str, int]) -> None:
     rows, column = sum(counts.values()), f"{card.id}: the label column '{card.label.column}'"
     if rows < MIN_ROWS:
@@ -136,7 +195,7 @@ def classes_in_one_group(card: Card, rows: Iterable[Row]) -> list[str]:
 
 
 def _are_numbers(labels: Iterable[str]) -> bool:
-    return all(_NUMBER.fullmatch(label) or _may_be_missing(label) for label in labels)
+    return all(is_number(label) or _may_be_missing(label) for label in labels)
 
 
 def _joined(labels: Iterable[str]) -> list[str]:

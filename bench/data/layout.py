@@ -13,6 +13,10 @@ HEADER_WITHIN = 100
 ROWS_OF_A_TABLE = 4
 
 
+class NoSuchColumn(InputError):
+    """A table lacks a column that is needed."""
+
+
 @dataclass(frozen=True)
 class Header:
     row: int
@@ -109,7 +113,7 @@ def column_positions(names: Sequence[str], wanted: Sequence[str], table: str) ->
         if not shown:
             raise InputError(f"{table} is empty.")
         if not matches:
-            raise InputError(
+            raise NoSuchColumn(
                 f"{table} has no column '{name}'. Its columns are: {', '.join(shown)}." + suggestion(name, shown)
             )
         if len(matches) > 1:

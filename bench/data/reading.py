@@ -1,11 +1,13 @@
 """A task's rows as its sources give them, before any is pooled or split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from bench.cards.schema import Source
 from bench.cards.task import Task
@@ -27,11 +29,13 @@ from bench.data.labels import (
     check_kept_labels,
     check_labels,
     check_no_missing_codes,
+    check_no_stray_classes,
     check_one_label_each,
     doubts_about,
     is_missing_code,
 )
 from bench.data.layout import column_key
+from bench.data.numbers import numbers_in
 from bench.data.rows import Dropped, Row, columns_of, make_rows
 from bench.data.sources import obtain
 from bench.data.tables import read_table, wanted_cells, without_qualtrics_rows
@@ -91,6 +95,8 @@ class Reader:
         card = self.task.card
         for source, path, name in self._sources():
             records = self._records(source, path, name, [*columns_of(card), *coder_columns(card)])
+            if card.label.ranges and self.task.is_own:
+                records = _with_plain_numbers(list(records), len(card.text), card.label.column)
             if coder_columns(card) and every_vote:
                 votes = ((record, label) for record in records for label in votes_in(card, record, name).values())
                 records = ((line, with_label(card, cells, label)) for (line, cells), label in votes)
@@ -137,13 +143,24 @@ class Reader:
         return read_table(path, columns, source, self.notes, option)
 
 
+def _with_plain_numbers(records: Sequence[Record], column: int, name: str) -> Iterator[Record]:
+    """Rewrites that column's numbers with a decimal point and no thousands separator."""
+    numbers = numbers_in({cells[column].strip() for _, cells in records}, name)
+    for line, cells in records:
+        if (value := numbers.get(cells[column].strip())) is not None:
+            cells[column] = np.format_float_positional(value, trim="-")
+        yield line, cells
+
+
 def files_of(task: Task) -> list[Path | None]:
     """For each source, its file, or None if it is no file."""
     return [obtain(task, source) if source.file else None for source in task.card.sources]
 
 
-def read_rows(task: Task, paths: Sequence[Path | None], for_labelling: bool = False, may_be_few: bool = False) -> Given:
-    """For labelling, the classes that are not kept count as one more."""
+def read_rows(
+    task: Task, paths: Sequence[Path | None], for_labelling: bool = False, described: Collection[str] | None = None
+) -> Given:
+    """For labelling, the classes that are not kept count as one more. With a codebook's classes, few rows will do."""
     card, reader = task.card, Reader(task, paths, for_labelling)
     by_split, others = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     places = defaultdict[str, list[tuple[str, int]]](list)
@@ -158,13 +175,17 @@ def read_rows(task: Task, paths: Sequence[Path | None], for_labelling: bool = Fa
     counts, dropped = dict(sorted(Counter(row.label for row in rows).items())), reader.dropped
     check_kept_labels(card, counts)
     other_rows = sum(map(len, others.values())) if for_labelling else 0
-    if not may_be_few or len(counts) > MAX_CLASSES:
+    if described is None or len(counts) > MAX_CLASSES:
         check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
     if task.is_own:
         learnt = Counter(counts) + Counter(row.label for its in others.values() for row in its)
         learnt |= Counter(vote for unit in reader.units for vote in unit.votes.values())
         check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
         check_one_label_each(card, counts, has_card=task.card_path is not None)
+        by_class = defaultdict[str, list[Place]](list)
+        for _, name, line, row in kept:
+            by_class[row.label].append(Place(name, line))
+        check_no_stray_classes(card, by_class, task.card_path is not None, described)
         _check_no_label_was_rejected(Reader(task, paths, for_labelling))
     notes = reader.notes + [
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"

@@ -9,7 +9,7 @@ from operator import attrgetter
 from bench.cards.schema import SPLITS, Card
 from bench.data.labels import listed
 from bench.data.near_duplicates import keep_together
-from bench.data.rows import Row
+from bench.data.rows import Row, class_name
 from bench.errors import InputError
 from bench.storage import text_digest
 
@@ -44,7 +44,8 @@ def split_rows(
 
 
 def _check_groups_are_apart(card: Card, pool: Sequence[Row], test: Sequence[Row]) -> None:
-    if shared := {row.group for row in pool} & {row.group for row in test} - {""}:
+    tested = {class_name(row.group).casefold() for row in test}
+    if shared := {row.group for row in pool if row.group and class_name(row.group).casefold() in tested}:
         raise InputError(
             f"{card.id}: {len(shared):,} groups are in both the training and the test data, such as "
             f"{listed(sorted(shared), 3)}, so a probe could score by recognising them. Put each group in one file, "

@@ -12,7 +12,7 @@ from scipy.stats import hypergeom
 from bench.cards.catalog import card_files
 from bench.cards.task import Task, builtin_task
 from bench.data.dataset import Dataset, prepare
-from bench.data.labels import classes_in_one_group, listed
+from bench.data.labels import FEW_ROWS, classes_in_one_group, listed
 from bench.data.layout import column_key
 from bench.data.near_duplicates import SetFinder, keep_together, sets_of
 from bench.data.reading import OTHER, Given, Reader, files_of
@@ -56,6 +56,12 @@ class Coded:
     design: Design | None = None
     why_no_sample: str | None = None
     """Why the rows are not known to be a random sample of the corpus."""
+
+    @property
+    def pools_a_few_others(self) -> bool:
+        """Whether --keep-labels left only a few stray rows to learn as `other`, which must not count in macro-F1."""
+        others = sum(row.label == OTHER for row in self.dataset.rows)
+        return OTHER not in self.dataset.label_counts and 0 < others < FEW_ROWS and len(self.dataset.classes) > 2
 
 
 def no_coded_rows(classes: Sequence[str], corpus: Corpus) -> Coded:

@@ -11,9 +11,11 @@ from bench.errors import InputError
 from bench.labelling.corpus import Corpus, Row
 from bench.labelling.verdicts import UNLABELLED
 from bench.outputs import Output
+from bench.results.frames import LONGEST_NAME, STATISTICS_ENDINGS
 from bench.results.sheets import check_fits, write_table
 
 LINE_COLUMN = "line_in_file"
+LONGEST_PREFIX = 16
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,23 @@ def check_copy_can_be_made(corpus: Corpus, added: AddedColumns, output: Output) 
             f"{corpus.file.name} has a column '{taken[0]}' already; to label it for a second variable, give the new "
             "columns a name with --name."
         )
+    if output.path.suffix.lower() in STATISTICS_ENDINGS and len(added.name or "") > LONGEST_PREFIX:
+        raise InputError(
+            f"A variable's name in {output.path.name} has at most {LONGEST_NAME} characters, and this --name leaves no "
+            f"room for the class; shorten it to {LONGEST_PREFIX}."
+        )
     columns = len(corpus.names) + len(added.header) + 1
     check_fits(output.path, len(corpus.text_ids), columns, corpus.too_long_for_a_sheet, corpus.file.name)
 
 
 def write_copy(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], added: AddedColumns) -> None:
     rows = ([*row.values, *added.cells(position, verdict)] for position, (row, verdict) in enumerate(judged))
-    write_table(output, chain([[*corpus.names, *added.header]], rows), corpus.has_byte_order_mark)
+    write_table(output, chain([[*corpus.names, *added.header]], rows), corpus.has_byte_order_mark, corpus.variables)
 
 
 def write_rows_to_code(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], added: AddedColumns) -> None:
     added = AddedColumns(added.classes, added.name)
     rows = ([row.line, *row.values, *added.cells(-1, verdict)] for row, verdict in judged)
-    write_table(output, chain([[LINE_COLUMN, *corpus.names, *added.header]], rows), corpus.has_byte_order_mark)
+    write_table(
+        output, chain([[LINE_COLUMN, *corpus.names, *added.header]], rows), corpus.has_byte_order_mark, corpus.variables
+    )

@@ -2,7 +2,7 @@
 
 import codecs
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from bench.console import notice
-from bench.data.cells import TableFile, cell_text
+from bench.data.cells import Table, TableFile, cell_text
 from bench.data.labels import is_missing_code
 from bench.data.layout import column_positions, repeats_header
 from bench.data.near_duplicates import likeness
 from bench.data.tables import open_table, scalar_cells
+from bench.data.variables import Variable, is_declared_missing
 from bench.errors import InputError
 from bench.labelling.groups import Grouper, Groups
 from bench.results.sheets import fits_a_cell
@@ -36,20 +37,20 @@ def text_id(texts: Sequence[str]) -> int:
 
 
 @contextmanager
-def open_rows(file: TableFile) -> Iterator[tuple[Sequence[str], Iterator[Row], list[str]]]:
-    """Its column names, every row with all its cells, and notes on it."""
+def open_rows(file: TableFile) -> Iterator[tuple[Table, Iterator[Row]]]:
+    """The table, and every row with all its cells."""
     with open_table(replace(file, every_column=True)) as table:
         positions = column_positions(table.names, file.wanted, file.name)
 
         def rows() -> Iterator[Row]:
             for line, values in table.rows:
-                cells = scalar_cells([values[at] for at in positions], file.wanted, file.name, line)
-                texts = tuple("" if cell in table.missing else cell.strip() for cell in cells)
+                given = ["" if is_declared_missing(values[at]) else values[at] for at in positions]
+                texts = tuple(map(str.strip, scalar_cells(given, file.wanted, file.name, line)))
                 # A text can be the word "text", so the other cells must repeat their names too.
                 if len(values) == 1 or not repeats_header(list(map(cell_text, values)), table.names):
                     yield Row(line, values, texts)
 
-        yield table.names, rows(), table.notes
+        yield table, rows()
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Corpus:
     file: TableFile
     digest: str
     names: Sequence[str]
+    variables: Mapping[str, Variable]
     text_ids: np.ndarray
     """For each row. Eight bytes a row are all that is held, since there may be millions."""
     missing_codes: set[int]
@@ -85,7 +87,7 @@ class Corpus:
     def rows(self) -> Iterator[Row]:
         """Refuses, at the latest in place of ending, if they may no longer be the rows that were first read."""
         try:
-            with open_rows(self.file) as (_, rows, _):
+            with open_rows(self.file) as (_, rows):
                 yield from (row for row, _ in zip(rows, self.text_ids, strict=True))
         except (InputError, ValueError):
             self._check_unchanged()
@@ -109,11 +111,11 @@ class Corpus:
             )
 
 
-def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str] = ()) -> Corpus:
+def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str] = (), sheet_format: int = 2) -> Corpus:
     """Any fault in the file shows here, before a model loads."""
     digest, ids, codes, several_lines, too_long = file_digest(file.path), array("q"), set(), None, None
-    with open_rows(file) as (names, rows, notes):
-        groupers = [Grouper(columns, names, file.name) for columns in (by, drawn_by)]
+    with open_rows(file) as (table, rows):
+        groupers = [Grouper(by, table, file.name), Grouper(drawn_by, table, file.name, sheet_format)]
         for row in rows:
             ids.append(text_id(row.texts))
             for grouper in groupers:
@@ -124,7 +126,7 @@ def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str]
                 too_long = row.line
             if len(row.values) == 1 and "\n" in row.texts[0]:
                 several_lines = several_lines or row.line
-    for note in notes:
+    for note in table.notes:
         notice(note)
     if several_lines:
         notice(
@@ -132,7 +134,9 @@ def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str]
             "the quote at its start"
         )
     groups, strata = (grouper.groups() for grouper in groupers)
-    corpus = Corpus(file, digest, names, np.array(ids), codes - {NO_TEXT}, groups, strata, too_long)
+    corpus = Corpus(
+        file, digest, table.names, table.variables, np.array(ids), codes - {NO_TEXT}, groups, strata, too_long
+    )
     if not corpus.texts:
         raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")
     return corpus

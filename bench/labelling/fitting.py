@@ -1,19 +1,22 @@
 """Reads the coded rows with a source, and fits a method on them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from bench.cards.schema import DEFAULT_MAX_TOKENS
 from bench.cards.task import Task
 from bench.data.codebook import Codebook
 from bench.data.guesses import Column, Guesses, check_is_not_the_answer, guesses_in
-from bench.data.labels import MIN_ROWS
 from bench.data.layout import column_positions, has_columns
 from bench.errors import InputError
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT, Corpus, Row
 from bench.labelling.probe import Probe
+from bench.labelling.shares import FALSE_ALARM, sampling_weights
 from bench.methods.method import Method
 from bench.models.devices import choose_device
 from bench.models.identity import MAJORITY, TFIDF, TYPING, Model
@@ -27,6 +30,7 @@ from bench.sources.source import Request
 MOST_ROWS_FOR_TERMS = 8000
 """Shares need each row left out alone, whose time grows with the cube of their number."""
 UNLABELLED_ROWS = 3000
+LEAST_GAP_IN_BLANKS = 0.02
 
 
 def check_can_label(model: Model, method: Method, layer: int | None) -> None:
@@ -48,23 +52,51 @@ def _unlabelled_rows(corpus: Corpus) -> list[Row]:
 
 def _column(task: Task | None, name: str, coded: Coded, corpus: Corpus, unlabelled: list[Row]) -> Column:
     """Every guess in the corpus is read once here, so that a bad one is refused before any model loads."""
-    classes, rows = coded.dataset.classes, [row.texts for row in coded.dataset.rows]
+    classes = coded.dataset.classes
     if task:
         check_is_not_the_answer(task, name)
-    keeps_some = bool(task and task.card.kept_labels)
-    guesses = Guesses.named(name, lambda columns: has_columns(corpus.names, columns), classes, keeps_some)
-    places, wanted = column_positions(corpus.names, guesses.columns, corpus.file.name), set(coded.positions.tolist())
-    in_corpus: dict[int, np.ndarray] = {}
+    guesses = Guesses.named(name, lambda columns: has_columns(corpus.names, columns), classes, task)
+    places = column_positions(corpus.names, guesses.columns, corpus.file.name)
+    of_coded_rows: dict[int, Any] = dict.fromkeys(coded.positions.tolist())
+    is_counted = (corpus.text_ids != NO_TEXT) & ~np.isin(corpus.text_ids, coded.unlabelled_ids)
+    others_are_blank = []
     for position, row in enumerate(corpus.rows()):
         if all(row.texts):
-            its_guess = guesses.probabilities([row.values[at] for at in places], f"{corpus.file.name}, line {row.line}")
-            in_corpus |= {position: its_guess} if position in wanted else {}
+            guess = guesses.probabilities([row.values[at] for at in places], f"{corpus.file.name}, line {row.line}")
+            if position in of_coded_rows:
+                of_coded_rows[position] = guess
+            elif is_counted[position]:
+                others_are_blank.append(guess.min() == guess.max())
+    of_coded = list(map(of_coded_rows.get, coded.positions.tolist()))
     if task and (coded.positions < 0).any():
-        of_coded = list(guesses_in(task, name, classes, rows).values)
-    else:
-        of_coded = [in_corpus[position] for position in coded.positions.tolist()]
+        # Rows that the corpus lacks have their guesses in the coded file.
+        elsewhere = np.flatnonzero(coded.positions < 0) if coded.design else np.arange(len(of_coded))
+        texts = [coded.dataset.rows[at].texts for at in elsewhere]
+        for at, guess in zip(elsewhere, guesses_in(task, name, classes, texts).values, strict=True):
+            of_coded[at] = guess
+    if others_are_blank and coded.is_sampled.any():
+        _check_guessed_alike(name, np.ptp(np.array(of_coded), axis=1) == 0, others_are_blank, coded, corpus)
     column = Column("guesses", np.zeros(0), guesses, corpus.names)
     return replace(column, values=np.array([*of_coded, *column.of_later([row.values for row in unlabelled])]))
+
+
+def _check_guessed_alike(
+    name: str, coded_are_blank: np.ndarray, others_are_blank: Sequence[bool], coded: Coded, corpus: Corpus
+) -> None:
+    """The coded rows say how good the guesses are only if they have guesses as often as the other rows do."""
+    weights = sampling_weights(corpus, coded)
+    of_coded, of_others = np.average(coded_are_blank, weights=weights), np.mean(others_are_blank)
+    rows = round(weights.sum() ** 2 / np.square(weights).sum())
+    counts = [
+        [round(share * size), round((1 - share) * size)]
+        for share, size in ((of_coded, rows), (of_others, len(others_are_blank)))
+    ]
+    if abs(of_coded - of_others) > LEAST_GAP_IN_BLANKS and fisher_exact(counts).pvalue < FALSE_ALARM:
+        raise InputError(
+            f"column:{name} has no guess for {of_others:.0%} of the uncoded rows of {corpus.file.name}, and for "
+            f"{of_coded:.0%} of the coded ones, so those say nothing about the rest. Get a guess for every row, or "
+            "label with a model that reads the texts."
+        )
 
 
 def fit(
@@ -82,8 +114,6 @@ def fit(
     if len(dataset.rows) > MOST_ROWS_FOR_TERMS and any(member.id in (TFIDF, TYPING) for member in model.members):
         raise InputError(f"Word counts can label from at most {MOST_ROWS_FOR_TERMS:,} coded rows; use a model.")
     unlabelled = _unlabelled_rows(corpus) if codebook or model.has_guesses else []
-    if codebook and len(dataset.rows) + len(unlabelled) < MIN_ROWS:
-        raise InputError(f"A codebook sets each text beside the others, and so needs at least {MIN_ROWS} of them.")
     texts, sides = each_text_once([*(Row(0, (), row.texts) for row in dataset.rows), *unlabelled])
 
     max_tokens = options.max_tokens or (task.card.max_tokens if task else DEFAULT_MAX_TOKENS)

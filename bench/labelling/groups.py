@@ -3,17 +3,20 @@
 import math
 import re
 from array import array
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 import numpy as np
 
 from bench.cards.own_data import split_labels
-from bench.data.cells import cell_text
+from bench.data.cells import Table, cell_text
 from bench.data.labels import is_missing_code
 from bench.data.layout import column_positions, has_columns
+from bench.data.numbers import numbers_in
+from bench.data.reading import Place
 from bench.data.rows import class_name
+from bench.data.variables import PERIODS_A_YEAR, CodedCell, Variable, is_declared_missing
 from bench.errors import InputError
 from bench.results.names import natural_order
 
@@ -30,25 +33,53 @@ class Column:
     name: str
     bin_width: int | None = None
     order: Sequence[str] = ()
+    variable: Variable | None = None
 
-    def value(self, cell: object, place: str) -> str:
-        text = cell_text(cell).strip()
-        if not text or (self.bin_width and is_missing_code(text)):
-            return NO_GROUP
+    def groups_of(self, cells: Sequence[object], places: Sequence[object]) -> list[str]:
+        """The name of each cell's group. `places` say where the cells are, for a message."""
         if not self.bin_width:
-            return class_name(text) if re.fullmatch(r"[\d.,-]+", text) else text
-        # A date counts as its year, however it is spelt.
-        number = re.fullmatch(r"-?\d+(\.\d+)?", text.replace(",", ".")) or re.search(r"(?<!\d)\d{4}(?!\d)", text)
-        if not number:
-            raise InputError(f"{place}: '{text[:40]}' in '{self.name}' is no number or date, so it has no bin.")
-        start = math.floor(float(number[0]) / self.bin_width) * self.bin_width
-        return f"{start} to {start + self.bin_width - 1}" if self.bin_width > 1 else str(start)
+            texts = (cell_text(cell).strip() for cell in cells)
+            return [class_name(text) if re.fullmatch(r"[\d.,-]+", text) else text or NO_GROUP for text in texts]
+        typed = numbers_in({cell.strip() for cell in cells if type(cell) is str}, self.name)
+        return [self._bin(self._number(cell, typed, place)) for cell, place in zip(cells, places, strict=True)]
 
-    def rank(self, value: str) -> tuple[object, ...]:
-        """The order that was given, and then the natural one."""
-        given = list(map(class_name, self.order))
-        place = given.index(class_name(value)) if class_name(value) in given else len(given)
-        return value == NO_GROUP, place, natural_order(value)
+    def _number(self, cell: object, typed: Mapping[str, float], place: object) -> float | None:
+        if is_declared_missing(cell):
+            return None
+        value = cell.code if isinstance(cell, CodedCell) else cell
+        if isinstance(value, int | float) and math.isfinite(value):
+            return value
+        text = cell_text(value).strip()
+        if text in typed:
+            return typed[text]
+        if not text or is_missing_code(text):
+            return None
+        # A date counts as its year, however it is spelt.
+        if year := re.search(r"(?<!\d)\d{4}(?!\d)", text):
+            return int(year[0])
+        raise InputError(f"{place}: '{text[:40]}' in '{self.name}' is no number or date, so it has no bin.")
+
+    def _bin(self, number: float | None) -> str:
+        if number is None or not self.bin_width:
+            return NO_GROUP
+        first = math.floor(number / self.bin_width) * self.bin_width
+        ends: list[object] = [first, first + self.bin_width - 1]
+        if self.variable and self.variable.period:
+            ends = [self.variable.name_of_period(end) for end in (first, first + self.bin_width - 1)]
+            if self.bin_width % PERIODS_A_YEAR[self.variable.period] == 0:
+                ends = [str(end).split(self.variable.period)[0] for end in ends]
+        return " to ".join(map(str, dict.fromkeys(ends)))
+
+    def rank(self, group: str) -> tuple[object, ...]:
+        """The order that was given, or else that of the file's codes; and then the natural one."""
+        labels = self.variable.value_labels if self.variable else {}
+        place_of = {class_name(name): place for place, name in enumerate(self.order)}
+        codes = {class_name(label): cell_text(code) for code, label in labels.items()}
+        return (
+            group == NO_GROUP,
+            place_of.get(class_name(group), len(place_of)),
+            natural_order(codes.get(class_name(group), group)),
+        )
 
 
 def _columns(typed: str, names: Sequence[str]) -> list[Column]:
@@ -77,10 +108,13 @@ class Groups:
     def names(self) -> list[str]:
         return [", ".join(key) for key in self.keys]
 
-    def number_of(self, cells: Sequence[object], place: str) -> int:
-        """−1 for a group that the corpus lacks."""
-        wanted = [class_name(column.value(cell, place)) for column, cell in zip(self.columns, cells, strict=True)]
-        return next((at for at, key in enumerate(self.keys) if list(map(class_name, key)) == wanted), -1)
+    def numbers_of(self, rows: Sequence[Sequence[object]], place: str) -> list[int]:
+        """The group of each row of cells, or −1 for a group that the corpus lacks."""
+        numbers = {tuple(map(class_name, key)): at for at, key in enumerate(self.keys)}
+        by_column = [
+            column.groups_of([row[at] for row in rows], [place] * len(rows)) for at, column in enumerate(self.columns)
+        ]
+        return [numbers.get(tuple(map(class_name, key)), -1) for key in zip(*by_column, strict=True)]
 
     def pairs(self) -> list[tuple[int, int]]:
         """The groups to contrast: those that differ in one column. Where those are too many, only neighbours."""
@@ -95,34 +129,61 @@ class Groups:
         return pairs
 
 
+def _as_in_first_sheets(cell: object, column: Column) -> object:
+    """A sheet of format 1 was drawn from groups that read a cell in this way, and its chances hold for those alone."""
+    if isinstance(cell, CodedCell):
+        is_labelled = column.variable and cell.code in column.variable.value_labels
+        cell = str(cell) if is_labelled else cell.code
+    text = cell_text(cell).strip()
+    if column.bin_width and is_missing_code(text):
+        return ""
+    return float(text.replace(",", ".")) if column.bin_width and re.fullmatch(r"-?\d+([.,]\d+)?", text) else text
+
+
 class Grouper:
     """Takes a corpus's rows one at a time. With no column, they are all one group."""
 
-    def __init__(self, by: Sequence[str], names: Sequence[str], file: str) -> None:
-        self._columns, self._file = [column for typed in by for column in _columns(typed, names)], file
-        if len(self._columns) > 2:
+    def __init__(self, by: Sequence[str], table: Table, file: str, sheet_format: int = 2) -> None:
+        columns = [column for typed in by for column in _columns(typed, table.names)]
+        if len(columns) > 2:
             raise InputError("--by crosses at most two columns.")
-        self._positions = column_positions(names, [column.name for column in self._columns], file)
-        self._spellings: dict[str, str] = {}
-        self._numbers: dict[Key, int] = {}
-        self._of_rows = array("h")
+        self._positions = column_positions(table.names, [column.name for column in columns], file)
+        variables = (table.variables.get(table.names[at]) for at in self._positions)
+        self._columns = [replace(column, variable=its) for column, its in zip(columns, variables, strict=True)]
+        self._file = file
+        self._is_first_format = sheet_format == 1
+        # A number can be read only once its whole column is known, so each distinct row of cells waits here.
+        self._distinct: dict[tuple[object, ...], int] = {}
+        self._first_lines = array("q")
+        self._of_rows = array("i")
 
     def add(self, line: int, values: Sequence[object]) -> None:
-        cells = (
-            column.value(values[at], f"{self._file}, line {line}")
-            for column, at in zip(self._columns, self._positions, strict=True)
-        )
-        key = tuple(self._spellings.setdefault(class_name(cell), cell) for cell in cells)
-        self._of_rows.append(self._numbers.setdefault(key, len(self._numbers)))
-        if len(self._numbers) > MAX_GROUPS:
+        cells = [values[at] for at in self._positions]
+        if self._is_first_format:
+            cells = list(map(_as_in_first_sheets, cells, self._columns))
+        key = tuple(cell if isinstance(cell, str) or type(cell) in (int, float) else cell_text(cell) for cell in cells)
+        self._of_rows.append(self._distinct.setdefault(key, len(self._distinct)))
+        if len(self._distinct) > len(self._first_lines):
+            self._first_lines.append(line)
+        if len(self._distinct) > 20 * MAX_GROUPS and not any(column.bin_width for column in self._columns):
             raise self._too_many(f"over {MAX_GROUPS}")
 
     def groups(self) -> Groups:
-        if len(self._numbers) > max(2, len(self._of_rows) / 3):
-            raise self._too_many(f"{len(self._numbers):,} in {len(self._of_rows):,} rows")
-        keys = sorted(self._numbers, key=lambda key: list(map(Column.rank, self._columns, key)))
-        places = np.argsort([self._numbers[key] for key in keys]).astype(np.int16)
-        return Groups(self._columns, keys, places[np.array(self._of_rows, int)])
+        columns = [replace(each, variable=None) for each in self._columns] if self._is_first_format else self._columns
+        places = [Place(self._file, line) for line in self._first_lines]
+        by_column = [column.groups_of([row[at] for row in self._distinct], places) for at, column in enumerate(columns)]
+        spellings: dict[str, str] = {}
+        of_distinct = [
+            tuple(spellings.setdefault(class_name(groups[row]), groups[row]) for groups in by_column)
+            for row in range(len(places))
+        ]
+        keys = list(dict.fromkeys(of_distinct))
+        if len(keys) > min(MAX_GROUPS, max(2, len(self._of_rows) / 3)):
+            raise self._too_many(f"{len(keys):,} in {len(self._of_rows):,} rows")
+        keys.sort(key=lambda key: list(map(Column.rank, columns, key)))
+        numbers = {key: at for at, key in enumerate(keys)}
+        of_rows = np.array([numbers[key] for key in of_distinct], np.int16)[np.array(self._of_rows, int)]
+        return Groups(columns, keys, of_rows)
 
     def _too_many(self, count: str) -> InputError:
         name = self._columns[-1].name

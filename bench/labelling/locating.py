@@ -65,4 +65,4 @@ def locate(task: Task, corpus: Corpus, rows: Sequence[Row], ids: np.ndarray) -> 
             f"--by needs each coded row's group, and they are not all in {corpus.file.name}; add the column "
             f"{' and '.join(map(repr, names))} to the coded file."
         )
-    return positions, np.array([groups.number_of(cells, task.id) for cells in _cells_in_turn(reader, names, rows)])
+    return positions, np.array(groups.numbers_of(_cells_in_turn(reader, names, rows), task.id))

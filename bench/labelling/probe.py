@@ -9,6 +9,7 @@ from scipy import sparse
 from bench.analysis.bootstrap import Estimate, over_seeds, resampling
 from bench.analysis.verdict import mcc_shows_signal
 from bench.data.labels import MIN_ROWS
+from bench.data.reading import OTHER
 from bench.errors import InputError
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT
@@ -75,6 +76,8 @@ class Probe:
         labels, groups, fingerprint = self.known.labels, self.known.groups, self._coded.dataset.fingerprint
         # Without guesses, a class of one row or group is never predicted when that is left out, so it does not count.
         testable = self.has_guesses | (self.known.counts_without_each()[np.arange(len(labels)), labels] > 0)
+        if self._coded.pools_a_few_others:
+            testable &= labels != self._coded.dataset.classes.index(OTHER)
         if self._coded.is_sampled.sum() >= MIN_ROWS:
             testable &= self._coded.is_sampled
         if len(np.unique(labels[testable])) < 2 and not self.has_guesses:

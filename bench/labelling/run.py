@@ -36,6 +36,7 @@ from bench.labelling.sheet import design_of
 from bench.labelling.summary import Summary, summarise
 from bench.labelling.verdicts import Verdicts
 from bench.methods import registry
+from bench.models.devices import full_precision
 from bench.models.identity import Model
 from bench.outputs import Output, OutputFolder, claiming
 from bench.results.sheets import check_fits
@@ -62,6 +63,7 @@ class Request:
     write_up: Path | None = None
 
 
+@full_precision()
 def label_file(model: Model, task: Task | None, file: TableFile, request: Request, options: Options) -> Summary:
     """Returns what `bench label --json` prints. Without a task there are no coded rows, and the codebook does all."""
     forget_notices()
@@ -118,10 +120,11 @@ def _read(
         return None, no_coded_rows(sorted(codebook.descriptions), corpus), corpus
 
     refuse_author_tasks(task)
-    design, given = design_of(task), read_rows(task, files_of(task), for_labelling=True, may_be_few=bool(codebook))
+    design = design_of(task)
+    given = read_rows(task, files_of(task), for_labelling=True, described=codebook.descriptions if codebook else None)
     if not given.label_counts:
         raise InputError(f"No row of {task.id} has a label yet; to label from the codebook alone, leave out --data.")
-    corpus = read_corpus(file, request.by, design.by if design else ())
+    corpus = read_corpus(file, request.by, design.by, design.format) if design else read_corpus(file, request.by)
     coded = (
         from_sheet(task, given, corpus, design) if design else from_own_file(task, given, corpus, request.random_sample)
     )

@@ -35,9 +35,12 @@ class Design:
     corpus: str
     """A hash of its texts and groups, which saving it again or adding a column does not change."""
     by: Sequence[str]
+    format: int = 2
+    """Format 1 read the cells of `by` in another way, and wrote "by" where format 2 writes "grouped by"."""
 
     def __str__(self) -> str:
-        return f"seed {self.seed} on corpus {self.corpus}" + (f" by {csv_line(self.by)}" if self.by else "")
+        by = f" {'by' if self.format == 1 else 'grouped by'} {csv_line(self.by)}" if self.by else ""
+        return f"seed {self.seed} on corpus {self.corpus}{by}"
 
     @classmethod
     def in_cells(cls, cells: Sequence[str], name: str) -> "Design":
@@ -47,9 +50,10 @@ class Design:
                 f"{name} mixes rows from {len(written)} different draws. Keep one, and draw more for it with "
                 "`bench sample --after`."
             )
-        if not (parts := re.fullmatch(r"seed (\d+) on corpus ([0-9a-f]+)(?: by (.+))?", "".join(written), re.I)):
+        parts = re.fullmatch(r"seed (\d+) on corpus ([0-9a-f]+)(?:( grouped)? by (.+))?", "".join(written), re.I)
+        if not parts:
             raise InputError(f"The column {DESIGN} of {name} was changed; copy it from the sheet as it was drawn.")
-        return cls(int(parts[1]), parts[2].lower(), split_labels(parts[3] or ""))
+        return cls(int(parts[1]), parts[2].lower(), split_labels(parts[4] or ""), 2 if parts[3] else 1)
 
     def check_is_of(self, corpus: Corpus, sheet: str) -> None:
         if self.corpus != _fingerprint(corpus):
@@ -100,7 +104,8 @@ def draw_sheet(file: TableFile, rows: int, by: Sequence[str], seed: int, after: 
             raise InputError(f"--after goes on as {after.name} was drawn; leave out --by.")
         by, seed = earlier.by, earlier.seed
         drawn_before = max(_whole_number(order, Place(after.name, line), ORDER) for line, (_, order) in records)
-    corpus = read_corpus(file, drawn_by=by)
+    sheet_format = earlier.format if earlier else 2
+    corpus = read_corpus(file, drawn_by=by, sheet_format=sheet_format)
     if earlier and after:
         earlier.check_is_of(corpus, after.name)
     if taken := [name for name in COLUMNS if has_columns(corpus.names, [name])]:
@@ -118,14 +123,14 @@ def draw_sheet(file: TableFile, rows: int, by: Sequence[str], seed: int, after: 
     chances = np.bincount(strata.of_rows[drawn], minlength=len(sizes)) / sizes.clip(min=1)
     if (chances[sizes > 0] == 0).any():
         raise InputError(f"There are {np.count_nonzero(sizes)} groups, and each needs rows; raise --rows.")
-    new, design = drawn[drawn_before:].tolist(), str(Design(seed, _fingerprint(corpus), by))
+    new, design = drawn[drawn_before:].tolist(), str(Design(seed, _fingerprint(corpus), by, sheet_format))
     found = corpus.rows_at(new)
     lines = [
         [*found[at].values, order, at + 1, float(f"{chances[strata.of_rows[at]]:.6g}"), design]
         for order, at in enumerate(new, drawn_before + 1)
     ]
     is_ascii = all(str(cell).isascii() for line in lines for cell in line)
-    write_table(output, [[*corpus.names, *COLUMNS], *lines], with_mark=not is_ascii)
+    write_table(output, [[*corpus.names, *COLUMNS], *lines], not is_ascii, corpus.variables)
     spread = f", evenly from {np.count_nonzero(sizes)} groups" if by else " at random"
     then = f"Paste them under the rows of {after.name}, and" if after else "Add a column for your labels, and"
     return f"Wrote {path}: {rows:,} of {corpus.texts:,} rows{spread}. {then} code from the top, skipping none."

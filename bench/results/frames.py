@@ -5,24 +5,32 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import count, islice
+from itertools import count, islice, product
 from pathlib import Path
+from string import ascii_lowercase
 from typing import IO, Any
 
+from bench.console import listing, notice
 from bench.data.cells import cell_text
+from bench.data.variables import Variable
 from bench.errors import InputError
 
-ENDINGS = (".parquet", ".dta", ".sav")
+STATISTICS_ENDINGS = (".dta", ".sav")
+ENDINGS = (".parquet", *STATISTICS_ENDINGS)
 ROWS_AT_ONCE = 5000
 LONGEST_NAME = 32
+LONGEST_LABEL = 80
 LONGEST_FIXED_TEXT = 80
 """Stata gives every row the room of the longest, so longer texts are stored apart."""
 SPSS_TEXT_BYTES = 32_767
 _RESERVED = re.compile(
     r"all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with|byte|double|float|if|in|int|long|using|str\d*|strl", re.IGNORECASE
 )
+_SIGNS = {r"(?<![^\W_])[-−](?=\d)": "minus", r"\+": "plus", "<": "under", ">": "over"}
+"""Without these, the classes -1 and 1 would have one name."""
 _EXACT_NUMBER = r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?(e-[0-9]+)?)?$"
 
 
@@ -30,18 +38,36 @@ def as_text(value: object) -> str:
     return cell_text(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
 
 
-def variable_names(names: Sequence[str]) -> list[str]:
-    """Letters, digits and underscores, which Stata, SPSS and R all take, and no two alike in any letter case."""
-    taken: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", plain).strip("_")
-        stem = stem if stem[:1].isalpha() and not _RESERVED.fullmatch(stem) else f"v_{stem}"
-        endings = ("" if number == 1 else f"_{number}" for number in count(1))
-        tries = (stem[: LONGEST_NAME - len(ending)].rstrip("_") + ending for ending in endings)
-        chosen = next(each for each in tries if each.lower() not in taken)
-        taken[chosen.lower()] = chosen
-    return list(taken.values())
+def _stem(heading: str) -> str:
+    for sign, word in _SIGNS.items():
+        heading = re.sub(sign, word, heading)
+    without_accents = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", heading))
+    stem = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", without_accents)).lstrip("_")
+    return stem if stem[:1].isalpha() and not _RESERVED.fullmatch(stem.rstrip("_")) else f"v_{stem}"
+
+
+def _cut_to_fit(stem: str, ending: str) -> str:
+    """Stata counts a name's characters, and SPSS allows twice as many bytes."""
+    room = LONGEST_NAME - len(ending)
+    return stem[:room].encode()[: 2 * room].decode(errors="ignore").rstrip("_") + ending
+
+
+def variable_names(headings: Sequence[str], valid: Collection[str] = ()) -> list[str]:
+    """Names that Stata, SPSS and R all take, no two alike in any letter case. Those in `valid` stay as they are.
+
+    Where headings would share a name, each gets a letter, unless the name is its own. A number could pass for a class.
+    """
+    wishes = [heading if heading in valid else _cut_to_fit(_stem(heading), "") for heading in headings]
+    times_wished = Counter(map(str.lower, wishes))
+    names: dict[str, str] = {}
+    for heading, wish in zip(headings, wishes, strict=True):
+        name = wish
+        if wish.lower() in names or (wish != heading and times_wished[wish.lower()] > 1):
+            tags = ("".join(letters) for size in count(1) for letters in product(ascii_lowercase, repeat=size))
+            tries = (_cut_to_fit(wish, f"_{tag}") for tag in tags)
+            name = next(each for each in tries if each.lower() not in names and each.lower() not in times_wished)
+        names[name.lower()] = name
+    return list(names.values())
 
 
 def _chunk(cells: Sequence[object]) -> Any:
@@ -95,40 +121,87 @@ def _for_statistics(column: Any) -> Any:
     return pandas.Series(list(map(as_text, column.to_pylist())), dtype=object)
 
 
-def write_frame(rows: Iterable[Sequence[object]], ending: str, file: IO[bytes]) -> None:
-    """The first row is the header. In Stata and SPSS it stays as the variables' labels."""
+def write_frame(
+    rows: Iterable[Sequence[object]], ending: str, file: IO[bytes], variables: Mapping[str, Variable]
+) -> None:
+    """The first row is the header. `variables` describe the columns that came from an SPSS or Stata file."""
     import pyarrow as pa
     import pyarrow.parquet
 
     body = iter(rows)
     header = list(map(str, next(body)))
-    chunks: list[list[Any]] = [[] for _ in header]
+    carried = {name: its for name, its in variables.items() if _can_carry(its, ending)}
+    parts: list[list[Any]] = [[] for _ in header]
     while batch := list(islice(body, ROWS_AT_ONCE)):
-        for its_chunks, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            its_chunks.append(_chunk(cells))
-    columns = [_column(chunks.pop(0)) for _ in header]
+        for heading, its_parts, cells in zip(header, parts, zip(*batch, strict=True), strict=True):
+            its_parts.extend(map(carried[heading].code_of, cells) if heading in carried else [_chunk(cells)])
     if ending == ".parquet":
         names = header if len(set(header)) == len(header) else variable_names(header)
-        pyarrow.parquet.write_table(pa.table(columns, names), file)
+        pyarrow.parquet.write_table(pa.table([_column(parts.pop(0)) for _ in header], names), file)
         return
 
     import pandas
 
-    names = variable_names(header)
-    frame = pandas.DataFrame({name: _for_statistics(columns.pop(0)) for name in names})
-    longest = {name: frame[name].map(lambda text: len(text.encode())).max() for name in frame.select_dtypes(object)}
-    labels = {name: heading[:80] for name, heading in zip(names, header, strict=True)}
-    if ending == ".dta":
+    names = variable_names(header, [name for name, its in variables.items() if its.ending == ending])
+    if renamed := [f"{heading!r} is {name}" for heading, name in zip(header, names, strict=True) if heading != name]:
+        notice(f"A {ending} file cannot take every column's name, so {listing(renamed, most=len(renamed))}.")
+    columns, labels, described = {}, {}, {}
+    for heading, name in zip(header, names, strict=True):
+        label = variables[heading].label if heading in variables else heading[:LONGEST_LABEL]
+        labels[name] = label[:LONGEST_LABEL] if ending == ".dta" else label
+        if heading in carried:
+            codes, described[name] = carried[heading].converted(parts.pop(0), ending)
+            columns[name] = pandas.Series(codes, dtype=object if str in map(type, codes) else float)
+        else:
+            columns[name] = _for_statistics(_column(parts.pop(0)))
+    _write_statistics_file(pandas.DataFrame(columns), labels, described, ending, file)
+
+
+def _can_carry(variable: Variable, ending: str) -> bool:
+    """Not a time, which each program counts in its own way, nor labels of texts or fractions, which Stata lacks."""
+    if ending == variable.ending:
+        return True
+    has_whole_codes = all(not isinstance(code, str) and code == int(code) for code in variable.value_labels)
+    is_time = variable.clock or variable.period
+    return ending in STATISTICS_ENDINGS and not is_time and (ending == ".sav" or has_whole_codes)
+
+
+def _write_statistics_file(
+    frame: Any, labels: dict[str, str], variables: Mapping[str, Variable], ending: str, file: IO[bytes]
+) -> None:
+    import pyreadstat
+
+    longest = {
+        name: frame[name].map(lambda cell: len(str(cell).encode())).max() for name in frame.select_dtypes(object)
+    }
+    if ending == ".dta" and not variables:
+        # pandas makes the smaller file, but cannot write formats or missing codes.
         long_texts = [name for name, size in longest.items() if size > LONGEST_FIXED_TEXT]
         frame.to_stata(file, write_index=False, version=118, variable_labels=labels, convert_strl=long_texts)
         return
-    if max(longest.values(), default=0) > SPSS_TEXT_BYTES:
+    if ending == ".sav" and max(longest.values(), default=0) > SPSS_TEXT_BYTES:
         raise InputError(
             f"An SPSS file's cell holds {SPSS_TEXT_BYTES:,} bytes, and a text has more; write a .dta file."
         )
-    import pyreadstat
-
+    about: dict[str, Any] = {
+        "variable_value_labels": {name: dict(its.value_labels) for name, its in variables.items() if its.value_labels},
+        # A text's format is its width, which the writer works out.
+        "variable_format": {
+            name: its.format for name, its in variables.items() if not re.match(r"A\d|.*s$|$", its.format)
+        },
+    }
+    missing = {name: its.missing for name, its in variables.items() if its.missing}
     with tempfile.TemporaryDirectory() as folder:
-        pyreadstat.write_sav(frame, path := Path(folder) / "copy.sav", column_labels=labels, row_compress=True)
+        path = Path(folder) / f"copy{ending}"
+        if ending == ".dta":
+            letters = {name: [letter for letter, _ in ranges] for name, ranges in missing.items()}
+            pyreadstat.write_dta(frame, path, column_labels=labels, missing_user_values=letters, **about)
+        else:
+            about["missing_ranges"] = {
+                name: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
+                for name, ranges in missing.items()
+            }
+            about["variable_measure"] = {name: its.measure for name, its in variables.items()}
+            pyreadstat.write_sav(frame, path, column_labels=labels, row_compress=True, **about)
         with path.open("rb") as written:
             shutil.copyfileobj(written, file)

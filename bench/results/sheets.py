@@ -3,13 +3,14 @@
 import codecs
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
 from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from bench.data.variables import Variable
 from bench.errors import InputError
 from bench.outputs import Output
 from bench.results import frames
@@ -40,14 +41,19 @@ def check_fits(path: Path, rows: int, columns: int, long_line: int | None, sourc
         )
 
 
-def write_table(output: Output, rows: Iterable[Sequence[object]], with_mark: bool = False) -> None:
+def write_table(
+    output: Output,
+    rows: Iterable[Sequence[object]],
+    with_mark: bool = False,
+    variables: Mapping[str, Variable] | None = None,
+) -> None:
     """Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark."""
     with output.writing() as file:
         if output.path.suffix.lower() == ".xlsx":
             _write_workbook(rows, file)
             return
         if output.path.suffix.lower() in frames.ENDINGS:
-            frames.write_frame(rows, output.path.suffix.lower(), file)
+            frames.write_frame(rows, output.path.suffix.lower(), file, variables or {})
             return
         file.write(codecs.BOM_UTF8 if with_mark else b"")
         for row in rows:

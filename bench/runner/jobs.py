@@ -11,6 +11,7 @@ from bench.cards.task import Task
 from bench.data.codebook import Codebook, codebook_for, uncoded_classes
 from bench.data.dataset import Dataset
 from bench.data.guesses import Column, control_in, guesses_in
+from bench.data.reading import files_of, read_rows
 from bench.errors import InputError
 from bench.methods import registry
 from bench.methods.method import Protocol
@@ -191,6 +192,9 @@ def make_job(model: Model, task: Task, dataset: Dataset, protocol: str, options:
         codebook = codebook_for(task, options.codebook)
         dataset = replace(dataset, uncoded_classes=uncoded_classes(codebook, task, dataset.classes))
         job = replace(job, dataset=dataset, codebook=codebook)
+        if task.is_own:
+            # The prepared rows have lost their lines, which a refusal of a class that the codebook lacks must give.
+            read_rows(task, files_of(task), described=codebook.descriptions)
     _check(job)
     control = options.control if job.protocol.metric("mdl_gain_beyond_control") else None
     rows = [row.texts for row in dataset.rows]

@@ -1,0 +1,160 @@
+"""What an SPSS or Stata file says about a column beside its values, kept from a corpus to its labelled copy."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from functools import cached_property
+from itertools import zip_longest
+from string import ascii_lowercase
+from typing import Any, NamedTuple, Self
+
+from bench.data.cells import cell_text
+
+SPSS_EPOCH = datetime(1582, 10, 14)
+STATA_EPOCH = datetime(1960, 1, 1)
+PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2}
+"""By the letter of Stata's format: weeks, months, quarters and half-years, which it counts from 1960."""
+
+
+class Clock(NamedTuple):
+    """How a number stands for a time."""
+
+    epoch: datetime
+    unit: timedelta
+    kind: str
+
+
+SECOND, MILLISECOND = timedelta(seconds=1), timedelta(milliseconds=1)
+CLOCKS = {
+    r"DATETIME|YMDHMS": Clock(SPSS_EPOCH, SECOND, "moment"),
+    r"[AEJS]?DATE": Clock(SPSS_EPOCH, SECOND, "day"),
+    r"[DM]?TIME": Clock(SPSS_EPOCH, SECOND, "duration"),
+    r"%-?t[cC][Hh][HhMmSs:.]*$": Clock(STATA_EPOCH, MILLISECOND, "duration"),
+    r"%-?t[cC]": Clock(STATA_EPOCH, MILLISECOND, "moment"),
+    r"%-?t?d": Clock(STATA_EPOCH, timedelta(days=1), "day"),
+}
+"""By the start of a display format."""
+
+
+class CodedCell(str):
+    """A cell as its program shows it, such as a value label, with the code that the file stores."""
+
+    code: Any
+    is_missing: bool
+
+    @classmethod
+    def of(cls, shown: str, code: Any, is_missing: bool) -> Self:
+        cell = cls(shown)
+        cell.code = code
+        cell.is_missing = is_missing
+        return cell
+
+
+def is_declared_missing(cell: object) -> bool:
+    return isinstance(cell, CodedCell) and cell.is_missing
+
+
+@dataclass(frozen=True)
+class Variable:
+    ending: str
+    """Of the kind of file that it is from: `.sav` or `.dta`."""
+    label: str
+    """Such as the wording of a question."""
+    value_labels: Mapping[Any, str]
+    missing: Sequence[tuple[Any, Any]]
+    """The lowest and highest code of each range that is declared missing. Stata's codes are the letters a to z."""
+    format: str
+    measure: str
+    """SPSS's nominal, ordinal or scale."""
+
+    def is_missing(self, code: Any) -> bool:
+        ranges = ((low, high) for low, high in self.missing if isinstance(low, str) == isinstance(code, str))
+        return code is not None and any(low <= code <= high for low, high in ranges)
+
+    @cached_property
+    def clock(self) -> Clock | None:
+        return next((clock for pattern, clock in CLOCKS.items() if re.match(pattern, self.format)), None)
+
+    @cached_property
+    def period(self) -> str | None:
+        """Its letter in `PERIODS_A_YEAR`."""
+        match = re.match(r"%-?t([wmqh])", self.format)
+        return match[1] if match else None
+
+    def name_of_period(self, code: int) -> str:
+        """As Stata shows it, such as 2001m3."""
+        years, periods = divmod(code, PERIODS_A_YEAR[str(self.period)])
+        return f"{STATA_EPOCH.year + years}{self.period}{periods + 1}"
+
+    def shared_labels(self, codes: Sequence[Any]) -> list[str]:
+        """The value labels that several of these codes have."""
+        uses = Counter(self.value_labels[code] for code in set(codes) if code in self.value_labels)
+        return [label for label, count in uses.items() if count > 1]
+
+    def shown(self, codes: Sequence[Any], keeps_codes_apart: bool) -> Iterator[object]:
+        """Each code as its value label or as a time. A missing number without a label is shown as nothing."""
+        shared = self.shared_labels(codes) if keeps_codes_apart else []
+        labelled = {
+            code: CodedCell.of(
+                f"{label} ({cell_text(code)})" if label in shared else label, code, self.is_missing(code)
+            )
+            for code, label in self.value_labels.items()
+        }
+        for code in codes:
+            if code in labelled:
+                yield labelled[code]
+            elif self.is_missing(code):
+                yield CodedCell.of(code if isinstance(code, str) and self.ending == ".sav" else "", code, True)
+            elif self.period and code is not None and math.isfinite(code):
+                yield CodedCell.of(self.name_of_period(math.floor(code)), code, False)
+            else:
+                yield _as_time(code, self.clock) if self.clock else code
+
+    def code_of(self, cell: object) -> Any:
+        """What `shown` made this cell from."""
+        if isinstance(cell, CodedCell):
+            return cell.code
+        if not self.clock or not isinstance(cell, date | time | timedelta):
+            return cell
+        if isinstance(cell, time):
+            cell = datetime.combine(self.clock.epoch, cell)
+        elif type(cell) is date:
+            cell = datetime.combine(cell, time())
+        return (cell - self.clock.epoch if isinstance(cell, datetime) else cell) / self.clock.unit
+
+    def converted(self, codes: Sequence[Any], ending: str) -> tuple[Sequence[Any], "Variable"]:
+        """The codes and the variable for a file of this ending.
+
+        SPSS's missing numbers become Stata's .a to .z, and Stata's letters become numbers below all the others.
+        """
+        if ending == self.ending:
+            return codes, self
+        in_use = {*codes, *self.value_labels}
+        missing = sorted(filter(self.is_missing, in_use))
+        if ending == ".sav":
+            lowest = min([0, *(code for code in in_use if isinstance(code, int | float))])
+            new: dict[Any, Any] = {letter: math.floor(lowest) - 1 - at for at, letter in enumerate(missing)}
+            ranges = [(min(new.values()), max(new.values()))] if new else []
+        else:
+            # Stata has no missing code for a text but the empty one, and only 26 for numbers.
+            letters = [] if str in map(type, missing) else list(ascii_lowercase[: len(missing)])
+            new = dict(zip_longest(missing, letters))
+            ranges = [(letter, letter) for letter in letters]
+        labels = {new.get(code, code): label for code, label in self.value_labels.items()}
+        labels = {int(code) if type(code) is float else code: its for code, its in labels.items() if code is not None}
+        return [new.get(code, code) for code in codes], Variable(ending, self.label, labels, ranges, "", "unknown")
+
+
+def _as_time(code: Any, clock: Clock) -> object:
+    """pyreadstat's own conversion wraps a duration at 24 hours, and fails on a code such as 99999999."""
+    try:
+        passed = code * clock.unit
+        moment = clock.epoch + passed
+    except (OverflowError, TypeError, ValueError):
+        return code
+    if clock.kind == "duration":
+        return moment.time() if passed.days == 0 else passed
+    return moment.date() if clock.kind == "day" and moment.time() == time() else moment
