@@ -15,12 +15,16 @@ from bench.analysis.boards import gather, suite_rule
 from bench.analysis.bootstrap import Estimate, resampling
 from bench.analysis.firmness import Firmness, firmness_of_ranks
 from bench.analysis.ranking import rank
+from bench.analysis.verdict import side
 from bench.cards.catalog import suite_tasks
 from bench.cards.task import builtin_task
+from bench.evaluate_modules.standalone import OneLayer
 from bench.protocols.linear.baselines import WORDS
+from bench.protocols.linear.inputs import ModelVectors
 from bench.protocols.linear.tfidf import bleached
 from bench.protocols.metrics import auc_and_effects
 from bench.results.store import load_all
+from bench.storage import text_digest
 from bench.studies.transfer import Corpus, findings_of, joint_problem, transfer_matrix
 from tests import made, simulated
 from tests.made import QUICK, one, write_csv
@@ -114,6 +118,41 @@ def test_transfer_finds_a_shared_cue_a_reversed_one_and_none():
     assert [matrix["first", name].value for name in list(cues)[:3]] == pytest.approx([1, 1, 0], abs=0.01)
     low, high = matrix["first", "other"].interval
     assert low < 0.5 < high
+
+
+@pytest.mark.parametrize(
+    ("shared", "group_size", "tries"),
+    [
+        (0.25, 1, 200),
+        pytest.param(0, 1, 200, marks=pytest.mark.slow),
+        pytest.param(0.25, 10, 200, marks=pytest.mark.slow),
+    ],
+)
+def test_two_halves_of_the_same_training_rows_seldom_differ_in_transfer(shared, group_size, tries):
+    """The tested corpus's classes differ in a way that the training rows know nothing of, and a little in their own."""
+    rng, rows, width = np.random.default_rng(0), 120, 20
+    cue, other_cue = np.eye(width)[:2]
+
+    def corpus(name, count, gap):
+        groups = np.arange(count) // group_size
+        labels = rng.permutation(count // group_size)[groups] % 2
+        vectors = (
+            rng.normal(size=(count, width)) + 0.5 * rng.normal(size=(count, width))[groups] + np.outer(labels, gap)
+        )
+        texts = [f"{name} {at}" for at in range(count)]
+        return Corpus(
+            name, text_digest(name), texts, labels, np.arange(rows), groups if group_size > 1 else None
+        ), vectors
+
+    real = []
+    for _ in range(tries):
+        tested = corpus("tested", 800, shared * cue + 2 * other_cue)
+        corpora, vectors = zip(corpus("a", rows + 40, cue), corpus("b", rows + 40, cue), tested, strict=True)
+        subject = ModelVectors(OneLayer(np.vstack(vectors).astype(np.float32)))
+        matrix = transfer_matrix(corpora, joint_problem(corpora), subject)
+        real.append(side(matrix["a", "tested"] - matrix["b", "tested"]) != 0)
+    print(np.mean(real))
+    assert 0.01 <= np.mean(real) <= 0.08
 
 
 def test_transfer_names_the_best_model_and_sorts_the_others_against_word_counts():

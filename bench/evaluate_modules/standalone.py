@@ -9,6 +9,7 @@ import numpy as np
 from bench.errors import InputError
 from bench.methods.linear import MDL
 from bench.methods.method import SEEDS
+from bench.protocols.erasure import check_not_erased
 from bench.protocols.examples import Examples
 from bench.protocols.linear.inputs import ModelVectors
 from bench.protocols.metrics import Evidence
@@ -54,6 +55,7 @@ def online_code(
     rows, group_names = np.arange(len(matrix)), None if names is None else names.tolist()
     examples = Examples(keys, numbers, len(classes), rows, rows[:0], rows[:0], members, group_names)
     problem = Problem("vectors", examples, given, rows[:, None], list(dict.fromkeys(seeds)), [len(rows)], own_data=True)
+    check_not_erased(problem, OneLayer(matrix), "This source")
     (outcome,) = MDL.run(problem, ModelVectors(OneLayer(matrix)))
     beside = {name: array[0] for name, array in outcome.beside.items()}
     scores = MDL.score(Evidence(numbers, len(classes), outcome.by_seed[0], beside))

@@ -12,17 +12,21 @@ from bench.console import notice
 from bench.errors import BenchError
 from bench.methods.method import Protocol
 from bench.methods.registry import selectivity_of
-from bench.models.devices import describe_device, is_out_of_memory
+from bench.models.devices import describe_device, full_precision, is_out_of_memory, release_memory
+from bench.protocols.erasure import check_not_erased
 from bench.protocols.examples import Examples
+from bench.protocols.linear.inputs import ModelVectors
 from bench.protocols.metrics import Evidence
 from bench.protocols.problem import Outcome, Problem
 from bench.results.schema import Score
 from bench.results.store import Stored
 from bench.runner.jobs import Job
 from bench.runner.saving import save
+from bench.sources.opening import Joined
 from bench.sources.source import Source
 
 
+@full_precision()
 def do_job(job: Job, source: Source, control: Source | None, device: torch.device) -> Stored:
     protocol, problem = job.protocol, job.problem(str(device))
     subject: Any
@@ -36,6 +40,11 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
     if control:
         problem = replace(problem, control=control.read(replace(job.request, layers="last"))[0])
 
+    for model, its_subject in ((job.model, subject), (job.control, problem.control)):
+        for part in its_subject.parts if isinstance(its_subject, Joined) else [its_subject]:
+            if model and isinstance(part, ModelVectors):
+                check_not_erased(problem, part.vectors, model.name)
+    release_memory()
     start = time.perf_counter()
     outcomes = _run(protocol, problem, subject)
     scores = _scores(job, problem.examples, outcomes, account.layers)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from bench.analysis.bootstrap import Estimate, mean_of, resampling
+from bench.analysis.bootstrap import DRAWS, Estimate, mean_of, resampling
 from bench.analysis.figures import draw_matrices
 from bench.analysis.verdict import Verdict, side
 from bench.cards.task import Task
@@ -15,12 +16,14 @@ from bench.data.dataset import Dataset
 from bench.data.rows import class_name
 from bench.errors import BenchError, InputError
 from bench.methods.registry import DEFAULT_PROBE
-from bench.models.devices import choose_device
+from bench.models.devices import choose_device, full_precision
 from bench.models.identity import TFIDF, TYPING
 from bench.models.resolve import ModelOptions, resolve_source
+from bench.parallel import in_parallel
 from bench.protocols.examples import Examples
 from bench.protocols.learning import Known, Subject
 from bench.protocols.linear.decisions import classifier
+from bench.protocols.linear.inputs import device_for, ridge_bytes
 from bench.protocols.linear.learners import ridges
 from bench.protocols.metrics import auc_and_effects
 from bench.protocols.problem import Problem
@@ -36,6 +39,7 @@ from bench.studies.points import Findings
 from bench.studies.sweep import Sweep
 
 CHANCE = Estimate(0.5, np.array(0.5))
+HALVINGS = 10
 Matrix = dict[tuple[str, str], Estimate]
 """AUC by the task that was learnt and the task that was tested."""
 
@@ -60,39 +64,69 @@ class Corpus:
         return cls(task.id, dataset.fingerprint, texts, labels, examples.train, examples.groups)
 
 
-def joint_problem(corpora: Sequence[Corpus], device: str = "cpu") -> Problem:
+def joint_problem(corpora: Sequence[Corpus]) -> Problem:
     """Every corpus's rows, one after another."""
     position = {text: at for at, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))}
     sides = np.array([[position[text]] for each in corpora for text in each.texts])
     labels, none = np.concatenate([each.labels for each in corpora]), np.zeros(0, int)
-    return Problem("transfer", Examples([], labels, 2, none, none, none), list(position), sides, [0], [], device=device)
+    return Problem("transfer", Examples([], labels, 2, none, none, none), list(position), sides, [0], [])
+
+
+def _halves(corpus: Corpus) -> Iterator[np.ndarray]:
+    """The two halves of each of several divisions of the training rows, which keep groups whole."""
+    units = np.unique(corpus.train if corpus.groups is None else corpus.groups[corpus.train], return_inverse=True)[1]
+    random = np.random.default_rng(int(corpus.fingerprint[:16], 16))
+    for _ in range(HALVINGS):
+        is_in_first = (random.permutation(units.max() + 1) % 2 == 0)[units]
+        yield from (corpus.train[is_in_first], corpus.train[~is_in_first])
+
+
+def _luck_of_training(corpus: Corpus, of_halves: np.ndarray) -> np.ndarray:
+    """For each draw, how far other training rows would move an AUC, judged by how much two halves of them differ.
+
+    A probe on all the rows varies no more than one on half of them. Every model gets the same halves and multipliers,
+    so that differences between models are paired.
+    """
+    gaps = (of_halves[::2] - of_halves[1::2]) / np.sqrt(2 * HALVINGS)
+    random = np.random.default_rng([int(corpus.fingerprint[:16], 16), HALVINGS])
+    return random.normal(size=(DRAWS, HALVINGS)) @ gaps
 
 
 def transfer_matrix(corpora: Sequence[Corpus], problem: Problem, subject: Subject) -> Matrix:
     """A task is tested on all its rows whose texts the probe did not learn from."""
-    starts, make_views, matrix = (
-        np.cumsum([0, *(len(each.texts) for each in corpora)]),
-        next(subject.layers(problem)),
-        {},
-    )
+    starts = np.cumsum([0, *(len(each.texts) for each in corpora)])
+    matrix = {}
     for source, start in zip(corpora, starts, strict=False):
-        training = start + source.train
-        known = Known(source.labels[source.train], 2, None if source.groups is None else source.groups[source.train])
-        views = make_views(training)
-        features = [view.rows for view in views]
-        probe = classifier(ridges(views, training)(training, known), known, features, training[:0])
-        scores, is_new = (
-            probe.predict(features).probabilities[:, 1],
-            ~np.isin(problem.sides[:, 0], problem.sides[training]),
-        )
-        for target, its_scores, tested in zip(
-            corpora, *(np.split(each, starts[1:-1]) for each in (scores, is_new)), strict=True
-        ):
-            effects = np.zeros(len(tested))
-            auc, effects[tested] = auc_and_effects(its_scores[tested], target.labels[tested] == 1)
-            draws = auc + resampling(target.fingerprint, target.groups)(effects)[1:]
+        samples = [source.train, *_halves(source)]
+        scores = _scores_learnt_from(problem, subject, source, start, samples)
+        is_new = ~np.isin(problem.sides[:, 0], problem.sides[start + source.train])
+        for target, rows in zip(corpora, np.split(np.arange(starts[-1]), starts[1:-1]), strict=True):
+            tested = is_new[rows]
+            is_positive = target.labels[tested] == 1
+            effects = np.zeros(len(rows))
+            auc, effects[tested] = auc_and_effects(scores[0][rows[tested]], is_positive)
+            of_halves = np.array([auc_and_effects(its[rows[tested]], is_positive)[0] for its in scores[1:]])
+            luck_of_testing = resampling(target.fingerprint, target.groups)(effects)[1:]
+            draws = auc + luck_of_testing + _luck_of_training(source, of_halves)
             matrix[source.name, target.name] = Estimate(auc, draws, (0, 1))
     return matrix
+
+
+def _scores_learnt_from(
+    problem: Problem, subject: Subject, source: Corpus, start: int, samples: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row."""
+    (make_views,) = subject.layers(problem)
+    views = make_views(start + source.train)
+    learn = ridges(views, start + source.train)
+    features = [view.rows for view in views]
+
+    def scores(rows: np.ndarray) -> np.ndarray:
+        known = Known(source.labels[rows], 2, None if source.groups is None else source.groups[rows])
+        return classifier(learn(start + rows, known), known, features, rows[:0]).predict(features).probabilities[:, 1]
+
+    work = [partial(scores, rows) for rows in samples]
+    return in_parallel(work, len(work), ridge_bytes(problem, subject, len(source.train)), device_for(problem))
 
 
 def _within(matrix: Matrix) -> list[Estimate]:
@@ -167,6 +201,7 @@ def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Ta
     return {name: its for name, its in found.items() if its[1:]}
 
 
+@full_precision()
 def transfer(
     models: Sequence[str], references: Sequence[str] | None, selection: Selection, options: Options
 ) -> Findings:
@@ -189,7 +224,7 @@ def transfer(
             for attribute, its in corpora.items():
                 notice(f"Transferring {attribute} with {model.name}")
                 problem, max_tokens = (
-                    joint_problem(its, str(device)),
+                    joint_problem(its),
                     max(task.card.max_tokens for task, _ in ready[attribute]),
                 )
                 matrices[attribute] = transfer_matrix(
