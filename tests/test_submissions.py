@@ -236,3 +236,9 @@ def test_the_published_board_is_whole_submitted_and_packed():
     packed = published_results()
     assert {each.result.key for each in packed} == {each.result.key for each in checked.results}
     assert declared_training() == {each.model: list(each.seen_tasks) for each in submissions if each.trained_on}
+
+
+def test_the_workflows_have_nothing_to_run_for_an_entailment_only_model(cli):
+    printed = cli("submission", "matrix", "--submissions", made.ROOT / "submissions").stdout
+    models = {job["model"] for job in json.loads(printed)}
+    assert "FacebookAI/roberta-base" in models and "cross-encoder/nli-MiniLM2-L6-H768" not in models

@@ -40,7 +40,10 @@ def test_no_job_has_both_write_rights_and_a_pull_requests_code_or_a_model():
 def test_the_site_is_deployed_from_the_results_commit_and_can_be_deployed_again():
     deploy = WORKFLOWS["deploy"]
     *_, upload, publish = deploy["jobs"]["deploy"]["steps"]
-    assert deploy[True]["workflow_run"]["workflows"] == [WORKFLOWS["publish"]["name"]]
+    # A run that the default token started can raise no other event than this one.
+    assert list(deploy[True]) == ["workflow_dispatch"]
+    starter = WORKFLOWS["publish"]["jobs"]["deploy"]
+    assert starter["needs"] == "commit" and starter["steps"][0]["run"].startswith("gh workflow run deploy.yml")
     assert upload["with"]["name"] == publish["with"]["artifact_name"]
     assert "github.run_attempt" in upload["with"]["name"]
 

@@ -3,10 +3,8 @@
 name: Deploy the site
 
 on:
-  workflow_run: # zizmor: ignore[dangerous-triggers] checks out main, and reads nothing from that run
-    workflows: [Publish the leaderboard]
-    types: [completed]
-    branches: [main]
+  # publish.yml starts it. `workflow_run` would miss the weekly runs, which the default token starts.
+  workflow_dispatch:
 
 permissions: {}
 
@@ -15,7 +13,7 @@ concurrency:
 
 jobs:
   deploy:
-    if: github.event.workflow_run.event != 'pull_request'
+    if: github.ref == 'refs/heads/main'
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     environment:

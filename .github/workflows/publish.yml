@@ -99,3 +99,15 @@ jobs:
             git pull --rebase origin main
             git push origin HEAD:main
           fi
+
+  deploy:
+    needs: commit
+    if: ${{ !cancelled() && github.ref == 'refs/heads/main' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    permissions:
+      actions: write # starts the other workflow
+    steps:
+      - run: gh workflow run deploy.yml --repo "$GITHUB_REPOSITORY" --ref main
+        env:
+          GH_TOKEN: ${{ github.token }}

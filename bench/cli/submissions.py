@@ -76,10 +76,10 @@ def matrix(
         everyone = list(read_submissions(submissions).values()) if submissions.is_dir() else []
         if changed_since:
             changed = validate_files(changed_files(submissions, changed_since)) if everyone else []
-            listed = jobs({each.model: each.revision for each in changed}, suites, [])
+            listed = jobs({each.model: each.revision for each in changed if not each.entailment_only}, suites, [])
         else:
             listed = jobs(
-                official.revisions(everyone),
+                official.revisions(each for each in everyone if not each.entailment_only),
                 suites,
                 official.entries_of(official.published(leaderboard), everyone),
             )

@@ -70,6 +70,8 @@ def _scores(
 ) -> str:
     if not submitted:
         return "This pull request only withdraws models; their rows go when it is merged."
+    if not (submitted := [each for each in submitted if not each.entailment_only]):
+        return "The workflows do not run entailment models; a maintainer will, after a merge."
     # A failure note can outlive the attempt that left it.
     if problems := upload.rejected or (upload.failures if conclusion != "success" else []):
         raise InputError("\n".join(dict.fromkeys(" ".join(problem.split()) for problem in problems)))

@@ -24,6 +24,8 @@ class Submission(Schema):
     trained_on: OneOrMore[str] = []
     description: str = Field("", max_length=500)
     link: str | None = Field(None, max_length=500)
+    entailment_only: bool = False
+    """Whether it stands on the board only as `entails:MODEL`, which the maintainers run and the workflows do not."""
 
     @field_validator("model")
     @classmethod
