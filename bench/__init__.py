@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         run,
     )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "MDL_PROBE",
     "BenchError",

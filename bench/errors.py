@@ -25,6 +25,10 @@ class NewerFormat(InputError):
     """A file comes from a later release. It is whole, and must be left as it is."""
 
 
+class NotRun(InputError):
+    """There are no results where some are looked for."""
+
+
 class DataUnavailable(BenchError):
     """A task's files cannot be had; a suite goes on without the task."""
 

@@ -78,3 +78,18 @@ def test_an_entailment_model_is_not_ranked_on_what_its_checkpoint_saw(cli):
     printed = cli("board", "--suite", "coding", "--probe", "codebook", "--train-size", 0).stdout
     assert "entails:org/seen (yours, trained on cap-sotu)" in printed
     assert "\n1       entails:org/best" in printed
+
+
+def test_the_shortest_code_is_first(cli, clone):
+    printed = cli("board", "--results", clone / "runs", "--metric", "codelength_bits", "--format", "csv").stdout
+    best, worst = (row.split(",") for row in printed.splitlines()[1:3])
+    assert [*best[:2], best[3]] == ["1", "org/best (yours)", "1"]
+    assert [*worst[:2], worst[3]] == ["2", "org/worst (yours)", "2"]
+
+
+def test_the_board_does_not_answer_a_question_about_a_users_own_file(cli, survey):
+    for task in ("trustpilot-age", "trustpilot-gender"):
+        for model in ("org/best", "org/worst"):
+            simulated.result(Path("results"), model, task, "mdl", 1, task_info={"id": "survey", "builtin": False})
+    assert "Choose with --fingerprint" in cli.refuses("compare", "best", "worst")
+    assert cli.json("compare", "best", "worst", "--suite", "lite")["significant"]

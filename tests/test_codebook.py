@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 
 import bench
 from bench.models.entailment import EntailmentModel, WithStatement
@@ -60,7 +61,7 @@ def curve(model, sizes, **options):
 def test_a_codebook_saves_labels_a_few_do_no_harm_and_a_wrong_one_is_overruled():
     plain, described = curve(counting, [20, 80, 200]), curve(counting, [0, 5, 20], codebook=CODEBOOK)
     assert described[20] > plain[80]
-    assert min(described[5], described[20]) > described[0] - 0.01
+    assert min(described[5], described[20]) > max(0.9, described[0] - 0.015)
     dealt_wrongly = dict(zip(CLASSES, [*CODEBOOK.values()][::-1], strict=True))
     assert curve(counting, [200], codebook=dealt_wrongly)[200] > plain[200] - 0.02
 
@@ -128,8 +129,6 @@ def nli_folder(names=("contradiction", "entailment", "neutral"), kind="bert"):
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "deberta-v2", "distilbert"])
 def test_entailment_is_the_models_own_log_odds_and_only_the_text_is_cut(kind):
-    import transformers
-
     folder, statement, texts = nli_folder(kind=kind), "w1 w2 w3", ["w4 w5", " ".join(WORDS)]
     nli = EntailmentModel(resolve_source("entails:nli", ModelOptions()), torch.device("cpu"), None)
     found = np.zeros(2)
@@ -194,3 +193,52 @@ def test_a_file_of_vectors_can_hold_the_descriptions_too(cli):
     np.savez("counts.npz", texts=texts, vectors=counting(texts))
     records = cli.json("run", "--model", "counts.npz", *DATA, *QUICK, "--codebook", "codebook.csv")
     assert one(records, model="counts", metric="macro_f1", train_size=0)["mean"] > 0.7
+
+
+def labelled_from_the_codebook(cli, model, rows):
+    write_csv(Path("corpus.csv"), [["text"], *([row[0]] for row in rows)])
+    options = ["--codebook", "codebook.csv", "--text-column", "text", "--unlabelled", "corpus.csv"]
+    cli("label", "--model", model, *options, "--precision", "fp32", "--output", "out.csv")
+    return [row[1] for row in read()[1:]]
+
+
+@pytest.mark.parametrize("model", ["baseline:tfidf", "tiny", "entails:nli", "entails:nli+tiny"])
+def test_without_labels_a_texts_class_does_not_depend_on_the_rest_of_the_corpus(cli, model):
+    nli_folder()
+    made.model_folder(Path("tiny"))
+    rows = hard_rows(120)[1:]
+    mixed = labelled_from_the_codebook(cli, model, rows)
+    assert len(set(mixed)) > 1
+    assert labelled_from_the_codebook(cli, model, rows[::4]) == mixed[::4]
+    assert labelled_from_the_codebook(cli, model, rows[:1]) == mixed[:1]
+
+
+def test_a_real_model_finds_a_class_whether_it_is_rare_or_common(cli, hub):
+    things = {
+        "health": ["hospital beds", "vaccines", "family doctors"],
+        "other": ["new tanks", "wheat harvests", "bus fares"],
+    }
+    write_csv(
+        Path("codebook.csv"), [["label", "description"], ["health", "This text is about health care."], ["other", ""]]
+    )
+    for health, other in ((1, 19), (19, 1)):
+        rows = [
+            [f"Council {at} will debate {thing} next week.", name]
+            for name, times in (("health", health), ("other", other))
+            for at in range(times)
+            for thing in things[name]
+        ]
+        predicted = labelled_from_the_codebook(cli, "sentence-transformers/all-MiniLM-L6-v2", rows)
+        assert np.mean([row[1] == name for row, name in zip(rows, predicted, strict=True)]) > 0.9
+
+
+@pytest.mark.parametrize("last_word", ["w3", "<s>"])
+def test_an_entailment_model_without_a_pad_token_gives_each_pairs_own_log_odds(last_word):
+    folder = nli_folder(kind="llama")
+    statement, texts = f"w1 {last_word}", ["w4 w5", "w6 w7 w8 w9 w10"]
+    nli = EntailmentModel(resolve_source("entails:nli", ModelOptions()), torch.device("cpu"), None)
+    (batch,) = WithStatement(nli, statement).encode(texts, None, 30)
+    whole = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    for position, log_odds in zip(batch.positions, batch.vectors[0][:, -1], strict=True):
+        ids = made.tokenizer(bare=True)(texts[position], statement, return_tensors="pt")["input_ids"]
+        assert log_odds == pytest.approx(whole(input_ids=ids).logits.softmax(1)[0, 1].logit().item(), abs=2e-3)

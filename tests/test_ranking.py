@@ -10,6 +10,7 @@ from bench.analysis.ranking import rank, relative_gains
 from bench.analysis.verdict import side
 from bench.methods import registry
 from bench.protocols.metrics import ACCURACY, Evidence
+from bench.results.schema import ModelInfo
 from bench.results.store import load_all
 from bench.storage import text_digest
 from tests import made, simulated
@@ -134,3 +135,17 @@ def test_compare_tells_two_folders_of_one_name_apart(cli, survey):
     cli("run", "--model", second, *survey, "--protocol", "mdl", "--seeds", "0-1")
     found = cli.json("compare", first, second)
     assert found["a"]["revision"] != found["b"]["revision"] and found["difference"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "is_baseline"),
+    [
+        (["random:org/a", "org/b"], True),
+        (["org/b", "random:org/a"], True),
+        (["baseline:tfidf", "baseline:typing"], True),
+        (["baseline:tfidf", "org/b"], False),
+    ],
+)
+def test_joined_sources_are_a_baseline_in_any_order(parts, is_baseline):
+    fields = {"revision": "0", "origin": "joined", "architecture": "joined", "parameters": 0, "last_layer": 0}
+    assert ModelInfo(id="+".join(parts), parts=[f"{part}@1" for part in parts], **fields).is_baseline == is_baseline

@@ -4,12 +4,17 @@ import csv
 import errno
 import json
 import re
+import shlex
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pytest
+
 from bench.cards.catalog import card_files
 from bench.cards.task import builtin_task
+from bench.console import command_line
 from bench.site.charts import Point, Series, chart, label_points
 from bench.storage import write_text
 from tests import made, simulated
@@ -114,3 +119,11 @@ def test_a_damaged_study_is_named(cli):
     write_text(Path("results/studies/mine/mdl_gain.svg"), FIGURE)
     write_text(Path("results/studies/mine/study.json"), '{"question": ')
     assert "study.json is damaged" in cli.refuses("site", "build")
+
+
+@pytest.mark.parametrize("word", ["two words", "it's", "query: ", "a&b", "$HOME", 'say "no"'])
+def test_a_printed_command_has_double_quotes_unless_a_shell_would_expand_the_word(word):
+    line = command_line("bench", word)
+    if sys.platform != "win32":
+        assert shlex.split(line) == ["bench", word]
+        assert (line == f'bench "{word}"') == set(word).isdisjoint('$"')

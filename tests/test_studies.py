@@ -220,3 +220,13 @@ def test_a_sweep_outlives_a_failure_and_repeats_nothing(cli, tiny):
     assert {each["model"] for each in json.loads(first.stdout)} == {"tiny-bert"} and "broken failed" in first.stderr
     made.model_folder(Path("broken"))
     assert cli(*words).stderr.count("Saved") == 1
+
+
+def test_a_study_gives_no_verdict_where_compare_gives_none(cli, survey):
+    header, *rows = made.survey_rows(300)
+    labels = np.random.default_rng(0).choice(["a", "b", "c"], len(rows), p=[0.5, 0.3, 0.2])
+    made.write_csv(Path("survey.csv"), [header, *([*row[:2], label] for row, label in zip(rows, labels, strict=True))])
+    models = "baseline:tfidf", "baseline:majority"
+    printed = cli("study", "families", "--models", *models, "--no-baselines", *survey, "--protocol", "classic").stdout
+    compared = cli.json("compare", *models)
+    assert compared["low"] > 0 and compared["withheld"] in printed and "a real difference" not in printed

@@ -8,6 +8,8 @@ import pytest
 
 import bench
 from bench.analysis.bootstrap import estimate
+from bench.cards.catalog import suite_tasks
+from bench.methods import registry
 from bench.results import store
 from bench.submissions import official
 from bench.submissions.artifacts import read_upload
@@ -176,3 +178,46 @@ def test_an_interval_stays_within_the_metrics_range():
     found = estimate(stored, "macro_f1")
     assert found.draws.max() > 1
     assert found.interval[1] == 1
+
+
+def test_results_of_the_first_codebook_are_read_and_compared_only_among_themselves(cli):
+    folder = made.ROOT / "tests/formats/codebook"
+    shutil.copytree(folder, RESULTS)
+    records = json.loads(cli("export", "--format", "json").stdout)
+    assert [record.pop("variant") for record in records] == ["protocol v1"] * len(records)
+    for record, released in zip(records, json.loads((folder / "records.json").read_text()), strict=True):
+        assert record == released | {end: pytest.approx(released[end], abs=1e-5) for end in ("low", "high")}
+    assert cli.json("compare", "baseline:tfidf", "baseline:majority")["significant"]
+    assert "With the codebook and no labels" in cli("report").stdout
+
+    run = ("run", "--task", RELEASED / "survey.yaml", "--codebook", folder / "codebook.csv", "--seeds", "0,1")
+    assert "already" not in cli(*run, "--model", "baseline:typing", "--train-sizes", "0,20").stderr
+    assert "2 results from an earlier version" in cli("report").stderr
+
+
+def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monkeypatch):
+    def result(model, version):
+        monkeypatch.setattr(registry, "with_probe", lambda *_: registry.at_version("codebook", "classic", version))
+        for task in suite_tasks("coding")[:4]:
+            simulated.result(RESULTS, model, task, "classic", 1, probe="codebook")
+
+    monkeypatch.setattr("bench.analysis.published.published_results", list)
+    board = ("board", "--suite", "coding", "--probe", "codebook")
+    result("org/old", 1)
+    assert "codebook, earlier version 1" in (printed := cli(*board).stdout) and "org/old" in printed
+    result("org/new", 2)
+    assert "earlier" not in (printed := cli(*board).stdout) and "org/new" in printed and "org/old" not in printed
+    assert "results of version 2 in common" in cli.refuses("compare", "org/old", "org/new")
+
+
+@pytest.mark.parametrize("sheet", ["plain", "grouped"])
+def test_a_released_sheet_gives_its_shares_and_can_be_continued(cli, sheet):
+    folder = made.ROOT / "tests/formats/sheets"
+    corpus, coded = folder / "corpus.sav", folder / f"{sheet}.csv"
+    label = ("label", "--model", "baseline:tfidf", "--text-column", "text", "--label-column", "label")
+    classes = cli.json(*label, "--data", coded, "--unlabelled", corpus, "--output", "out.csv")["classes"]
+    released = json.loads((folder / "shares.json").read_text())[sheet]
+    assert classes == {name: pytest.approx(figures, abs=1e-4) for name, figures in released.items()}
+    cli("sample", "--data", corpus, "--text-column", "text", "--rows", 10, "--after", coded, "--output", "more.csv")
+    Path("both.csv").write_text(coded.read_text() + Path("more.csv").read_text())
+    assert cli.json(*label, "--data", "both.csv", "--unlabelled", corpus, "--output", "out.csv")["coded_rows"] == 55

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.cards.catalog import suite_tasks
@@ -40,6 +40,11 @@ class Rule:
         # Training on every row is no sample. Only a protocol whose sizes stand alone can leave that size out.
         whole = result.task.splits["train"] if self.protocol.sizes_stand_alone else sizes[-1]
         return [size for size in sizes if 0 < size < min(whole, SMALL_SAMPLE_BELOW)]
+
+    @property
+    def sign(self) -> int:
+        """1 where a higher score is better, and −1 where a lower one is."""
+        return 1 if registry.metrics()[self.metric].higher_is_better else -1
 
     def sizes(self, result: Result) -> list[int]:
         return self.choose_sizes(result.settings.train_sizes, result)
@@ -99,6 +104,14 @@ class Entry:
     def find(self, task: str, rule: Rule) -> Stored | None:
         runs = reversed(self.results.get((task, rule.protocol), []))
         return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
+
+
+def with_results(entries: Sequence[Entry], rule: Rule) -> Rule:
+    """The rule for the newest version of its protocol under which some model has a result. Versions are never mixed."""
+    rules = (replace(rule, protocol=version) for version in registry.versions_of(rule.protocol))
+    return next(
+        (each for each in rules if any(entry.find(task, each) for entry in entries for task in each.tasks)), rule
+    )
 
 
 def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, int, bool, str]:

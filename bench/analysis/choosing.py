@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.data.layout import column_key
 from bench.data.rows import class_name
-from bench.errors import InputError, suggestion
+from bench.errors import InputError, NotRun, suggestion
 from bench.models.identity import MAJORITY, TFIDF
 from bench.models.resolve import ModelOptions, resolve_model
 from bench.results.names import Names, without_owner
@@ -148,7 +148,7 @@ def _by_name(name: str, everything: Sequence[Stored], folder: Path | str) -> lis
         if stored.result.model.id in matching and stored.result.model.revision.startswith(revision.lower())
     ]
     if not found:
-        raise InputError(f"{folder} has no results of '{name}'.{suggestion(model, ids)}")
+        raise NotRun(f"{folder} has no results of '{name}'.{suggestion(model, ids)}")
     return found
 
 

@@ -9,9 +9,10 @@ from typing import Any
 from bench.analysis.bootstrap import Estimate, estimate, mean_of, span, together
 from bench.analysis.choosing import DataChoice, find_results, named_among, one_model
 from bench.analysis.pairing import Pair, Question, layers_in, pair_on, rules_for
-from bench.analysis.published import Published, published_results, with_published
+from bench.analysis.published import Published, published_results
 from bench.analysis.verdict import judge, word_for
-from bench.errors import InputError
+from bench.cards.catalog import suite_tasks
+from bench.errors import InputError, NotRun
 from bench.methods import registry
 from bench.results.names import is_known_to_be_one
 from bench.results.numbers import Numbers, parse_layers
@@ -64,31 +65,25 @@ def compare(
         suite, tasks, metric, methods, protocol, train_size, mean_over_sizes, parse_layers(layers), data
     )
     folder = Path(results).expanduser()
+    named = suite_tasks(suite) if suite else tasks
+    return _answer(_results_of(a, folder, named), _results_of(b, folder, named), question)
+
+
+def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Stored]:
+    """The user's results of a model. The board stands in only if there are none, or none on a task that is named."""
     try:
-        return _answer(_own(a, folder), _own(b, folder), question)
-    except InputError:
-        first, second = _with_the_board(a, folder), _with_the_board(b, folder)
-        if not any(isinstance(each, Published) for each in (*first, *second)):
-            raise
-    return _answer(first, second, question)
-
-
-def _own(side: Any, folder: Path) -> list[Stored]:
-    return one_model("Those results", side.stored) if hasattr(side, "stored") else find_results(str(side), folder)
-
-
-def _with_the_board(side: Any, folder: Path) -> list[Stored]:
-    """The user's own results of a model, and the published ones of the same model."""
-    try:
-        own = _own(side, folder)
-    except InputError:
-        if isinstance(side, str):
-            with suppress(InputError):
-                return one_model(side, named_among(side, published_results()))
+        own = one_model("Those results", side.stored) if hasattr(side, "stored") else find_results(str(side), folder)
+    except NotRun:
+        with suppress(NotRun):
+            return one_model(str(side), named_among(str(side), published_results()))
         raise
-    model, published = own[0].result.model, with_published(own)[len(own) :]
+    model = own[0].result.model
+    lacking = set(named_tasks) - {stored.result.task.id for stored in own}
     return own + [
-        each for each in published if (each.result.model.id, each.result.model.revision) == (model.id, model.revision)
+        stored
+        for stored in (published_results() if lacking else ())
+        if stored.result.task.id in lacking
+        and (stored.result.model.id, stored.result.model.revision) == (model.id, model.revision)
     ]
 
 

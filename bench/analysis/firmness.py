@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bench.analysis.boards import Entry, suite_rule
 from bench.analysis.bootstrap import Estimate
 from bench.analysis.ranking import Board, rank
@@ -41,7 +43,8 @@ def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> lis
         if not standing.rank or not choices or board.rule.small_samples:
             found.append(None)
             continue
-        ranks = [1 + sum(each.sum_over(tasks) > standing.sum_over(tasks) for each in board.ranked) for tasks in choices]
+        leads = [[each.sum_over(tasks) - standing.sum_over(tasks) for each in board.ranked] for tasks in choices]
+        ranks = (1 + (board.rule.sign * np.array(leads) > 0).sum(axis=1)).tolist()
         there = next(
             ((each.rank, len(elsewhere)) for each in elsewhere if each.entry is standing.entry and each.rank), None
         )

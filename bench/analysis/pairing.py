@@ -77,7 +77,7 @@ def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Store
     side, probe = _candidates(results, task, rule.protocol), rule.protocol.probe
     lacks = f"{results[0].result.model.id} has no {rule.protocol.name} result on {task}"
     if not side:
-        using = f" with the {probe} probe" if probe else ""
+        using = f" with the {probe} probe, in its version {rule.protocol.version}" if probe else ""
         lite = f"{task}-lite"
         instead = f" It has one on {lite}: --task {lite}" if _candidates(results, lite, rule.protocol) else ""
         instead += " --mean-over-sizes" if instead and rule.small_samples else ""
@@ -163,6 +163,13 @@ def _metric(first: Results, second: Results, question: Question, methods: tuple[
     return question.metric or ("mdl_gain" if by_codes else "macro_f1")
 
 
+def _version_run(protocol: Protocol, first: Results, second: Results) -> Protocol:
+    """The newest version of a protocol that each side has, of the sides that have it at all."""
+    versions = registry.versions_of(protocol)
+    by_side = [{stored.result.protocol for stored in side} & set(versions) for side in (first, second)]
+    return next((version for version in versions if all(version in run for run in by_side if run)), protocol)
+
+
 def rules_for(first: Results, second: Results, question: Question) -> Rules:
     if question.train_size is not None and question.mean_over_sizes:
         raise InputError("Give --train-size or --mean-over-sizes, not both.")
@@ -173,7 +180,7 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
     few_labels = question.mean_over_sizes or bool(question.suite and not author_tasks)
     methods = _methods(first, second, question)
     metric = _metric(first, second, question, methods, few_labels)
-    a, b = (registry.measuring(metric, method) for method in methods)
+    a, b = (_version_run(registry.measuring(metric, method), first, second) for method in methods)
     if a is not b and not a.has_curve:
         raise InputError("Code lengths of different probes are on different scales; compare their --metric macro_f1.")
     is_tuned = a.method.trains_model or b.method.trains_model
@@ -195,7 +202,8 @@ def _shared_tasks(first: Results, second: Results, a: Protocol, b: Protocol) -> 
     roles = {stored.result.task.id: stored.result.task.role for stored in first}
     shared = [name for name in sorted(roles) if _candidates(first, name, a) and _candidates(second, name, b)]
     if not shared:
+        version = f" of version {a.version}" if registry.versions_of(a)[1:] else ""
         raise InputError(
-            f"The two models have no task with {a.name} results in common; try another --metric or --probe."
+            f"The two models have no task with {a.name} results{version} in common; try another --metric or --probe."
         )
     return tuple([name for name in shared if roles[name] == "sociodemographic"] or shared)

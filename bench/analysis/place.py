@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from bench.analysis.boards import BOARD_SUITES, Entry, Rule, gather, main_rule
+from bench.analysis.boards import BOARD_SUITES, Entry, Rule, gather, main_rule, with_results
 from bench.analysis.bootstrap import Estimate, span
 from bench.analysis.choosing import named_among
 from bench.analysis.firmness import OTHER_SUITE, firmness_of_ranks
@@ -28,7 +28,7 @@ def what_is_ranked(suite: str, rule: Rule) -> str:
     what = registry.metrics()[rule.metric].heading
     if rule.small_samples:
         what += " over the sample sizes" if rule.train_size is None else f" with {rule.train_size} labels"
-    return f"{what} on the {suite} suite, {rule.protocol.method.title}"
+    return f"{what} on the {suite} suite, {rule.protocol.title}"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class JointBoard:
     def of(cls, own: Sequence[Stored], suite: str, rule: Rule) -> "JointBoard":
         results = with_published(own)
         entries = gather(results, declared_training())
-        return cls(suite, own, results, entries, rank(entries, rule), Names(each.result for each in results))
+        board = rank(entries, with_results(entries, rule))
+        return cls(suite, own, results, entries, board, Names(each.result for each in results))
 
     def is_own(self, standing: Standing) -> bool:
         paths, rule = {stored.path for stored in self.own}, self.board.rule

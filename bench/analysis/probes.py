@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from bench.console import notice
 from bench.errors import InputError
-from bench.methods.registry import check_probe, probes
+from bench.methods.registry import check_probe, probes, protocols
 from bench.results.schema import Result
 from bench.results.store import Stored
 
@@ -36,6 +36,12 @@ def choose_probe(results: Sequence[Result], asked: str | None) -> str:
         f"These results share no probe ({who}), and scores of different probes cannot be set side by side. "
         "Choose one with --probe, or run the models again with the same --probe."
     )
+
+
+def in_newest_versions(results: Sequence[Stored]) -> list[Stored]:
+    """Without the results of a retired protocol, where some result is from the version that replaced it."""
+    current = {stored.result.method for stored in results if stored.result.protocol in protocols()}
+    return [each for each in results if each.result.protocol in protocols() or each.result.method not in current]
 
 
 def under_probe(results: Iterable[Stored], probe: str) -> list[Stored]:

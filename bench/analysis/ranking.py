@@ -24,7 +24,7 @@ class Standing:
     rank: int | None = None
     rank_range: tuple[int, int] | None = None
     beats: list[int] = field(default_factory=list)
-    """Positions on the board of the rows that this one is significantly above."""
+    """Positions on the board of the rows that this one is significantly better than."""
 
     @property
     def range_in_words(self) -> str:
@@ -59,6 +59,7 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
 
 
 def rank(entries: Sequence[Entry], rule: Rule) -> Board:
+    sign = rule.sign
     measured = [each for each in (_standing(entry, rule) for entry in entries) if each.by_task]
     standings = sorted(
         measured,
@@ -66,7 +67,7 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
             each.entry.model.is_baseline,
             bool(each.why_unranked),
             each.score is None,
-            -each.score.value if each.score else 0,
+            -sign * each.score.value if each.score else 0,
         ),
     )
     scores = {at: each.score for at, each in enumerate(standings) if each.score}
@@ -75,13 +76,13 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
         for second, (low, high) in zip(positions[order + 1 :], to_later.tolist(), strict=True):
             intervals[positions[order], second], intervals[second, positions[order]] = (low, high), (-high, -low)
     for at in scores:
-        standings[at].beats = [other for other in scores if side_of(*intervals[at, other]) > 0]
+        standings[at].beats = [other for other in scores if side_of(*intervals[at, other]) == sign]
 
     ranked = [at for at, each in enumerate(standings) if not each.why_unranked]
     for at in ranked:
         above = sum(at in standings[other].beats for other in ranked)
         below = sum(other in standings[at].beats for other in ranked)
-        standings[at].rank = 1 + sum(scores[other].value > scores[at].value for other in ranked)
+        standings[at].rank = 1 + sum(sign * (scores[other].value - scores[at].value) > 0 for other in ranked)
         standings[at].rank_range = 1 + above, len(ranked) - below
     return Board(rule, standings, intervals)
 

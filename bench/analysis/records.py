@@ -55,7 +55,7 @@ def _data_conditions(result: Result) -> dict[str, str]:
 
 def _always_named(result: Result) -> list[str]:
     settings = result.settings
-    more = [f"protocol v{settings.protocol_version}"] if result.protocol is None else []
+    more = [f"protocol v{settings.protocol_version}"] if not result.protocol or result.protocol.is_retired else []
     more += ["on the training rows"] if result.is_code_beside_a_test_file else []
     return [*marks_of(result), *more, *(f"{name} {value}" for name, value in (settings.model_extra or {}).items())]
 

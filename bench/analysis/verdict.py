@@ -58,11 +58,10 @@ def word_for(record: dict[str, Any]) -> str:
 
 def judge(gap: Estimate, metric: str, pairs: Sequence[tuple[Stored, Stored]], layer: int | None = None) -> Verdict:
     """Of a difference between these runs, a pair for each task."""
-    return Verdict(gap, why_no_verdict(metric, pairs, layer))
+    return Verdict(gap, why_no_verdict(metric, [stored for pair in pairs for stored in pair], layer))
 
 
-def why_no_verdict(metric: str, pairs: Sequence[tuple[Stored, Stored]], layer: int | None = None) -> str | None:
-    runs = [stored for pair in pairs for stored in pair]
+def why_no_verdict(metric: str, runs: Sequence[Stored], layer: int | None = None) -> str | None:
     if leaky := next((run.result for run in runs if run.result.leak), None):
         return f"{leaky.model.id} was {leaky.leak}"
     if metric == "macro_f1" and not any(run.result.task.builtin or shows_signal(run, layer) for run in runs):

@@ -54,3 +54,8 @@ def _inherit(path: Path, depth: int) -> dict[str, Any]:
         # Counts describe one card's rows, so a card that changes the rows must not inherit them.
         fields.pop("expected", None)
     return fields | own
+
+
+def reference_texts() -> list[str]:
+    """Everyday sentences that a codebook's guesses are measured against. Changing one is a new protocol version."""
+    return (shipped("tasks") / "reference-texts.txt").read_text(encoding="utf-8").splitlines()

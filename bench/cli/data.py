@@ -131,7 +131,8 @@ def texts(
     accept_terms: tuple[str, ...],
     **given: Any,
 ) -> None:
-    """Write a task's texts, each once, to embed elsewhere or to pre-train on. --codebook adds its descriptions."""
+    """Write a task's texts, each once, to embed elsewhere or to pre-train on. --codebook adds the texts it needs."""
+    from bench.cards.catalog import reference_texts
     from bench.data.codebook import read_codebook
     from bench.data.reading import files_of
     from bench.outputs import Output
@@ -143,5 +144,6 @@ def texts(
     if codebook:
         descriptions = read_codebook(codebook, codebook_encoding).descriptions
         distinct |= dict.fromkeys(described(name, text) for name, text in descriptions.items() if text)
+        distinct |= dict.fromkeys(reference_texts())
     file.write("".join(json.dumps({"text": text}) + "\n" for text in distinct).encode())
     click.echo(f"Wrote {len(distinct):,} texts to {output}.")

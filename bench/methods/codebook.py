@@ -1,5 +1,7 @@
 """The linear probe with a description of each class, which gives labels before any row is coded."""
 
+from dataclasses import replace
+
 from bench.citations import RIDGE
 from bench.methods.method import Method, learning_curves
 from bench.protocols.learning import Learner
@@ -21,4 +23,5 @@ METHOD = Method(
     smallest_sample=0,
     reads_codebook=True,
 )
-PROTOCOLS = (learning_curves(METHOD),)
+# Version 1 measured every guess against the corpus.
+PROTOCOLS = (learning_curves(METHOD, version=2), replace(learning_curves(METHOD, version=1), is_retired=True))

@@ -59,6 +59,13 @@ class Protocol:
     find_flaw: Callable[[Evidence], str | None] = lambda evidence: None
     """What, if anything, shows that evidence from a stranger did not come from this protocol."""
 
+    is_retired: bool = False
+    """Whether a later version has replaced it. Its results are still read, and compared among themselves."""
+
+    @property
+    def title(self) -> str:
+        return self.method.title + (f", earlier version {self.version}" if self.is_retired else "")
+
     @property
     def probe(self) -> str | None:
         """The method's name, as records give it: None for fine-tuning."""

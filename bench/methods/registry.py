@@ -21,9 +21,9 @@ PROTOCOLS: list[Protocol] = [
 
 
 def protocols() -> list[Protocol]:
-    """The default probe's first, and fine-tuning last."""
+    """Those that can be run: the default probe's first, and fine-tuning last."""
     return sorted(
-        PROTOCOLS,
+        (protocol for protocol in PROTOCOLS if not protocol.is_retired),
         key=lambda each: (each.method.trains_model, each.probe != DEFAULT_PROBE, each.probe not in BOARD_PROBES),
     )
 
@@ -55,6 +55,12 @@ def at_version(method: str | None, name: str, version: int) -> Protocol | None:
     """None for a method or version from a later release."""
     wanted = method, name, version
     return next((each for each in PROTOCOLS if (each.method.name, each.name, each.version) == wanted), None)
+
+
+def versions_of(protocol: Protocol) -> list[Protocol]:
+    """The newest first."""
+    versions = [each for each in PROTOCOLS if (each.method, each.name) == (protocol.method, protocol.name)]
+    return sorted(versions, key=lambda each: -each.version)
 
 
 def with_probe(name: str, probe: str) -> Protocol:

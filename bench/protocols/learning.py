@@ -55,8 +55,11 @@ class Features:
     guesses: np.ndarray | None = None
     """[row][class]: scores that needed no label, on the scale of log odds."""
 
+    likeness: np.ndarray | None = None
+    """[row][class]: how like each of a codebook's descriptions the text is, on the same scale."""
+
     def __getitem__(self, rows: np.ndarray) -> "Features":
-        return Features(self.inputs[rows], None if self.guesses is None else self.guesses[rows])
+        return Features(*(None if part is None else part[rows] for part in (self.inputs, self.guesses, self.likeness)))
 
 
 class LaterRow(typing.Protocol):

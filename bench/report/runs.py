@@ -8,7 +8,7 @@ from bench.analysis.boards import preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice, choose_data, other_data_note
 from bench.analysis.curves import worth_of_codebook
-from bench.analysis.probes import under_probe
+from bench.analysis.probes import in_newest_versions, under_probe
 from bench.analysis.verdict import Verdict, judge, shows_signal
 from bench.errors import InputError, suggestion
 from bench.models.identity import MAJORITY, TFIDF
@@ -106,6 +106,9 @@ def choose_runs(results: Sequence[Stored], task: str, probe: str | None, choice:
     notes = [f"{note}."] if (note := other_data_note(scored, choice, data)) else []
     if len(kept) < len(on_data):
         notes.append(f"These scores are from the {probe} probe; those of other methods are left out.")
+    if retired := len(kept) - len(newest := in_newest_versions(kept)):
+        notes.append(f"{retired} results from an earlier version of their method are left out; run those models again.")
+        kept = newest
     names, several = Names(stored.result for stored in kept), len({each.result.probe for each in kept} - {None}) > 1
     runs = {_name(stored.result, names, several): stored for stored in sorted(kept, key=preference)}
     way = max(stored.result.settings.way_of_scoring for stored in kept)

@@ -15,7 +15,8 @@ from bench.storage import digest
 
 FORMAT_VERSION = 1
 
-Precision = Literal["fp32", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16"]
+"""The finest first. Only a model that a user passes in memory can be in fp16."""
 Layers = Literal["last", "all"] | list[NonNegativeInt]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 
@@ -49,7 +50,9 @@ class ModelInfo(Written):
 
     @property
     def is_baseline(self) -> bool:
-        return self.origin == "baseline" or self.own_id.startswith(UNTRAINED)
+        """Sources that are joined make a baseline if one is untrained, or if all are baselines."""
+        names = self.checkpoints
+        return any(name.startswith(UNTRAINED) for name in names) or all(name.startswith("baseline:") for name in names)
 
 
 class ReadFrom(Written):

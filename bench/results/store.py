@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.errors import InputError
+from bench.errors import InputError, NotRun
 from bench.protocols.metrics import Evidence
 from bench.results.schema import FORMAT_VERSION, Result, Settings, TaskInfo, result_key
 from bench.schema import read_versioned
@@ -147,5 +147,5 @@ def load_readable(folder: Path) -> list[Stored]:
 def load_all(folder: Path, *, may_be_empty: bool = False) -> list[Stored]:
     found = list(map(load, result_files(folder)))
     if not found and not may_be_empty:
-        raise InputError(f"There are no results in {folder}; name the --output folder of a `bench run`.")
+        raise NotRun(f"There are no results in {folder}; name the --output folder of a `bench run`.")
     return found

@@ -70,4 +70,10 @@ def answer(site: Site, view: View) -> list[str]:
     if not view.board.ranked:
         return []
     more = _more_labels if view.board.rule.small_samples else _firmness
-    return [*_leader(site, view), *more(site, view), *_against_words(view)]
+    protocol = view.board.rule.protocol
+    version = (
+        [f"These scores are from an earlier version of the {protocol.method.title} method."]
+        if protocol.is_retired
+        else []
+    )
+    return [*_leader(site, view), *more(site, view), *_against_words(view), *version]

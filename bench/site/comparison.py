@@ -53,7 +53,7 @@ def _rows(view: View, scored: Sequence[Standing]) -> Iterator[dict[str, Any]]:
 
     def has_verdict(first: int, second: int) -> bool:
         a, b = runs[first], runs[second]
-        return not (a and b and why_no_verdict(rule.metric, [(a, b)]))
+        return not (a and b and why_no_verdict(rule.metric, [a, b]))
 
     yield _row("Score", [standing.score for standing in scored], has_verdict)
     for task in rule.tasks + rule.controls if rule.tasks[1:] or rule.controls else ():

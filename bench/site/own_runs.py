@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from bench.analysis.boards import Entry, Rule, preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice
+from bench.analysis.probes import in_newest_versions
 from bench.analysis.ranking import rank
 from bench.analysis.records import variants
 from bench.report.prose import answer
@@ -109,7 +110,7 @@ def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
 
 def _views(site: Site, found: Sequence[Stored], task: TaskInfo) -> Iterator[View]:
     """For the Compare page: each model's preferred run, as `bench compare` takes it."""
-    for protocol in dict.fromkeys(stored.result.protocol for stored in found):
+    for protocol in dict.fromkeys(stored.result.protocol for stored in in_newest_versions(found)):
         runs = [stored for stored in found if stored.result.protocol == protocol and not stored.result.leak]
         way = max((stored.result.settings.way_of_scoring for stored in runs), default=None)
         if not (runs := [stored for stored in runs if stored.result.settings.way_of_scoring == way]):

@@ -9,6 +9,8 @@ from bench.analysis.bootstrap import estimate
 from bench.analysis.export import HEADINGS
 from bench.analysis.layers import LEAST_GAIN, best_layer, by_layer
 from bench.analysis.records import variants
+from bench.methods.method import Protocol
+from bench.models.identity import UNTRAINED
 from bench.results.schema import ModelInfo, Result, Score
 from bench.results.store import Stored
 from bench.site.charts import Point, Series, chart, label_points
@@ -23,7 +25,7 @@ def _with_spread(x: float, score: Score) -> Point:
 
 
 def _baseline_name(model: ModelInfo) -> str:
-    return "untrained" if model.own_id.startswith("random:") else model.own_id.split(":")[1]
+    return "untrained" if UNTRAINED in model.own_id else model.own_id.replace("baseline:", "")
 
 
 def size_plots(site: Site, view: View) -> list[Chart]:
@@ -62,18 +64,18 @@ def learning_curves(site: Site, view: View) -> list[Chart]:
         series = [
             replace(curve, place=place, is_hidden=place >= CURVES_SHOWN and not curve.is_baseline)
             for place, entry in enumerate(entries)
-            for curve in _curves(site.name(entry.model), entry, task, view.probe)
+            for curve in _curves(site.name(entry.model), entry, task, view.board.rule.protocol)
         ]
         if series:
             charts.append(learning_chart(task, series))
     return charts
 
 
-def _curves(name: str, entry: Entry, task: str, probe: str | None) -> list[Series]:
+def _curves(name: str, entry: Entry, task: str, shown: Protocol) -> list[Series]:
     """Under the probe, and then fine-tuned."""
     curves = []
     for (its_task, protocol), runs in entry.results.items():
-        if its_task == task and protocol and protocol.has_curve and protocol.probe in (probe, None):
+        if its_task == task and protocol and (protocol is shown or protocol.method.trains_model):
             is_tuned = not protocol.probe
             curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, runs[-1])
             curves.append(replace(curve, is_tuned=is_tuned))

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bench.analysis.boards import BOARD_SUITES, SMALL_SAMPLE_BELOW, Entry, Rule, few_labels_rule, suite_rule
+from bench.analysis.boards import (
+    BOARD_SUITES,
+    SMALL_SAMPLE_BELOW,
+    Entry,
+    Rule,
+    few_labels_rule,
+    suite_rule,
+    with_results,
+)
 from bench.analysis.bootstrap import Estimate
 from bench.analysis.compare import labels_used
 from bench.analysis.export import HEADINGS
@@ -89,14 +97,14 @@ class View:
         if self.data_id:
             read = self._first_results[0].result.task.read_from
             where = f"{self.suite} ({read.label if read else self.data_id[:8]})"
-        return f"{where}, {what}, {method_of(self.probe)}"
+        return f"{where}, {what}, {rule.protocol.title}"
 
     @property
     def what_is_compared(self) -> str:
         rule = self.board.rule
         labels = labels_used([rule.sizes(stored.result) for stored in self._first_results])
         tasks = f"averaged over {len(rule.tasks)} tasks" if rule.tasks[1:] else f"on {rule.tasks[0]}"
-        return f"{HEADINGS[rule.metric]} {tasks} ({method_of(self.probe)}, {labels})"
+        return f"{HEADINGS[rule.metric]} {tasks} ({rule.protocol.title}, {labels})"
 
     @property
     def compare_options(self) -> list[str]:
@@ -182,7 +190,7 @@ class Site:
             cards = (builtin_task(task).card for task in few_labels_rule(suite, protocol).tasks)
             sizes = {size for card in cards for size in (0, *card.train_sizes) if size < SMALL_SAMPLE_BELOW}
             for size in [*sorted(sizes), None]:
-                rule = few_labels_rule(suite, protocol, size)
+                rule = with_results(self.entries, few_labels_rule(suite, protocol, size))
                 if rule.tasks and self._is_offered(board := rank(self.entries, rule)):
                     yield View(suite, board, protocol.probe in (self.probe, None))
 
@@ -210,9 +218,15 @@ class Site:
         rule = view.board.rule
         if rule.small_samples:
             others = [
-                each for each in self.protocols_with(rule.metric) if each is not rule.protocol and each.probe != "mlp"
+                each
+                for each in self.protocols_with(rule.metric)
+                if each.method is not rule.protocol.method and each.probe != "mlp"
             ]
-            rules = {each.method.title: replace(rule, protocol=each) for each in others if view.probe != "mlp"}
+            rules = {
+                each.method.title: with_results(self.entries, replace(rule, protocol=each))
+                for each in others
+                if view.probe != "mlp"
+            }
         else:
             controls = [name for name in METRICS if name.startswith(f"{rule.metric}_beyond")]
             rules = {HEADINGS[name].removeprefix("gain "): replace(rule, metric=name, controls=()) for name in controls}
@@ -241,7 +255,7 @@ class Site:
         rules = []
         for metric in METRICS:
             for protocol in self.protocols_with(metric):
-                rules.append(Rule((task,), metric, protocol))
+                rules.append(with_results(self.entries, Rule((task,), metric, protocol)))
                 if protocol.sizes_stand_alone:
                     sizes = builtin_task(task).card.train_sizes
                     rules += [Rule((task,), metric, protocol, train_size=size) for size in sizes]

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from bench.cards.catalog import reference_texts
 from bench.models.entailment import EntailmentModel, WithStatement
 from bench.models.features import cached_vectors
 from bench.models.source import Account
 from bench.protocols.learning import Features, LaterRow, Layer, View
-from bench.protocols.linear.codebook import standardiser
 from bench.protocols.linear.inputs import Normaliser, device_for, each_text_once
+from bench.protocols.linear.likeness import ENTAILMENT
 from bench.protocols.linear.ridge import fit_vectors
 from bench.protocols.problem import Problem
 from bench.sources.source import Request
@@ -24,6 +25,8 @@ class Entailments:
 
     pairs: np.ndarray
     """[text][description][dimension], with the log odds last."""
+    usual_log_odds: np.ndarray
+    """For each description, the mean over the reference texts."""
     is_described: Sequence[bool]
     embedders: Sequence[Callable[[Sequence[str], int], np.ndarray]]
     layer_count = 1
@@ -36,17 +39,13 @@ class Entailments:
         def states(pairs: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(pairs[:, :, :-1].reshape(len(pairs), -1)).to(device_for(problem))
 
-        def log_odds(pairs: np.ndarray) -> np.ndarray:
-            scores = np.zeros((len(pairs), len(self.is_described)))
-            scores[:, self.is_described] = pairs[:, :, -1]
-            return scores
-
         def views(training: np.ndarray) -> list[View]:
             rows = self.pairs[problem.sides[:, 0]]
-            normalise, standardise = Normaliser(states(rows[training])), standardiser(log_odds(rows[training]))
+            normalise = Normaliser(states(rows[training]))
 
             def features(pairs: np.ndarray) -> Features:
-                return Features(normalise(states(pairs)), standardise(log_odds(pairs)))
+                guesses = ENTAILMENT.guesses(pairs[:, :, -1] - self.usual_log_odds, self.is_described)
+                return Features(normalise(states(pairs)), guesses)
 
             def later(rows: Sequence[LaterRow]) -> Features:
                 texts, sides = each_text_once(rows)
@@ -65,10 +64,15 @@ class EntailmentSource:
         embedders = [WithStatement(self.nli, text) for text in request.descriptions if text]
         for embedder in embedders:
             embedder.check_fits(request.max_tokens)
-        how = request.texts, "last", request.max_tokens, request.whole
-        vectors, accounts = zip(*(cached_vectors(each, request.task, *how) for each in embedders), strict=True)
-        pairs = np.stack([its.load([0])[0] for its in vectors], axis=1)
+
+        def pairs_of(texts: Sequence[str]) -> tuple[np.ndarray, Sequence[Account]]:
+            how = request.task, texts, "last", request.max_tokens, request.whole
+            vectors, accounts = zip(*(cached_vectors(each, *how) for each in embedders), strict=True)
+            return np.stack([its.load([0])[0] for its in vectors], axis=1), accounts
+
+        pairs, accounts = pairs_of(request.texts)
+        usual = pairs_of(reference_texts())[0][:, :, -1].mean(axis=0)
         later = [CorpusVectors(embedder, request) for embedder in embedders]
         most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
         account = replace(most_cut, encode_seconds=sum(account.encode_seconds for account in accounts))
-        return Entailments(pairs, list(map(bool, request.descriptions)), later), account
+        return Entailments(pairs, usual, list(map(bool, request.descriptions)), later), account

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.cards.catalog import reference_texts
 from bench.console import notice
 from bench.errors import BenchError
 from bench.models.anonymous import KnownByVectors
@@ -73,6 +74,7 @@ class VectorSource:
         how = request.layers, request.max_tokens, request.whole
         vectors, account = cached_vectors(self.embedder, request.task, request.texts, *how)
         described = [text for text in request.described_classes if text]
-        descriptions = cached_vectors(self.embedder, "codebook", described, *how)[0] if described else None
+        texts = [*described, *reference_texts()]
+        codebook = cached_vectors(self.embedder, "codebook", texts, *how)[0] if described else None
         is_described = list(map(bool, request.descriptions))
-        return ModelVectors(vectors, CorpusVectors(self.embedder, request), descriptions, is_described), account
+        return ModelVectors(vectors, CorpusVectors(self.embedder, request), codebook, is_described), account

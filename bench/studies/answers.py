@@ -1,6 +1,6 @@
 """Each study's answer in words, worked out from its own runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,10 @@ from bench.analysis.boards import Rule
 from bench.analysis.bootstrap import Estimate, estimate, in_percent, mean_of, over_tasks
 from bench.analysis.export import HEADINGS
 from bench.analysis.layers import LEAST_GAIN, by_layer
-from bench.analysis.verdict import Verdict
+from bench.analysis.verdict import Verdict, why_no_verdict
 from bench.models.identity import TFIDF
 from bench.results.store import Stored
-from bench.studies.points import ADAPTED_ON_TEST_ROWS, Runs, by_short_name
+from bench.studies.points import Runs, by_short_name
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,11 @@ class Headline:
     def heading(self) -> str:
         return HEADINGS[self.metric]
 
+    def mean(self, results: Sequence[Stored], layer: int | None = None) -> Estimate:
+        return mean_of([estimate(stored, self.metric, layer=layer) for stored in results])
+
     def score(self, name: str, layer: int | None = None) -> Estimate:
-        return mean_of([estimate(stored, self.metric, layer=layer) for stored in self.results[name]])
+        return self.mean(self.results[name], layer)
 
     def by_task(self, name: str) -> np.ndarray:
         """[task][layer]"""
@@ -52,24 +55,28 @@ def _headline(runs: Runs) -> Headline:
     return Headline(metric, f"over the {len(tasks)} {kind}" if tasks[1:] else f"on {tasks[0]}", results)
 
 
-def _against(first: str, second: str, gap: Estimate) -> str:
-    is_leaky = any(name.endswith(ADAPTED_ON_TEST_ROWS) for name in (first, second))
-    return Verdict(gap, "one was adapted on texts that it is tested on" if is_leaky else None).sentence(first, second)
+def _against(first: str, second: str, gap: Estimate, metric: str, runs: Sequence[Stored]) -> str:
+    return Verdict(gap, why_no_verdict(metric, runs)).sentence(first, second)
 
 
-def _ranking(scores: Mapping[str, Estimate], what: str, words: Estimate | None) -> list[str]:
-    best, *rest = sorted(scores, key=lambda name: -scores[name].value)
-    lines = [f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {scores[best].in_prose()}."]
-    lines += [_against(best, name, scores[best] - scores[name]) for name in rest[:1]]
-    return [*lines, _against(best, "word counts", scores[best] - words)] if words else lines
+def _ranking(
+    results: Runs, score: Callable[[Sequence[Stored]], Estimate], metric: str, what: str, words: Sequence[Stored]
+) -> list[str]:
+    """The best model, and whether it differs from the next and from word counts."""
+    best, *rest = sorted(results, key=lambda name: -score(results[name]).value)
+    highest = score(results[best])
+    rivals = {name: results[name] for name in rest[:1]} | ({"word counts": words} if words else {})
+    return [
+        f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {highest.in_prose()}.",
+        *(_against(best, name, highest - score(its), metric, [*results[best], *its]) for name, its in rivals.items()),
+    ]
 
 
 def families(runs: Runs, controls: Runs) -> list[str]:
-    found = _headline(runs)
-    words = _headline({TFIDF: controls[TFIDF]}).score(TFIDF) if TFIDF in controls else None
-    return _ranking(
-        {name: found.score(name) for name in found.results}, f"last-layer {found.heading} {found.scope}", words
-    )
+    headline = _headline(runs)
+    words = _headline({TFIDF: controls[TFIDF]}).results[TFIDF] if TFIDF in controls else []
+    what = f"last-layer {headline.heading} {headline.scope}"
+    return _ranking(headline.results, headline.mean, headline.metric, what, words)
 
 
 def _lead_over_the_last(found: Headline, name: str, layer: int) -> str:
@@ -109,10 +116,11 @@ def stilts(runs: Runs) -> list[str]:
     for name in children:
         changes = found.by_layer(name) - found.by_layer(parent)
         layer = int(np.abs(changes).argmax())
+        both = [*found.results[name], *found.results[parent]]
         lines.append(
             f"{name} has a last-layer {found.heading} of {found.score(name).in_prose()} {found.scope}"
             f"{_share_left(found.score(name), found.score(parent), parent)}. "
-            f"{_against(name, parent, found.score(name) - found.score(parent))} "
+            f"{_against(name, parent, found.score(name) - found.score(parent), found.metric, both)} "
             f"The change is largest at layer {layer} ({changes[layer]:+z.3f}).".replace("(-", "(−")
         )
     return lines
@@ -125,24 +133,26 @@ def pretraining_data(runs: Runs, words: Mapping[str, int]) -> list[str]:
         by_words.setdefault(words[given], []).append(found.score(name))
     (fewest, low), (most, high) = ((count, mean_of(by_words[count])) for count in (min(by_words), max(by_words)))
     lines = [f"After {most:,} words of pre-training, {found.heading} {found.scope} is {high.in_prose()}."]
-    return [*lines, _against("that score", f"the one after {fewest:,}", high - low)] if most > fewest else lines
+    if most > fewest:
+        every_run = [stored for results in found.results.values() for stored in results]
+        lines.append(_against("that score", f"the one after {fewest:,}", high - low, found.metric, every_run))
+    return lines
 
 
 def small_sample(runs: Runs, controls: Runs) -> list[str]:
-    def over_samples(results: Sequence[Stored], protocol: str) -> Estimate | None:
-        scores = [
-            estimate(stored, "macro_f1", Rule((), "macro_f1", version, small_samples=True).sizes(stored.result))
-            for stored in results
-            if stored.result.settings.protocol == protocol and (version := stored.result.protocol)
-            if version.has_curve
-        ]
-        return mean_of(scores) if scores else None
+    def over_samples(results: Sequence[Stored]) -> Estimate:
+        rules = (
+            Rule((), "macro_f1", each.result.protocol, small_samples=True) for each in results if each.result.protocol
+        )
+        return mean_of(list(map(Rule.estimate, rules, results)))
+
+    def under(protocol: str, results: Sequence[Stored]) -> list[Stored]:
+        return [each for each in results if each.result.settings.protocol == protocol]
 
     lines = []
-    for protocol in dict.fromkeys(stored.result.settings.protocol for stored in next(iter(runs.values()))):
-        scores = {name: score for name, its in by_short_name(runs).items() if (score := over_samples(its, protocol))}
-        is_frozen = protocol != "finetune"
-        words = over_samples(controls.get(TFIDF, []), protocol)
-        what = f"{'frozen' if is_frozen else 'fine-tuned'} macro-F1 over the sample sizes"
-        lines += _ranking(scores, what, words) if scores else []
+    first_models = (stored.result for stored in next(iter(runs.values())))
+    for protocol in dict.fromkeys(result.settings.protocol for result in first_models if result.score("macro_f1")):
+        results = {name: under(protocol, its) for name, its in by_short_name(runs).items()}
+        what = f"{'fine-tuned' if protocol == 'finetune' else 'frozen'} macro-F1 over the sample sizes"
+        lines += _ranking(results, over_samples, "macro_f1", what, under(protocol, controls.get(TFIDF, [])))
     return lines

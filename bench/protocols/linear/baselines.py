@@ -10,6 +10,7 @@ import torch
 from bench.protocols.learning import Features, Known, LaterRow, Layer, View
 from bench.protocols.linear.inputs import SIMILARITY_FEATURES, device_for, similarity_features
 from bench.protocols.linear.iterative import fit_iteratively
+from bench.protocols.linear.likeness import likeness_of_words
 from bench.protocols.linear.ridge import fit_inner_products, fit_vectors, no_ridge
 from bench.protocols.linear.tfidf import (
     Count,
@@ -74,11 +75,15 @@ class Terms:
             cosines = row_products(vectors[sides[:, 0]], vectors[sides[:, 1]])
             return [view_of_numbers(problem, cosines, training, lambda rows: tfidf.cosines_of_later_pairs(count(rows)))]
 
-        def later(rows: Sequence[LaterRow]) -> Features:
-            return Features(tfidf.of_later_texts(count(rows)))
-
         descriptions = tfidf.of_later_texts(self.count(self.descriptions)) if self.descriptions else None
-        return [View(Features(vectors[sides[:, 0]]), partial(fit_sparse, problem), later, descriptions)]
+        likeness = likeness_of_words(self.count, self.descriptions) if self.descriptions else lambda _: None
+
+        def later(rows: Sequence[LaterRow]) -> Features:
+            counts = count(rows)
+            return Features(tfidf.of_later_texts(counts), likeness=likeness(counts))
+
+        features = Features(vectors, likeness=likeness(counted))[sides[:, 0]]
+        return [View(features, partial(fit_sparse, problem), later, descriptions)]
 
 
 @dataclass(frozen=True)

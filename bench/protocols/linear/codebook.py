@@ -1,4 +1,9 @@
-"""The codebook as a `Learner`: each class's description gives every text a score that needs no label."""
+"""The codebook as a `Learner`: each class's description gives every text a score that needs no label.
+
+There are two kinds of guess. A text's likeness to the descriptions depends on that text alone. The guesses here are
+adapted to the corpus: they are sharper, but take the classes to be equally common. Only labels can correct that, so the
+adapted guesses get no trust without labels, and more with each.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +18,7 @@ from bench.protocols.linear.learners import ridges
 ROUNDS = 3
 SHARPNESS = 3
 TEXTS_READ = 10_000
+LABELS_FOR_HALF_TRUST = 100
 TRUST_IN_SMOOTHED = 0.6
 TRUST_BESIDE_GUESSES = 0.1
 """Likeness to a description says less than an entailment model or a user's own guesses do."""
@@ -62,7 +68,7 @@ def learnt_from(first: np.ndarray, view: View, training: np.ndarray) -> Guess:
     return of_rows, score
 
 
-def likeness_to_descriptions(view: View, training: np.ndarray) -> Guess:
+def adapted_likeness(view: View, training: np.ndarray) -> Guess:
     """The inner product with each description. That is only one wording, so what it teaches is averaged in."""
     standardise = standardiser(_products(view.rows.inputs[training], view.descriptions))
 
@@ -81,7 +87,7 @@ def with_codebook(views: Sequence[View], training: np.ndarray) -> Learn:
     described = [at for at, view in enumerate(views) if view.descriptions is not None]
     others = [view.rows.guesses for view in views if view.rows.guesses is not None]
     trust = (TRUST_BESIDE_GUESSES if others else 1) / max(1, len(described))
-    guesses = [(at, likeness_to_descriptions(views[at], texts_read), trust) for at in described]
+    guesses = [(at, adapted_likeness(views[at], texts_read), trust) for at in described]
     # Texts that mean the same should get the same class, so a model's vectors smooth another source's guesses.
     dense = [at for at in described if others and not sparse.issparse(views[at].rows.inputs)]
     guesses += [
@@ -93,7 +99,13 @@ def with_codebook(views: Sequence[View], training: np.ndarray) -> Learn:
         of_rows, score = guess
         return Scorer(of_rows[rows], lambda features: score(features[at].inputs), its_trust)
 
+    def likeness(rows: np.ndarray, at: int, its_trust: float) -> Scorer:
+        of_rows = np.asarray(views[at].rows.likeness)[rows]
+        return Scorer(of_rows, lambda features: np.asarray(features[at].likeness), its_trust)
+
     def learn(rows: np.ndarray, known: Known) -> list[Scorer]:
-        return plain(rows, known) + [scorer(rows, *each) for each in guesses]
+        adapted = len(rows) / (len(rows) + LABELS_FOR_HALF_TRUST)
+        scorers = plain(rows, known) + [likeness(rows, at, (1 - adapted) * trust) for at in described]
+        return scorers + [scorer(rows, at, guess, adapted * its_trust) for at, guess, its_trust in guesses if adapted]
 
     return learn

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bench.models.source import Vectors
 from bench.protocols.learning import Features, LaterRow, Layer, Subject, View
+from bench.protocols.linear.likeness import likeness_of_vectors
 from bench.protocols.linear.ridge import fit_vectors
 from bench.protocols.problem import Problem
 
@@ -102,7 +103,8 @@ class ModelVectors:
     vectors: Vectors
     embed: Callable[[Sequence[str], int], np.ndarray] | None = None
     """Gives later texts' vectors at a layer."""
-    descriptions: Vectors | None = None
+    codebook: Vectors | None = None
+    """Of a codebook's descriptions, and then of the reference texts."""
     is_described: Sequence[bool] = ()
 
     @property
@@ -119,15 +121,22 @@ class ModelVectors:
             yield partial(self._views, problem, layer, vectors)
 
     def _views(self, problem: Problem, layer: int, vectors: Tensor, training: np.ndarray) -> list[View]:
-        make, descriptions = InputMaker(vectors, problem.sides[training]), None
+        make = InputMaker(vectors, problem.sides[training])
+        descriptions = likeness = None
+        if self.codebook:
+            described, references = np.split(self.codebook.load([layer])[0], [sum(self.is_described)])
+            likeness = likeness_of_vectors(references, described, self.is_described)
+            descriptions = vectors.new_zeros(len(self.is_described), vectors.shape[1])
+            inputs = make(vectors.new_tensor(described), np.arange(len(described))[:, None])
+            descriptions[np.flatnonzero(self.is_described)] = inputs
+
+        def features(of_texts: Tensor, sides: np.ndarray) -> Features:
+            alike = likeness(of_texts.cpu().numpy())[sides[:, 0]] if likeness else None
+            return Features(make(of_texts, sides), likeness=alike)
 
         def later(rows: Sequence[LaterRow]) -> Features:
             assert self.embed
             texts, sides = each_text_once(rows)
-            return Features(make(torch.from_numpy(self.embed(texts, layer)).to(vectors.device), sides))
+            return features(torch.from_numpy(self.embed(texts, layer)).to(vectors.device), sides)
 
-        if self.descriptions:
-            described = torch.from_numpy(self.descriptions.load([layer])[0]).to(vectors.device)
-            descriptions = described.new_zeros(len(self.is_described), described.shape[1])
-            descriptions[np.flatnonzero(self.is_described)] = make(described, np.arange(len(described))[:, None])
-        return [View(Features(make(vectors, problem.sides)), fit_vectors, later, descriptions)]
+        return [View(features(vectors, problem.sides), fit_vectors, later, descriptions)]
