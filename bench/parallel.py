@@ -1,7 +1,7 @@
 """Many small jobs on a CPU: one on each core is faster than all cores on each."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from typing import TypeVar
@@ -19,12 +19,14 @@ def count_workers(jobs: int, bytes_each: int, device: torch.device) -> int:
     return max(1, min(torch.get_num_threads(), jobs, WORKING_BYTES // max(1, bytes_each)))
 
 
-def in_parallel(work: Iterable[Callable[[], T]], count: int, bytes_each: int, device: torch.device) -> list[T]:
-    """The results of `count` calls, in order."""
+def in_parallel(
+    work: Iterable[Callable[[], T]], count: int, bytes_each: int, device: torch.device
+) -> Generator[T, None, None]:
+    """The calls' results, in order. At most `count` run at once."""
     workers = count_workers(count, bytes_each, device)
     # NumPy's own threads would only compete: its products here are small, or already one to a core.
     with threadpool_limits(1, user_api="blas") if workers > 1 else nullcontext():
-        return list(results_in_order(work, workers))
+        yield from results_in_order(work, workers)
 
 
 def results_in_order(work: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:

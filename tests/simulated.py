@@ -35,6 +35,7 @@ def result(
     probe="linear",
     seeds=None,
     sizes=None,
+    whole=False,
     **changes,
 ):
     """`skill` is the mean margin of the right class. Every model finds the same rows hard.
@@ -75,12 +76,12 @@ def result(
         evidence |= {f"n{size}": found} | {f"n{size}.{name}": array for name, array in beside.items()}
         scores += [
             {
-                "layer": layer if version.probe else None,
+                "layer": layer if version.probe and not whole else None,
                 "train_size": size,
                 "metric": name,
-                "values": (values * (1 - slope * (1 - layer / layers))).tolist(),
+                "values": (values * (1 - slope * (layers - layer) / max(layers, 1))).tolist(),
             }
-            for layer in (range(layers + 1) if version.probe else [layers])
+            for layer in (range(layers + 1) if version.probe and not whole else [layers])
             for name, values in metrics.items()
         ]
     fields = {
@@ -109,7 +110,7 @@ def result(
             "codebook": codebook_of(card).digest if version.method.reads_codebook else None,
             "protocol": protocol,
             "protocol_version": version.version,
-            "layers": "all",
+            "layers": "whole" if whole else "all",
             "seeds": seeds,
             "train_sizes": sizes,
             "max_tokens": version.max_tokens or card.max_tokens,
@@ -125,6 +126,7 @@ def result(
         "versions": {},
         "seconds": {},
         "created": "2026-01-01T00:00:00+00:00",
+        "layer_weights": {model: {1: 0.25, 2: 0.75}} if whole else {},
         "scores": scores,
     }
     return store.save(folder, fields | changes, evidence)

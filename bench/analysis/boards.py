@@ -10,7 +10,7 @@ from bench.cards.task import builtin_task
 from bench.methods import registry
 from bench.methods.method import Protocol
 from bench.results.names import ModelKey, Names
-from bench.results.schema import ModelInfo, Result
+from bench.results.schema import READINGS, ModelInfo, Reading, Result
 from bench.results.standard import standard_of, why_unofficial
 from bench.results.store import Stored
 
@@ -31,6 +31,12 @@ class Rule:
     """The mean over the sample sizes, in place of the largest training size."""
     train_size: int | None = None
     """One training size, in place of either."""
+    reading: Reading = "last"
+
+    @property
+    def title(self) -> str:
+        """Of its method, and of how that reads a model where there is a choice."""
+        return self.protocol.title + (f", {READINGS[self.reading]}" if self.protocol.method.learner else "")
 
     def choose_sizes(self, sizes: Sequence[int], result: Result) -> list[int]:
         if self.train_size is not None:
@@ -57,7 +63,7 @@ class Rule:
         standard = standard_of(result) if self.protocol.sizes_stand_alone else None
         wanted = self.choose_sizes(standard.train_sizes(), result) if standard else self.sizes(result)
         has_the_sizes = bool(wanted) and self.sizes(result) == wanted
-        return has_the_sizes and result.score(self.metric) is not None
+        return has_the_sizes and result.is_read_as(self.reading) and result.score(self.metric) is not None
 
 
 def _with_role(suite: str, *roles: str) -> tuple[str, ...]:
@@ -106,12 +112,21 @@ class Entry:
         return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
 
 
-def with_results(entries: Sequence[Entry], rule: Rule) -> Rule:
-    """The rule for the newest version of its protocol under which some model has a result. Versions are never mixed."""
-    rules = (replace(rule, protocol=version) for version in registry.versions_of(rule.protocol))
-    return next(
-        (each for each in rules if any(entry.find(task, each) for entry in entries for task in each.tasks)), rule
-    )
+def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
+    """The rule for the newest version of its protocol that has results. Versions are never mixed.
+
+    Unless a reading is given, it reads whole models if there is any such result, and otherwise the last layer.
+    """
+
+    def results(rule: Rule) -> list[Result]:
+        return [stored.result for entry in entries for task in rule.tasks if (stored := entry.find(task, rule))]
+
+    for version in registry.versions_of(rule.protocol):
+        whole, last = (replace(rule, protocol=version, reading=each) for each in READINGS)
+        is_whole = reading == "whole" if reading else any(result.is_whole for result in results(whole))
+        if results(chosen := whole if is_whole else last):
+            return chosen
+    return replace(rule, reading=reading or "last")
 
 
 def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, int, bool, str]:

@@ -16,6 +16,7 @@ from bench.errors import InputError, NotRun
 from bench.methods import registry
 from bench.results.names import is_known_to_be_one
 from bench.results.numbers import Numbers, parse_layers
+from bench.results.schema import READINGS, Reading, Result
 from bench.results.standard import marks_of
 from bench.results.store import Stored
 from bench.results.tables import render
@@ -37,7 +38,7 @@ def compare(
     metric: str | None = None,
     probe: str | Iterable[str] | None = None,
     protocol: str | None = None,
-    layers: Numbers = "last",
+    layers: Numbers | Sequence[str] | None = None,
     train_size: int | None = None,
     mean_over_sizes: bool = False,
     label_column: str | None = None,
@@ -54,16 +55,20 @@ def compare(
         metric: By default `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ.
         probe: One method for both, or A's and then B's, such as `["linear", "finetune"]`.
         protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
-        layers: `last`, `all` or numbers. Several give a list, whose intervals hold for all of them together.
+        layers: `whole` or `last`, or A's and then B's, such as `["whole", "last"]`. By default `whole` if both have
+            it. `all` or several numbers give a list, whose intervals hold for all the layers together.
         train_size: Compare at this number of labels, in place of the largest.
         mean_over_sizes: Compare on the mean over the sample sizes.
         label_column, text_column, fingerprint: Which results are meant, if one file was run in several ways.
     """
     tasks, methods = tuple(dict.fromkeys(_several(task))), tuple(name.lower() for name in _several(probe))
     data = DataChoice(label_column, _several(text_column), fingerprint)
-    question = Question(
-        suite, tasks, metric, methods, protocol, train_size, mean_over_sizes, parse_layers(layers), data
-    )
+    asked: Any = [] if layers is None else [layers] if isinstance(layers, str | int) else list(layers)
+    readings: Any = tuple(str(each).lower() for each in asked)
+    numbers = None
+    if len(readings) > 2 or not set(readings) <= set(READINGS):
+        readings, numbers = (), parse_layers(",".join(readings))
+    question = Question(suite, tasks, metric, methods, protocol, train_size, mean_over_sizes, readings, numbers, data)
     folder = Path(results).expanduser()
     named = suite_tasks(suite) if suite else tasks
     return _answer(_results_of(a, folder, named), _results_of(b, folder, named), question)
@@ -78,11 +83,13 @@ def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Sto
             return one_model(str(side), named_among(str(side), published_results()))
         raise
     model = own[0].result.model
-    lacking = set(named_tasks) - {stored.result.task.id for stored in own}
+    run = {(stored.result.task.id, stored.result.is_whole) for stored in own}
     return own + [
         stored
-        for stored in (published_results() if lacking else ())
-        if stored.result.task.id in lacking
+        for stored in (published_results() if named_tasks else ())
+        if stored.result.task.id in named_tasks
+        # The last layer also stands in for a model that the user has only run whole, where the other side has no more.
+        and run.isdisjoint({(stored.result.task.id, False), (stored.result.task.id, stored.result.is_whole)})
         and (stored.result.model.id, stored.result.model.revision) == (model.id, model.revision)
     ]
 
@@ -90,7 +97,7 @@ def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Sto
 def _answer(first: Sequence[Stored], second: Sequence[Stored], question: Question) -> Any:
     rules = rules_for(first, second, question)
     pairs = [pair_on(first, second, name, rules, question) for name in rules[0].tasks]
-    if question.layers == "last":
+    if question.layers is None:
         controls: dict[str, Any] = {}
         for name in rules[0].controls:
             with suppress(InputError):
@@ -101,6 +108,12 @@ def _answer(first: Sequence[Stored], second: Sequence[Stored], question: Questio
     numbers = _shared_layers(pairs) if isinstance(question.layers, str) else question.layers
     by_layer = _compare(pairs, rules[0].metric, numbers)
     return by_layer if question.layers == "all" or len(by_layer) > 1 else by_layer[0]
+
+
+def _reading_of(result: Result) -> Reading | None:
+    """None where there is no choice."""
+    readings = [reading for reading in READINGS if result.is_read_as(reading)]
+    return readings[0] if len(readings) == 1 else None
 
 
 def _has_one_layer(stored: Stored) -> bool:
@@ -135,6 +148,7 @@ def _compare(pairs: Sequence[Pair], metric: str, layers: Sequence[int | None]) -
             "model": result.model.id,
             "revision": result.model.revision,
             "method": result.settings.method,
+            "layers": _reading_of(result) if layer is None else None,
             "score": score,
         }
 
@@ -200,7 +214,13 @@ def labels_used(sizes_by_task: Sequence[Sequence[int]]) -> str:
 
 
 def _titles(found: Comparison) -> list[str]:
-    return [registry.methods()[found[side]["method"]].title for side in "ab"]
+    """Each side's method, and how it read the model. A side without layers is read as the other is."""
+    titles = []
+    for side, other in ((found["a"], found["b"]), (found["b"], found["a"])):
+        method = registry.methods()[side["method"]]
+        reading = side["layers"] or other["layers"]
+        titles.append(method.title + (f", {READINGS[reading]}" if reading and method.learner else ""))
+    return titles
 
 
 def what_is_compared(found: Comparison) -> str:
@@ -211,7 +231,7 @@ def what_is_compared(found: Comparison) -> str:
 
 def side_names(found: Comparison) -> list[str]:
     a, b = found["a"], found["b"]
-    if a["method"] != b["method"]:
+    if len(set(_titles(found))) > 1:
         return [f"{side['model']} ({title})" for side, title in zip((a, b), _titles(found), strict=True)]
     return [side["model"] + (f"@{side['revision'][:8]}" if a["model"] == b["model"] else "") for side in (a, b)]
 

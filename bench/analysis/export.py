@@ -1,6 +1,7 @@
 """Records as text: a terminal table, Markdown, LaTeX, HTML, CSV or JSON."""
 
 import json
+import math
 from collections.abc import Sequence
 
 from bench.analysis.bootstrap import with_interval
@@ -25,15 +26,23 @@ def score_table(results: Sequence[Stored], style: str = "simple", with_model: bo
     """Each figure has its 95% interval."""
     flat, names = records(results), Names(stored.result for stored in results)
     several_methods = len({record["probe"] for record in flat} - {None}) > 1
-    cells: dict[tuple[str, str], dict[tuple[int, int], dict[str, str]]] = {}
+    cells: dict[tuple[str, str], dict[tuple[float, int], dict[str, str]]] = {}
     for record in (record for record in flat if record["metric"] in HEADINGS):
         marks = "; ".join(filter(None, [record["probe"] if several_methods else None, record.get("variant")]))
         run = names.at(record["model"], record["revision"]), record["task"] + (f" ({marks})" if marks else "")
-        place = -1 if record["layer"] is None else record["layer"], record["train_size"]
+        # A whole model's rows come after its layers', and a fine-tuned model's before them.
+        without_layer = math.inf if record["probe"] else -1
+        place = without_layer if record["layer"] is None else record["layer"], record["train_size"]
         cells.setdefault(run, {}).setdefault(place, {})[record["metric"]] = _figure(record)
     shown = [metric for metric in HEADINGS if any(record["metric"] == metric for record in flat)]
     rows = [
-        [model, task, "tuned" if layer < 0 else str(layer), str(size), *(row.get(name, "") for name in shown)]
+        [
+            model,
+            task,
+            {-1: "tuned", math.inf: "whole"}.get(layer, str(layer)),
+            str(size),
+            *(row.get(name, "") for name in shown),
+        ]
         for (model, task), places in cells.items()
         for (layer, size), row in sorted(places.items())
     ]

@@ -16,16 +16,17 @@ METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_sur
 
 
 def _scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
-    """Of runs that keep to the protocol. Where one was repeated, the latest stands."""
+    """Of runs that keep to the protocol. Where one was repeated, the whole model or else the latest stands."""
     kept = [result for result in results if not why_unofficial(result)]
     kept = [result for result in kept if not result.model.is_baseline] or kept
     if not kept:
-        raise InputError("A model card shows last-layer runs that keep to the protocol, and there are none here.")
+        raise InputError("A model card shows runs that keep to the protocol, and there are none here.")
     names = Names(kept)
     if len(models := sorted({names.of(result.model) for result in kept})) > 1:
         raise InputError(f"A model card is about one model; choose one of {', '.join(models[:8])} with --model.")
     latest = {
-        (result.task.id, result.settings.protocol): result for result in sorted(kept, key=lambda run: run.created)
+        (result.task.id, result.settings.protocol): result
+        for result in sorted(kept, key=lambda run: (run.is_whole, run.created))
     }
     for _, result in sorted(latest.items()):
         yield from ((result, score) for metric in METRICS if (score := result.score(metric)))
@@ -33,6 +34,7 @@ def _scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
 
 def _method(result: Result, score: Score) -> str:
     probe = f", {result.probe} probe" if result.probe else ""
+    probe += ", whole model" if result.is_whole else ""
     return f"{result.settings.protocol}{probe}, {score.train_size} training rows"
 
 
@@ -64,7 +66,11 @@ def eval_results(results: Sequence[Result], benchmark: str | None) -> str:
         )
     entries = [
         {
-            "dataset": {"id": benchmark, "task_id": f"{result.task.id}_{score.metric}_{result.probe or 'finetune'}"},
+            "dataset": {
+                "id": benchmark,
+                "task_id": f"{result.task.id}_{score.metric}_{result.probe or 'finetune'}"
+                + ("_whole" if result.is_whole else ""),
+            },
             "value": round(score.mean, 4),
             "date": result.created,
             "notes": f"sociobench: {_method(result, score)}, commit {result.model.revision[:12]}",

@@ -11,12 +11,12 @@ from bench.cards.catalog import suite_tasks
 from bench.errors import InputError
 from bench.methods import registry
 from bench.methods.method import Protocol
-from bench.results.schema import Layers, Result
+from bench.results.schema import READINGS, Layers, Reading, Result
 from bench.results.store import Stored
 
 Results = Sequence[Stored]
 Rules = tuple[Rule, Rule]
-"""For A and for B. They can differ only in their protocols."""
+"""For A and for B. They can differ only in their protocols and readings."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class Question:
     protocol: str | None = None
     train_size: int | None = None
     mean_over_sizes: bool = False
-    layers: Layers = "last"
+    readings: tuple[Reading, ...] = ()
+    """One for both models, or A's and then B's."""
+    layers: Layers | None = None
+    """`all` or numbers, for a comparison layer by layer."""
     data: DataChoice = field(default_factory=DataChoice)
 
 
@@ -73,7 +76,7 @@ def _candidates(results: Results, task: str, protocol: Protocol) -> list[Stored]
     return sorted(found, key=preference, reverse=True)
 
 
-def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Stored]:
+def _side(results: Results, task: str, rule: Rule, layers: Layers | None) -> list[Stored]:
     side, probe = _candidates(results, task, rule.protocol), rule.protocol.probe
     lacks = f"{results[0].result.model.id} has no {rule.protocol.name} result on {task}"
     if not side:
@@ -82,6 +85,12 @@ def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Store
         instead = f" It has one on {lite}: --task {lite}" if _candidates(results, lite, rule.protocol) else ""
         instead += " --mean-over-sizes" if instead and rule.small_samples else ""
         raise InputError(f"{lacks}{using}; run it first.{instead}")
+    if not (side := [stored for stored in side if stored.result.is_read_as(rule.reading)]):
+        raise InputError(
+            f"{lacks} {'at those layers' if layers else f'for the {READINGS[rule.reading]}'}; run it with --layers "
+            f"{'all' if layers else rule.reading}. To set a whole model against a last layer, "
+            "compare with --layers whole --layers last."
+        )
     if not (side := [stored for stored in side if stored.result.score(rule.metric)]):
         raise InputError(f"{lacks} that has {rule.metric}; run it again, with --control if that is what it lacks.")
     sizes = sorted({size for stored in side for size in stored.result.settings.train_sizes})
@@ -90,7 +99,7 @@ def _side(results: Results, task: str, rule: Rule, layers: Layers) -> list[Store
             f"{lacks} at {rule.train_size} labels, only at {', '.join(map(str, sizes))}. "
             "Sample sizes belong to macro_f1, accuracy and mcc (--metric)."
         )
-    if layers != "last" and side[0].result.model.last_layer:
+    if layers and side[0].result.model.last_layer:
         side = [stored for stored in side if _has_layers(stored.result, layers)]
         if not side:
             raise InputError(f"{lacks} at those layers; run it with --layers all.")
@@ -184,7 +193,7 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
     if a is not b and not a.has_curve:
         raise InputError("Code lengths of different probes are on different scales; compare their --metric macro_f1.")
     is_tuned = a.method.trains_model or b.method.trains_model
-    if question.layers != "last" and is_tuned:
+    if question.layers and is_tuned:
         raise InputError("A fine-tuned result has no layers; leave out --layers.")
 
     tasks, small_samples = question.tasks or author_tasks, question.mean_over_sizes
@@ -194,7 +203,20 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
         small_samples |= metric == "macro_f1"
     controls = of_suite.controls if of_suite and tasks == author_tasks else ()
     rule = Rule(tasks or _shared_tasks(first, second, a, b), metric, a, controls, small_samples, question.train_size)
-    return rule, replace(rule, protocol=b)
+    rules = rule, replace(rule, protocol=b)
+    readings = question.readings or [_shared_reading(first, second, rules, question)]
+    return replace(rules[0], reading=readings[0]), replace(rules[1], reading=readings[-1])
+
+
+def _shared_reading(first: Results, second: Results, rules: Rules, question: Question) -> Reading:
+    """The whole model, if both sides have it on every task."""
+    runs = [
+        _candidates(side, task, rule.protocol)
+        for side, rule in zip((first, second), rules, strict=True)
+        for task in rule.tasks
+    ]
+    are_whole = all(any(stored.result.is_read_as("whole") for stored in its) for its in runs)
+    return "whole" if are_whole and not question.layers else "last"
 
 
 def _shared_tasks(first: Results, second: Results, a: Protocol, b: Protocol) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Where a user's results stand on the published board: `bench board`, and the last lines of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from bench.analysis.boards import BOARD_SUITES, Entry, Rule, gather, main_rule, with_results
@@ -11,9 +11,11 @@ from bench.analysis.firmness import OTHER_SUITE, firmness_of_ranks
 from bench.analysis.published import declared_training, with_published
 from bench.analysis.ranking import Board, Standing, places_in_words, rank
 from bench.cards.task import builtin_task
+from bench.console import listing
 from bench.errors import InputError
 from bench.methods import registry
 from bench.results.names import Names, short_names
+from bench.results.schema import READINGS, Reading
 from bench.results.store import Stored
 from bench.results.tables import Table
 
@@ -28,7 +30,7 @@ def what_is_ranked(suite: str, rule: Rule) -> str:
     what = registry.metrics()[rule.metric].heading
     if rule.small_samples:
         what += " over the sample sizes" if rule.train_size is None else f" with {rule.train_size} labels"
-    return f"{what} on the {suite} suite, {rule.protocol.title}"
+    return f"{what} on the {suite} suite, {rule.title}"
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,16 @@ class JointBoard:
     names: Names
 
     @classmethod
-    def of(cls, own: Sequence[Stored], suite: str, rule: Rule) -> "JointBoard":
+    def of(cls, own: Sequence[Stored], suite: str, rule: Rule, reading: Reading | None = None) -> "JointBoard":
         results = with_published(own)
         entries = gather(results, declared_training())
-        board = rank(entries, with_results(entries, rule))
+        board = rank(entries, with_results(entries, rule, reading))
         return cls(suite, own, results, entries, board, Names(each.result for each in results))
 
     def is_own(self, standing: Standing) -> bool:
         paths, rule = {stored.path for stored in self.own}, self.board.rule
         runs = (run for task in rule.tasks for run in standing.entry.results.get((task, rule.protocol), ()))
-        return any(run.path in paths for run in runs)
+        return any(run.path in paths and run.result.is_read_as(rule.reading) for run in runs)
 
     def shown(self, models: Sequence[str]) -> list[Standing]:
         """With `models`, only those and the user's own."""
@@ -75,7 +77,7 @@ class JointBoard:
         has_firmness = any(firmness) and self.suite in OTHER_SUITE
         header += ["beyond surface"] if has_beside else []
         header += ["without a corpus", f"on {OTHER_SUITE[self.suite]}"] if has_firmness else []
-        beside = rank(self.entries, Rule(rule.tasks, BESIDE, rule.protocol)).standings if has_beside else []
+        beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
         rows = []
         for standing, firm in zip(self.board.standings, firmness, strict=True):
             why = standing.why_unranked if standing.score else "lacks a task"
@@ -116,6 +118,24 @@ class JointBoard:
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows)
 
     @property
+    def note_on_reading(self) -> str | None:
+        """Says so if models are missing because they have results only for the other way of reading."""
+        rule = self.board.rule
+        other = replace(rule, reading="last" if rule.reading == "whole" else "whole")
+        shown = [standing.entry for standing in self.board.standings]
+        elsewhere = [entry for entry in self.entries if any(entry.find(task, other) for task in rule.tasks)]
+        if missing := [self.names.of(entry.model) for entry in elsewhere if not any(entry is each for each in shown)]:
+            whom = listing(missing, most=4)
+            return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
+        if (
+            rule.protocol.method.learner
+            and rule.reading == "last"
+            and all(each.model.has_one_layer for each in elsewhere)
+        ):
+            return "No whole model has been run on these tasks yet, so this board is of the last layer."
+        return None
+
+    @property
     def caveats(self) -> list[str]:
         cards = (builtin_task(task).card for task in self.board.rule.tasks)
         return [f"{card.id}: {card.caveat}" for card in cards if card.caveat]
@@ -123,19 +143,32 @@ class JointBoard:
 
 def provisional_places(own: Sequence[Stored]) -> list[str]:
     """A line for each model and board whose tasks these results cover."""
-    lines, entries = [], [entry for entry in gather(own) if not entry.model.is_baseline]
+    lines = []
+    entries = [entry for entry in gather(own) if not entry.model.is_baseline]
     probes = [name for name in registry.probes() if any(stored.result.probe == name for stored in own)]
-    for suite, probe in product(BOARD_SUITES, probes):
-        rule = main_rule(suite, probe)
-        if not rule.tasks or not any(all(entry.find(task, rule) for task in rule.tasks) for entry in entries):
+    for suite, probe, reading in product(BOARD_SUITES, probes, READINGS):
+        rule = replace(main_rule(suite, probe), reading=reading)
+        runs = [[entry.find(task, rule) for task in rule.tasks] for entry in entries]
+        covered = [its[0].result for its in runs if its and all(its) and its[0]]
+        if not any(result.is_whole == (reading == "whole") for result in covered):
             continue
-        joint = JointBoard.of(own, suite, rule)
+        joint = JointBoard.of(own, suite, rule, reading)
         command = f"bench board --suite {suite}" + ("" if probe == registry.DEFAULT_PROBE else f" --probe {probe}")
+        command += " --layers last" if reading == "last" and rule.protocol.method.learner else ""
         for standing in joint.board.ranked:
-            if joint.is_own(standing) and standing.score:
-                lines.append(
-                    f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
-                    f"({rule.protocol.method.title}): provisional place {standing.rank} of {len(joint.board.ranked)}, "
-                    f"in a range of {standing.range_in_words}. `{command}` shows the others."
+            if not joint.is_own(standing) or not standing.score:
+                continue
+            place = (
+                f"provisional place {standing.rank} of {len(joint.board.ranked)}, in a range of "
+                f"{standing.range_in_words}. `{command}` shows the others"
+            )
+            if reading == "whole" and all(map(joint.is_own, joint.board.ranked)):
+                place = (
+                    "the published board has no whole models yet. For a place among its last layers, repeat this run "
+                    "with --layers last, which encodes nothing again"
                 )
+            lines.append(
+                f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
+                f"({rule.title}): {place}."
+            )
     return lines

@@ -21,10 +21,20 @@ def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], l
         raise InputError(f"None of these results has the metric '{metric}'.")
     listed = [stored.result for stored in having]
     several_methods = len({result.method for result in listed}) > 1
+    has_layers = not all(result.is_read_as("whole") for result in listed)
     names, panels = Names(listed), dict[str, list[Curve]]()
     for stored, variant in zip(having, variants(listed), strict=True):
         result = stored.result
-        notes = ", ".join(filter(None, [variant, result.method.title if result.method and several_methods else ""]))
+        notes = ", ".join(
+            filter(
+                None,
+                [
+                    variant,
+                    result.method.title if result.method and several_methods else "",
+                    "whole" if result.is_whole and has_layers else "",
+                ],
+            )
+        )
         name = names.of(result.model) + (f" ({notes})" if notes else "")
         panels.setdefault(result.task.id, []).append(Curve(name, points(stored), result.model.origin == "baseline"))
     return panels
@@ -37,7 +47,7 @@ def layer_curves(results: Sequence[Stored], metric: str) -> Figure:
 
     if all(len(layers_in(stored.result)) < 2 for stored in results):
         raise InputError('These results have one layer each; run with layers="all".')
-    probed = [stored for stored in results if not stored.result.is_tuned]
+    probed = [stored for stored in results if layers_in(stored.result)]
     return draw_curves(_panels(probed, metric, points), "layer", f"{HEADINGS[metric]}, with its 95% interval")
 
 

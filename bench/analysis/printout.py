@@ -8,7 +8,9 @@ import numpy as np
 from bench.analysis.bootstrap import estimate, span
 from bench.analysis.classes import class_scores, classes_in_order, untested_classes
 from bench.analysis.export import score_table
+from bench.analysis.layers import weights_table
 from bench.analysis.place import provisional_places
+from bench.analysis.probes import in_one_reading
 from bench.analysis.verdict import NO_SIGN, judge, shows_signal
 from bench.data.labels import listed
 from bench.models.source import MUCH_CUT
@@ -37,7 +39,7 @@ def report(results: Sequence[Stored]) -> str:
         for its in by_model.values()
         if its[0].result.model.origin != "baseline" or not all(_has_own_tables(stored.result) for stored in its)
     ]
-    sections = [*map(_model_section, shown), *(_own_data_section(its, names) for its in own.values())]
+    sections = [*map(_model_section, shown), *(_own_data_section(in_one_reading(its), names) for its in own.values())]
     return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(results))]))
 
 
@@ -60,6 +62,8 @@ def _model_section(stored_results: Sequence[Stored]) -> str:
             each for each in stored_results if each.result.protocol and each.result.protocol.has_curve == has_curve
         ]:
             lines += ["", f"{title}:", score_table(its, with_model=False)]
+    if weights := weights_table(results):
+        lines += ["", f"{weights.caption}:", weights.as_text()]
     if synthetic := {result.task.id for result in results if result.task.role == "synthetic"}:
         lines.append(f"Synthetic and never ranked: {', '.join(sorted(synthetic))}.")
     curves = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from bench.console import notice
 from bench.errors import InputError
 from bench.methods.registry import check_probe, probes, protocols
-from bench.results.schema import Result
+from bench.results.schema import Reading, Result
 from bench.results.store import Stored
 
 
@@ -42,6 +42,12 @@ def in_newest_versions(results: Sequence[Stored]) -> list[Stored]:
     """Without the results of a retired protocol, where some result is from the version that replaced it."""
     current = {stored.result.method for stored in results if stored.result.protocol in protocols()}
     return [each for each in results if each.result.protocol in protocols() or each.result.method not in current]
+
+
+def in_one_reading(results: Sequence[Stored], reading: Reading | None = None) -> list[Stored]:
+    """Those that may share a ranking: by default the whole models if there are any, or else the single layers."""
+    reading = reading or ("whole" if any(stored.result.is_whole for stored in results) else "last")
+    return [stored for stored in results if stored.result.is_read_as(reading)]
 
 
 def under_probe(results: Iterable[Stored], probe: str) -> list[Stored]:

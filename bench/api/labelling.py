@@ -56,7 +56,7 @@ def label(
     revision: str | None = None,
     pooling: str | None = None,
     prefix: str = "",
-    layer: int | None = None,
+    layer: int | str | None = None,
     max_tokens: int | None = None,
     device: str | None = None,
     precision: str = "auto",
@@ -75,7 +75,7 @@ def label(
         by: Give shares by group: `COLUMN`, `COLUMN:10` for bins, or `COLUMN:A,B,C` for an order. Two are crossed.
         name: Starts the new columns' names, as for a second variable.
         write_up: A folder for tables, a figure and a methods paragraph.
-        layer: By default the last.
+        layer: A number or `last`, to read that layer alone. By default the whole model is read.
         revision, pooling, prefix, max_tokens, device, precision: As for `run`.
     """
     import pandas

@@ -86,7 +86,7 @@ def run(
     probe: str | None = None,
     codebook: Any = None,
     control: Any = None,
-    layers: Numbers = "last",
+    layers: Numbers | None = None,
     seeds: Numbers | None = None,
     train_sizes: Numbers | None = None,
     max_tokens: int | None = None,
@@ -127,7 +127,8 @@ def run(
         probe: `linear`, `mlp` or `codebook`.
         codebook: A file or data frame with the columns `label` and `description`, or `{label: description}`.
         control: A source. The run also measures what the model adds to it.
-        layers: `last`, `all` or numbers, where 0 is the embeddings.
+        layers: `whole`, `last`, numbers (0 is the embeddings), or `all` for each layer and the whole. By default
+            `whole`, and for the MLP probe `last`.
         seeds: By default 0 to 4.
         train_sizes: The sample sizes of a learning curve.
         max_tokens: Cut texts here. By default where the card says; your own are read whole.

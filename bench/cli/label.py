@@ -62,7 +62,12 @@ def sample(
 @click.option("--name", help="Start the new columns' names with this, as for a second variable.")
 @click.option("--code-next", type=options.file, help="Also write the rows most worth coding next to this file.")
 @click.option("--code-next-rows", type=click.IntRange(1, 100_000), default=50, show_default=True)
-@click.option("--layer", type=click.IntRange(0), help="[default: the last]")
+@click.option(
+    "--layer",
+    metavar="N|last",
+    callback=lambda _, __, typed: int(typed) if typed and typed.isdecimal() else typed,
+    help="Read this layer alone.  [default: the whole model]",
+)
 @click.option("--max-tokens", type=int, help="Cut texts here.  [default: they are read whole]")
 @options.where_to_run
 @options.as_json

@@ -45,6 +45,10 @@ def single(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, multiple=True, callback=only_value, **settings)
 
 
+def reading(text: str) -> Decorator:
+    return click.option("--layers", type=click.Choice(["whole", "last"], case_sensitive=False), help=text)
+
+
 def probe(default: str) -> Decorator:
     text = f"The linear probe, SocioProbe's MLP, or the linear probe with a codebook.  [default: {default}]"
     return click.option("--probe", type=FromRegistry("probes"), help=text)
@@ -119,7 +123,11 @@ shuffle_labels = click.option(
 
 how_to_run = _together(
     protocols,
-    click.option("--layers", default="last", metavar="last|all|1,6,12", help="0 is the embeddings.  [default: last]"),
+    click.option(
+        "--layers",
+        metavar="whole|last|all|1,6,12",
+        help="0 is the embeddings, and `all` is each layer and the whole.  [default: whole; for --probe mlp, last]",
+    ),
     seeds_and_sizes,
     click.option("--max-tokens", type=int, help="Cut texts here.  [default: the card's; your own are read whole]"),
     shuffle_labels,

@@ -13,11 +13,19 @@ from bench.console import notice
 @click.option("--task", metavar="ID|CARD.yaml", help="For your own file, its name without the ending.")
 @click.option("--output", type=options.folder, default="report", show_default=True, help="The folder to write.")
 @options.shared_probe
+@options.reading("Report on whole models, or on single layers.  [default: whole, if there are such results]")
 @options.own_data
 @click.option("--fingerprint", help="Chooses among results on different rows of one name.")
 @click.option("--doubts", type=click.IntRange(1, 100_000), default=20, show_default=True, help="How many to list.")
 def report(
-    results: Path, task: str | None, output: Path, probe: str | None, fingerprint: str | None, doubts: int, **given: Any
+    results: Path,
+    task: str | None,
+    output: Path,
+    probe: str | None,
+    layers: Any,
+    fingerprint: str | None,
+    doubts: int,
+    **given: Any,
 ) -> None:
     """Write up one task's results: the answer, curves, errors by class and a methods paragraph. Loads no model.
 
@@ -37,14 +45,14 @@ def report(
     task_id = task_named(stored, named if named is None or named in ids else task_id_of(named))
     kept = [label for labels in given["keep_labels"] for label in split_labels(labels)]
     choice = DataChoice(given["label_column"], given["text_columns"], fingerprint, kept)
-    runs = choose_runs(stored, task_id, probe, choice)
+    runs = choose_runs(stored, task_id, probe, choice, layers)
     if given["data"] and not own_rows:
         own_rows = options.take_own_data(_with_the_runs_options(given, runs.ranked[0].result.task.read_from))
     if own_rows and not fingerprint:
         # The file itself says which of several results on its name are meant.
         its_rows = prepare(own_rows).fingerprint
         if any(each.result.task.fingerprint == its_rows for each in stored):
-            runs = choose_runs(stored, task_id, probe, replace(choice, fingerprint=its_rows))
+            runs = choose_runs(stored, task_id, probe, replace(choice, fingerprint=its_rows), layers)
     click.echo("\n".join(write_report(runs, own_rows, doubts, output)))
     for note in runs.notes:
         notice(note)

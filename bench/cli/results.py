@@ -63,7 +63,12 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
 @click.option("--protocol", type=options.FromRegistry("protocol_names"), help="[default: the metric's]")
 @click.option("--train-size", type=click.IntRange(0), help="Compare at this sample size.")
 @click.option("--mean-over-sizes", is_flag=True, help="Compare on the mean over sample sizes, as few-labels boards do.")
-@click.option("--layers", default="last", metavar="last|all|N", help="With several, layer by layer.  [default: last]")
+@click.option(
+    "--layers",
+    multiple=True,
+    metavar="whole|last|all|N",
+    help="Several layers go one by one. Given twice, A's and then B's.  [default: whole if both have it, else last]",
+)
 @click.option(
     "--figure", type=options.file, help="For several layers: an SVG, PDF or PNG file.  [default: in --results]"
 )
@@ -84,6 +89,7 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
 
     if figure and figure.suffix.lower() not in (".svg", ".pdf", ".png"):
         raise click.BadParameter("its name must end in .svg, .pdf or .png.", param_hint="--figure")
+    question["layers"] = question["layers"][0] if len(question["layers"]) == 1 else question["layers"] or None
     found = compare_stored(first, second, results=results, **question)
     click.echo(json.dumps(found) if as_json else describe(found))
     if isinstance(found, list) and (figure or not as_json):
@@ -102,6 +108,7 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
 @options.single("--suite", help="lite, authors, coding or multilingual.  [default: lite]")
 @options.results_folder
 @options.probe("linear")
+@options.reading("Rank whole models, or last layers.  [default: whole, if there are such results]")
 @click.option("--metric", type=options.FromRegistry("comparable_metrics"), help="[default: the suite's]")
 @click.option("--train-size", type=click.IntRange(0), help="On a suite of few labels: rank at this number of them.")
 @click.option("--model", "models", multiple=True, help="Show only these beside your own. Can be repeated.")
@@ -117,6 +124,7 @@ def board(
     suite: str | None,
     results: Path,
     probe: str | None,
+    layers: Any,
     metric: str | None,
     train_size: int | None,
     models: tuple[str, ...],
@@ -138,19 +146,22 @@ def board(
         rule = few_labels_rule(suite, registry.measuring("macro_f1", probe), train_size)
     if metric:
         rule = replace(rule, metric=metric, protocol=registry.measuring(metric, probe))
-    joint = JointBoard.of(load_all(results, may_be_empty=True), suite, rule) if rule.tasks else None
+    joint = JointBoard.of(load_all(results, may_be_empty=True), suite, rule, layers) if rule.tasks else None
     if not joint or not joint.board.standings:
-        raise InputError(f"No model has {what_is_ranked(suite, rule)} yet; try another --suite, --probe or size.")
+        what = what_is_ranked(suite, joint.board.rule if joint else rule)
+        raise InputError(f"No model has {what} yet; try another --suite, --probe, --layers or size.")
     table = joint.table_by_task(models) if by_task else joint.table(models)
     table = replace(table, caption=f"{table.caption} (sociobench, {date.today()})")
     if form in ("latex", "csv"):
         click.echo(table.as_latex_float() if form == "latex" else table.as_csv().rstrip("\n"))
     else:
         click.echo(f"{table.caption}:\n\n{table.as_text('pipe' if form == 'markdown' else 'simple')}")
-    for line in joint.caveats:
+    for line in filter(None, [joint.note_on_reading, *joint.caveats]):
         notice(line)
     for entry in joint.entries:
         if reasons := {
-            task: why for task, why in entry.left_out.items() if task in rule.tasks and not entry.find(task, rule)
+            task: why
+            for task, why in entry.left_out.items()
+            if task in rule.tasks and not entry.find(task, joint.board.rule)
         }:
             notice(f"Left out {entry.model.id} on {', '.join(reasons)}: {'; '.join(dict.fromkeys(reasons.values()))}.")

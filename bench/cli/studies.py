@@ -78,6 +78,7 @@ def sweep(
 @options.own_data
 @options.protocols
 @options.seeds_and_sizes
+@options.reading("For the transfer study.  [default: whole]")
 @options.shuffle_labels
 @options.where_to_run
 @click.option(

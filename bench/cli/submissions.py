@@ -95,6 +95,7 @@ def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
     """Run one job of the matrix: every layer, strictly, leaving the cause of a failure in the output."""
     from bench.analysis.export import score_table
     from bench.models.resolve import ModelOptions, resolve_model
+    from bench.results.schema import READINGS
     from bench.runner.options import Options
     from bench.runner.run import run
     from bench.runner.selection import select_tasks
@@ -108,11 +109,10 @@ def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
         done = run([submitted], selection, Options(layers="all", strict=True, output=output))
         click.echo(score_table(done.results))
         if described := [task.id for task in selection.tasks if is_on_codebook_board(task)]:
-            # The last layer's vectors are in the cache by now.
-            done = run(
-                [submitted], select_tasks(None, described), Options(probe="codebook", strict=True, output=output)
-            )
-            click.echo(score_table(done.results))
+            # The vectors are in the cache by now.
+            for reading in READINGS:
+                settings = Options(probe="codebook", layers=reading, strict=True, output=output)
+                click.echo(score_table(run([submitted], select_tasks(None, described), settings).results))
 
 
 @submission.command()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench.analysis.boards import Entry, Rule
 from bench.analysis.bootstrap import Estimate, mean_of
 from bench.results import escape
+from bench.results.schema import Reading
 
 Models = Mapping[str, Entry]
 """By the name that sentences and tables use."""
@@ -49,6 +50,18 @@ class Conclusion:
     answer: Sequence[str]
     exhibits: Sequence[Exhibit]
     method: str
+
+
+def reading_of(models: Models) -> Reading:
+    """Findings are about whole models once two have been run, or as many as have a last layer."""
+
+    def count(is_whole: bool) -> int:
+        layered = (entry for entry in models.values() if not entry.model.has_one_layer)
+        return sum(
+            any(run.result.is_whole == is_whole for runs in entry.results.values() for run in runs) for entry in layered
+        )
+
+    return "whole" if count(True) >= max(1, min(2, count(False))) else "last"
 
 
 def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:

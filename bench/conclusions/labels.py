@@ -1,10 +1,11 @@
 """How many labels a model needs to do what word counts do with 800."""
 
 import math
+from dataclasses import replace
 
 from bench.analysis.boards import Entry, Rule, few_labels_rule
 from bench.analysis.curves import LearningCurve, Need, learning_curve, mean_curve, need
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, reading_of
 from bench.console import listing
 from bench.methods import registry
 from bench.models.identity import TFIDF
@@ -45,6 +46,7 @@ def _answer(on_average: dict[str, Need], tasks: int) -> list[str]:
 def labels_needed(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
         rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
+        rule = replace(rule, reading=reading_of(models)) if rule.protocol.method.learner else rule
         words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
         needs = {
             name: {task: need(curve, words[task].at(TARGET_SIZE)) for task, curve in _curves(entry, rule).items()}
@@ -65,7 +67,7 @@ def labels_needed(models: Models) -> Conclusion | None:
             [name, *(_figure(needs[name][task]) if task in needs[name] else "–" for task in columns)] for name in order
         ]
         rows.append(["TF-IDF's macro-F1", *(f"{words[task].at(TARGET_SIZE)[0]:.3f}" for task in columns)])
-        caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {probe} probe"
+        caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {rule.title}"
         question = f"How many labels does a model need to match word counts with {TARGET_SIZE}?"
         answer = _answer(on_average, len(rule.tasks))
         return Conclusion("labels", question, answer, [Exhibit(caption, ["model", *columns], rows)], METHOD)

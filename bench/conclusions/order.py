@@ -1,14 +1,15 @@
 """Whether the models' order on `lite` holds on `authors`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from bench.analysis.boards import suite_rule
+from bench.analysis.boards import Rule, suite_rule
 from bench.analysis.bootstrap import Estimate
 from bench.analysis.verdict import side
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, mean_on, reading_of
 from bench.console import NAMED_AT_MOST
 from bench.methods import registry
 
@@ -55,8 +56,8 @@ def _best_first(scores: Scores) -> list[str]:
     return sorted(scores, key=lambda name: -scores[name].value)
 
 
-def _suite_scores(models: Models, suite: str, probe: str) -> Scores:
-    rule, found = suite_rule(suite, probe), {}
+def _suite_scores(models: Models, rule: Rule) -> Scores:
+    found = {}
     for name, entry in models.items():
         if not entry.model.is_baseline and (score := mean_on(entry, rule.tasks, rule)):
             found[name] = score
@@ -76,18 +77,20 @@ def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
     return lines
 
 
-def _exhibit(lite: Scores, authors: Scores, probe: str) -> Exhibit:
+def _exhibit(lite: Scores, authors: Scores, method: str) -> Exhibit:
     def cells(scores: Scores, name: str) -> list[Cell]:
         return [str(1 + sum(other.value > scores[name].value for other in scores.values())), Figure.of(scores[name])]
 
     rows = [[name, *cells(lite, name), *cells(authors, name)] for name in _best_first(lite)]
     header = ["model", "place on lite", "score on lite", "place on authors", "score on authors"]
-    return Exhibit(f"The models that have both suites, {probe} probe", header, rows)
+    return Exhibit(f"The models that have both suites, {method}", header, rows)
 
 
 def order_across_suites(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
-        on_lite, on_authors = (_suite_scores(models, suite, probe) for suite in ("lite", "authors"))
+        reading = reading_of(models) if registry.probes()[probe].learner else "last"
+        rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
+        on_lite, on_authors = (_suite_scores(models, rule) for rule in rules)
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
         authors = {name: on_authors[name] for name in lite}
         if len(lite) >= FEWEST_MODELS and (correlation := rank_correlation(lite, authors)):
@@ -97,5 +100,5 @@ def order_across_suites(models: Models) -> Conclusion | None:
                 *swaps_in_words(lite, authors),
             ]
             question = "Does the order on lite hold on other authors?"
-            return Conclusion("order", question, answer, [_exhibit(lite, authors, probe)], METHOD)
+            return Conclusion("order", question, answer, [_exhibit(lite, authors, rules[0].title)], METHOD)
     return None

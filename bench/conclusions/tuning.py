@@ -9,9 +9,10 @@ from bench.analysis.bootstrap import Estimate
 from bench.analysis.ranking import rank
 from bench.analysis.verdict import Verdict, side
 from bench.cards.task import builtin_task
-from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, measured
+from bench.conclusions.conclusion import Cell, Conclusion, Exhibit, Figure, Models, measured, reading_of
 from bench.console import listing
 from bench.methods import registry
+from bench.results.schema import READINGS, Reading
 
 METHOD = (
     "Both learn from samples of the same size and are scored on the same test rows. Fine-tuning also reads the "
@@ -51,11 +52,11 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
     return Conclusion("fine-tuned-order", question, answer, [exhibit], RANKING_METHOD) if answer else None
 
 
-def _both(entry: Entry, task: str, probe: str) -> dict[int, tuple[Estimate, Estimate]]:
+def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
     """The frozen and the fine-tuned score, at each of the card's sizes that has both."""
     protocols, found = [registry.with_probe(name, probe) for name in ("classic", "finetune")], {}
     for size in builtin_task(task).card.train_sizes:
-        rules = [Rule((task,), "macro_f1", protocol, train_size=size) for protocol in protocols]
+        rules = [Rule((task,), "macro_f1", protocol, train_size=size, reading=reading) for protocol in protocols]
         frozen, tuned = (measured(entry, task, rule) for rule in rules)
         if frozen and tuned:
             found[size] = frozen, tuned
@@ -80,7 +81,7 @@ def fine_tuning(models: Models) -> Conclusion | None:
     rows: list[list[Cell]] = []
     for name, entry in models.items():
         for task in _tuned_tasks(entry):
-            scores = _both(entry, task, probe)
+            scores = _both(entry, task, probe, reading_of(models))
             gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
             if gaps:
                 answer.append(f"For {name} on {task}, {overtaking(gaps)}.")
@@ -88,6 +89,11 @@ def fine_tuning(models: Models) -> Conclusion | None:
                 difference = Figure.of(gap, "+", bool(side(gap)))
                 rows.append([name, task, f"{size:,}", *map(Figure.of, scores[size]), difference])
     header = ["model", "task", "labels", "frozen", "fine-tuned", "difference"]
-    exhibit = Exhibit(f"Macro-F1 of the {probe} probe and of fine-tuning", header, rows, names=2)
+    exhibit = Exhibit(
+        f"Macro-F1 of the {probe} probe on the {READINGS[reading_of(models)]}, and of fine-tuning",
+        header,
+        rows,
+        names=2,
+    )
     question = "Where does fine-tuning overtake the frozen probe?"
     return Conclusion("fine-tuning", question, answer, [exhibit], METHOD) if answer else None

@@ -123,7 +123,8 @@ class Variable:
             cell = datetime.combine(self.clock.epoch, cell)
         elif type(cell) is date:
             cell = datetime.combine(cell, time())
-        return (cell - self.clock.epoch if isinstance(cell, datetime) else cell) / self.clock.unit
+        passed: Any = cell - self.clock.epoch if isinstance(cell, datetime) else cell
+        return passed / self.clock.unit
 
     def converted(self, codes: Sequence[Any], ending: str) -> tuple[Sequence[Any], "Variable"]:
         """The codes and the variable for a file of this ending.

@@ -33,13 +33,15 @@ UNLABELLED_ROWS = 3000
 LEAST_GAP_IN_BLANKS = 0.02
 
 
-def check_can_label(model: Model, method: Method, layer: int | None) -> None:
+def check_can_label(model: Model, method: Method, layer: int | str | None) -> None:
     if model.id == MAJORITY:
         raise InputError(f"{MAJORITY} reads no text; name a model or {TFIDF}.")
     if not method.learner:
         raise InputError(f"The {method.title} cannot label a corpus; leave out --probe.")
-    if layer is not None and model.parts:
-        raise InputError(f"{model.name} joins the last layers of its sources; leave out --layer.")
+    if not isinstance(layer, int) and layer not in (None, "last"):
+        raise InputError(f"--layer is a layer's number or 'last', and not '{layer}'.")
+    if isinstance(layer, int) and model.parts:
+        raise InputError(f"{model.name} joins sources whose layers need not match; use --layer last, or leave it out.")
     if any(member.entails for member in model.members) and not method.reads_codebook:
         raise InputError(f"{model.name} reads each text with a codebook's descriptions; leave out --probe.")
 
@@ -106,7 +108,7 @@ def fit(
     coded: Coded,
     corpus: Corpus,
     codebook: Codebook | None,
-    layer: int | None,
+    layer: int | str | None,
     options: Options,
 ) -> tuple[Probe, Model]:
     """Returns the model too, since values that a user brings get their revision here."""
@@ -117,17 +119,19 @@ def fit(
     texts, sides = each_text_once([*(Row(0, (), row.texts) for row in dataset.rows), *unlabelled])
 
     max_tokens = options.max_tokens or (task.card.max_tokens if task else DEFAULT_MAX_TOKENS)
-    whole = not options.max_tokens and (task is None or task.reads_whole_texts)
-    layers = [layer] if layer is not None and model.gives_vectors else "last"
+    in_windows = not options.max_tokens and (task is None or task.reads_whole_texts)
+    layers = [layer] if isinstance(layer, int) else layer or "whole"
     descriptions = codebook.of(dataset.classes) if codebook else ()
-    request = Request(corpus.file.name, texts, max_tokens, layers, whole, dataset.classes, descriptions)
+    request = Request(corpus.file.name, texts, max_tokens, layers, in_windows, dataset.classes, descriptions)
     model = with_columns(model, lambda name: _column(task, name, coded, corpus, unlabelled))
     model = with_vectors_known(model, request)
     source = open_source(model, choose_device(options.device), options.precision, options.batch_tokens)
 
     examples = examples_of(dataset)
     problem = Problem(request.task, examples, texts, sides, [0], [])
-    views = next(source.read(request)[0].layers(problem))(np.arange(len(sides)))
+    subject, _ = source.read(request)
     text_view = next((at for at, member in enumerate(model.members) if member.origin != "column"), None)
     assert method.learner
-    return Probe(method.learner(), views, examples.known(examples.train), coded, text_view), model
+    return Probe(
+        method.learner(), subject.layers(problem), len(sides), examples.known(examples.train), coded, text_view
+    ), model

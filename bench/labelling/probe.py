@@ -1,7 +1,7 @@
 """A method fitted on all coded rows. It lives for one command, and is never saved."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,10 @@ from bench.errors import InputError
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT
 from bench.labelling.verdicts import UNLABELLED, verdict_type
-from bench.protocols.learning import Features, Known, LaterRow, Learner, View
+from bench.protocols.learning import Features, Known, LaterRow, Layer, Learner, Scorer
 from bench.protocols.linear.decisions import classifier
+from bench.protocols.linear.fits import scores_of
+from bench.protocols.linear.whole import Mixture
 from bench.protocols.metrics import MACRO_F1, MCC, Evidence
 
 NEIGHBOURS = 2000
@@ -46,19 +48,37 @@ class Distances:
         return self._likeness(inputs).max(axis=1) < self._far_below
 
 
+class FittedLayer(NamedTuple):
+    """What is kept of a layer, without the coded rows' features."""
+
+    readers: Sequence[Callable[[Sequence[LaterRow]], Features]]
+    """For each view."""
+    scorers: Sequence[Scorer]
+
+
 class Probe:
     def __init__(
-        self, learner: Learner, views: Sequence[View], known: Known, coded: Coded, text_view: int | None
+        self, learner: Learner, layers: Iterable[Layer], rows: int, known: Known, coded: Coded, text_view: int | None
     ) -> None:
-        """The views' first rows are the coded ones, and any others are from the corpus. `text_view` reads the texts."""
-        self._views, self.known, self._coded, self._text_view = views, known, coded, text_view
-        coded_rows, unlabelled = np.split(np.arange(views[0].rows.inputs.shape[0]), [len(known.labels)])
-        # What is learnt from texts alone must not depend on which were coded, or the shares would be biased.
-        training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else np.append(coded_rows, unlabelled)
-        scorers = learner(views, training)(coded_rows, known)
-        self._classifier = classifier(scorers, known, [view.rows for view in views], unlabelled)
-        self.has_guesses, self.held_out = any(scorer.trust for scorer in scorers), self._classifier.held_out()
+        """The first of the `rows` are the coded ones, and any others are from the corpus.
 
+        `text_view` is the last layer's view that reads the texts.
+        """
+        self.known, self._coded, self._text_view = known, coded, text_view
+        coded_rows, unlabelled = np.split(np.arange(rows), [len(known.labels)])
+        # What is learnt from texts alone must not depend on which were coded, or the shares would be biased.
+        training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else np.arange(rows)
+        self._layers: list[FittedLayer] = []
+        scores = []
+        for make_views in layers:
+            views = make_views(np.arange(rows))
+            scorers = learner(views, training)(coded_rows, known)
+            scores += scores_of(scorers, views, unlabelled[:0], unlabelled)
+            self._layers.append(FittedLayer([view.later for view in views], scorers))
+        self.mixture = Mixture(scores, known)
+        self._classifier = classifier(self.mixture.scores, known)
+        self.has_guesses = any(its.trust for its in scores)
+        self.held_out = self._classifier.held_out()
         self._at_position = {position: row for row, position in enumerate(coded.positions.tolist())}
         # A common answer is in the corpus more often than it was coded, and those copies are new rows.
         ids, first_rows, copies = np.unique(coded.text_ids, return_index=True, return_counts=True)
@@ -103,8 +123,13 @@ class Probe:
         is_coded = coded_rows >= 0
         # Coded rows are read too, so that a batch is the same in every round and is found in the cache.
         if len(read := np.flatnonzero([all(row.texts) for row in rows])):
-            features: list[Features] = [view.later([rows[at] for at in read.tolist()]) for view in self._views]
-            predicted, is_new = self._classifier.predict(features), ~is_coded[read] & (ids[read] != NO_TEXT)
+            with_texts = [rows[at] for at in read.tolist()]
+            scores = []
+            for layer in self._layers:
+                features = [reader(with_texts) for reader in layer.readers]
+                scores += [scorer.score(features) for scorer in layer.scorers]
+            predicted = self._classifier.predict(self.mixture(scores))
+            is_new = ~is_coded[read] & (ids[read] != NO_TEXT)
             verdicts["predicted"][read[is_new]] = predicted.classes[is_new]
             verdicts["p"][read[is_new]] = predicted.probabilities[is_new]
             measured = np.flatnonzero(is_new & measures_distance[read])

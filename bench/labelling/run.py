@@ -39,6 +39,7 @@ from bench.methods import registry
 from bench.models.devices import full_precision
 from bench.models.identity import Model
 from bench.outputs import Output, OutputFolder, claiming
+from bench.results.names import named_weights
 from bench.results.sheets import check_fits
 from bench.runner.options import Options
 from bench.storage import digest
@@ -56,7 +57,7 @@ class Request:
     output: Path
     code_next: Path | None = None
     code_next_rows: int = 50
-    layer: int | None = None
+    layer: int | str | None = None
     random_sample: bool = False
     by: Sequence[str] = ()
     name: str | None = None
@@ -92,7 +93,8 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: Reques
         summary = _label(model, probe, coded, corpus, added, request, outputs, [how, source])
     rows, classes = coded.dataset.rows, coded.dataset.classes
     predicted = {row.texts: classes[at] for row, at in zip(rows, probe.held_out.classes, strict=True)}
-    about = {"model": model.name, "revision": model.revision or None, "probe": method.name}
+    about: Summary = {"model": model.name, "revision": model.revision or None, "probe": method.name}
+    about["layer_weights"] = named_weights(model, probe.mixture.layer_weights)
     summary = about | summary | {"agreement": agreement(given.units, predicted) if given else None}
     if request.write_up:
         from bench.labelling.write_up import write_up

@@ -12,7 +12,7 @@ from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus
 from bench.labelling.probe import Probe
 from bench.labelling.shares import FEWEST_IN_A_GROUP, Sample, Shares, Tally, how_unlike, shares_of, stratum_sizes
-from bench.results.names import natural_order
+from bench.results.names import natural_order, weights_in_words
 from bench.results.tables import Table
 
 Summary = dict[str, Any]
@@ -133,6 +133,8 @@ def describe(found: Summary) -> str:
     blank, sampled = found["rows"] - found["labelled_rows"], found["coded_rows"] - found["code_next_rows"]
     lines = [f"{found['labelled_rows']:,} rows labelled by {found['model']}"]
     lines[0] += f", and {blank:,} left blank." if blank else "."
+    if found["layer_weights"] and found["coded_rows"]:
+        lines.append(f"It was read whole, with these weights: {weights_in_words(found['layer_weights'])}.")
     if not found["why_no_shares"]:
         lines.append(
             f"Expect a macro-F1 of {f1_in_words(found)}, by leaving out each of {sampled:,} random rows in turn."

@@ -14,7 +14,7 @@ from bench.methods.method import Method
 from bench.models.identity import Model
 from bench.outputs import OutputFolder
 from bench.results.escape import latex
-from bench.results.names import in_prose
+from bench.results.names import in_prose, whole_model_in_prose
 
 PANELS = 24
 
@@ -43,6 +43,8 @@ def methods(found: Summary, model: Model, method: Method, coded: Coded, corpus: 
     if agreed := found["agreement"]:
         sentences.append(f"{describe_agreement(agreed)}; each text took its majority's class.")
     sentences += [f"The other texts are model-labelled, with sociobench {__version__} and {sources}.", method.sentence]
+    if found["layer_weights"] and found["coded_rows"]:
+        sentences.append(whole_model_in_prose(found["layer_weights"]))
     if found["macro_f1"]:
         sentences.append(f"Leaving out one coded text at a time, macro-F1 was {f1_in_words(found)}.")
     else:

@@ -51,9 +51,9 @@ class KnownByVectors:
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return self._embedder.count_tokens(texts)
 
-    def revision(self, texts: Sequence[str], max_tokens: int, whole: bool) -> str:
+    def revision(self, texts: Sequence[str], max_tokens: int, reads_windows: bool) -> str:
         """A hash of these texts' vectors at every layer. Encodes those that it has not yet seen."""
-        texts = in_windows(self, texts, max_tokens).pieces if whole else texts
+        texts = in_windows(self, texts, max_tokens).pieces if reads_windows else texts
         cut_at = self.cut_at(max_tokens)
         seen = self._seen.setdefault(cut_at, {})
         new = [text for text in texts if text not in seen]

@@ -11,24 +11,41 @@ from bench.models.cache import FeatureCache
 from bench.models.source import CUT, Account, Embedder, Identified, Vectors
 from bench.models.windows import MeanOfWindows, as_they_are, in_windows
 
+WHOLE_LAYERS = 6
 
-def layer_numbers(embedder: Embedder, asked: str | list[int]) -> list[int]:
-    last = len(embedder.profile.widths) - 1
+
+def layers_of_whole(last: int) -> list[int]:
+    """Evenly spaced up to the last layer, without the embeddings unless there is nothing else."""
+    return sorted({round(last * step / WHOLE_LAYERS) for step in range(1, WHOLE_LAYERS + 1)} - {0}) or [0]
+
+
+def numbered(asked: str | list[int], last: int) -> list[int]:
     if isinstance(asked, str):
-        return [last] if asked == "last" else list(range(last + 1))
-    if asked[-1] > last:
-        raise InputError(f"{embedder.name} has layers 0 to {last}, so --layers cannot name {asked[-1]}.")
+        return {"last": [last], "all": list(range(last + 1)), "whole": layers_of_whole(last)}[asked]
     return asked
 
 
+def layer_numbers(embedder: Embedder, asked: str | list[int]) -> list[int]:
+    last = len(embedder.profile.widths) - 1
+    numbers = numbered(asked, last)
+    if numbers[-1] > last:
+        raise InputError(f"{embedder.name} has layers 0 to {last}, so --layers cannot name {numbers[-1]}.")
+    return numbers
+
+
 def cached_vectors(
-    embedder: Identified, task: str, texts: Sequence[str], layers: str | list[int], max_tokens: int, whole: bool = False
+    embedder: Identified,
+    task: str,
+    texts: Sequence[str],
+    layers: str | list[int],
+    max_tokens: int,
+    reads_windows: bool = False,
 ) -> tuple[Vectors, Account]:
-    """With `whole`, a longer text is read in windows of `max_tokens`."""
+    """With `reads_windows`, a longer text is read in windows of `max_tokens`."""
     numbers = layer_numbers(embedder, layers)
     for line in embedder.profile.notices:
         notice(line, once=True)
-    windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
+    windows = in_windows(embedder, texts, max_tokens) if reads_windows else as_they_are(texts)
     features = TaskFeatures(embedder, windows.pieces, numbers, max_tokens)
     seconds = features.encode_missing(f"{task}: encoding")
     cut_at, counts = embedder.cut_at(max_tokens), features.cache.counts()
@@ -37,15 +54,17 @@ def cached_vectors(
 
 
 def fresh_vectors(
-    embedder: Embedder, texts: Sequence[str], layer: int, max_tokens: int, whole: bool
-) -> tuple[np.ndarray, int]:
-    """[text][dimension], past the cache, and how many of the texts were cut."""
-    windows = in_windows(embedder, texts, max_tokens) if whole else as_they_are(texts)
-    vectors, cut = np.empty((len(windows.pieces), embedder.profile.widths[layer]), np.float32), 0
-    for batch in embedder.encode(windows.pieces, [layer], max_tokens):
-        vectors[batch.positions] = batch.vectors[0]
+    embedder: Embedder, texts: Sequence[str], layers: Sequence[int], max_tokens: int, reads_windows: bool
+) -> tuple[list[np.ndarray], int]:
+    """[layer][text][dimension], past the cache, and how many of the texts were cut."""
+    windows = in_windows(embedder, texts, max_tokens) if reads_windows else as_they_are(texts)
+    vectors = [np.empty((len(windows.pieces), embedder.profile.widths[layer]), np.float32) for layer in layers]
+    cut = 0
+    for batch in embedder.encode(windows.pieces, layers, max_tokens):
+        for layer, of_batch in zip(vectors, batch.vectors, strict=True):
+            layer[batch.positions] = of_batch
         cut += int(batch.counts[:, CUT].sum())
-    return windows.mean(vectors), cut
+    return list(map(windows.mean, vectors)), cut
 
 
 class TaskFeatures:

@@ -57,6 +57,15 @@ class Model:
         return self.origin == "vectors" or (self.is_checkpoint and not self.entails)
 
     @property
+    def has_layers(self) -> bool:
+        """Whether it has more than one. A source that is known by its vectors can say so once it has given some."""
+        if self.parts:
+            return any(part.has_layers for part in self.parts)
+        if self.vectors:
+            return len(self.vectors.profile.widths) > 1
+        return self.gives_vectors and self.pooling != "model"
+
+    @property
     def has_guesses(self) -> bool:
         """Whether it says something about the classes before it has seen a label."""
         return any(member.entails or member.origin == "column" for member in self.members)

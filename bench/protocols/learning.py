@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ if typing.TYPE_CHECKING:
     from bench.protocols.problem import Problem
 
 FEWEST_UNITS = 3
+HELD_OUT_PARTS = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Known:
         by_group = np.zeros((group.max() + 1, self.classes))
         np.add.at(by_group, group, own)
         return self.counts - by_group[group]
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """Deals the rows, or their whole groups, into parts to leave out in turn."""
+        units = np.arange(len(self.labels)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        return units % HELD_OUT_PARTS
 
     @property
     def can_teach(self) -> bool:
@@ -87,6 +95,9 @@ class View:
     later: Callable[[Sequence[LaterRow]], Features]
     descriptions: Any = None
     """[class][dimension]: the inputs of a codebook's descriptions, and zeros for a class without one."""
+    layer: int = 0
+    source: int = 0
+    """Its place among the sources that were joined."""
 
 
 Layer = Callable[[np.ndarray], list[View]]
@@ -98,6 +109,10 @@ class Subject(typing.Protocol):
 
     @property
     def layer_count(self) -> int: ...
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its layers are mixed into one score. Otherwise each layer gets a score of its own."""
 
     @property
     def width(self) -> int | None:
@@ -119,7 +134,24 @@ class Scorer:
     """Its weight before any label is seen. Only scores that needed no label have any."""
 
 
+@dataclass(frozen=True)
+class Scores:
+    """A `Scorer`'s [row][class] scores, which can be kept when its layer's features are gone."""
+
+    held_out: np.ndarray
+    new: np.ndarray
+    """For the rows that are to be scored."""
+    unlabelled: np.ndarray
+    """For some training rows whose labels are not known."""
+    trust: float = 0
+    source: int = 0
+    layer: int = 0
+
+
+LayerWeights = dict[int, dict[int, float]]
+"""By source and then by layer. Only a source whose layers were mixed has any."""
+
 Learn = Callable[[np.ndarray, Known], list[Scorer]]
-"""From the known rows and their labels."""
+"""From the known rows and their labels: a scorer for each view, in order, and then any that have a trust."""
 Learner = Callable[[Sequence[View], np.ndarray], Learn]
 """A way to learn labels. It is first shown the views and the training rows, without their labels."""

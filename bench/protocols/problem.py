@@ -70,6 +70,8 @@ class Outcome:
     """Arrays to keep for the highest layer alone."""
     figures: dict[str, np.ndarray] = field(default_factory=dict)
     """[layer][seed], for each metric that the evidence does not determine."""
+    layer_weights: dict[int, dict[int, float]] = field(default_factory=dict)
+    """Of a whole model: the mean weight of each layer, by source."""
 
 
 def join_layers(blocks: Iterable[Sequence[Outcome]]) -> list[Outcome]:

@@ -12,7 +12,7 @@ from bench.console import listing
 from bench.models.identity import TFIDF
 from bench.protocols.folds import FOLDS
 from bench.report.runs import Run, Runs
-from bench.results.names import in_prose
+from bench.results.names import in_prose, whole_model_in_prose
 from bench.results.schema import TaskInfo
 
 WORTH_IT = 0.02
@@ -127,7 +127,8 @@ def _representation(run: Run) -> str:
     pooled = "the mean of its tokens' hidden states"
     if settings.pooling != "mean":
         pooled = f"its {settings.pooling} token's hidden state"
-    line = f"Each text was represented by {pooled} at layer {run.result.top_layer} of the frozen model {_source(run)}"
+    layers = "several layers" if run.result.is_whole else f"layer {run.result.top_layer}"
+    line = f"Each text was represented by {pooled} at {layers} of the frozen model {_source(run)}"
     line += f", after the prefix “{settings.prefix}”." if settings.prefix else "."
     if texts.in_windows:
         windows = f"windows of up to {texts.cut_at} tokens"
@@ -170,6 +171,7 @@ def methods(runs: Runs) -> str:
         *_left_out(task),
         _representation(best),
         result.method.sentence if result.method else "",
+        whole_model_in_prose(result.layer_weights) if result.layer_weights else "",
         f"By {how_scored(best)}, macro-F1 was {best.score.in_prose()}.",
         f"The model was {result.leak}, which may flatter it." if result.leak else "",
     ]

@@ -8,12 +8,13 @@ from bench.analysis.boards import preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice, choose_data, other_data_note
 from bench.analysis.curves import worth_of_codebook
-from bench.analysis.probes import in_newest_versions, under_probe
+from bench.analysis.probes import in_newest_versions, in_one_reading, under_probe
 from bench.analysis.verdict import Verdict, judge, shows_signal
+from bench.console import listing
 from bench.errors import InputError, suggestion
 from bench.models.identity import MAJORITY, TFIDF
 from bench.results.names import Names
-from bench.results.schema import Result
+from bench.results.schema import Reading, Result
 from bench.results.standard import marks_of
 from bench.results.store import Stored
 
@@ -88,7 +89,9 @@ def _name(result: Result, names: Names, with_method: bool) -> str:
     return names.of(result.model) + (f" ({', '.join(marks)})" if marks else "")
 
 
-def choose_runs(results: Sequence[Stored], task: str, probe: str | None, choice: DataChoice) -> Runs:
+def choose_runs(
+    results: Sequence[Stored], task: str, probe: str | None, choice: DataChoice, reading: Reading | None = None
+) -> Runs:
     scored = [
         stored
         for stored in results
@@ -109,6 +112,14 @@ def choose_runs(results: Sequence[Stored], task: str, probe: str | None, choice:
     if retired := len(kept) - len(newest := in_newest_versions(kept)):
         notes.append(f"{retired} results from an earlier version of their method are left out; run those models again.")
         kept = newest
+    if not (alike := in_one_reading(kept, reading)):
+        raise InputError(f"No result on {task} was run with --layers {reading}.")
+    if others := sorted({each.result.model.id for each in kept if not any(each is its for its in alike)}):
+        other = "last" if reading != "last" else "whole"
+        notes.append(
+            f"Whole models and single layers are ranked apart; --layers {other} shows other runs of {listing(others)}."
+        )
+    kept = alike
     names, several = Names(stored.result for stored in kept), len({each.result.probe for each in kept} - {None}) > 1
     runs = {_name(stored.result, names, several): stored for stored in sorted(kept, key=preference)}
     way = max(stored.result.settings.way_of_scoring for stored in kept)

@@ -47,8 +47,10 @@ def _run_options(result: Result) -> Words:
         words += ["--probe", result.probe]
     if result.task.read_from and result.task.read_from.codebook and not result.task.read_from.card:
         words += ["--codebook", result.task.read_from.codebook]
-    if settings.layers != "last":
-        words += ["--layers", "all" if settings.layers == "all" else ",".join(map(str, settings.layers))]
+    if isinstance(settings.layers, list):
+        words += ["--layers", ",".join(map(str, settings.layers))]
+    elif settings.layers == "all" or (result.method and result.method.learner and not result.is_read_as("whole")):
+        words += ["--layers", settings.layers]
     if model.origin in ("hub", "folder"):
         words += ["--precision", settings.precision]
     if settings.trust_remote_code:

@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from bench.models.identity import COLUMN, ENTAILS, LENGTH, MAJORITY, TFIDF, TYPING, UNTRAINED
+from bench.console import listing
+from bench.models.identity import COLUMN, ENTAILS, LENGTH, MAJORITY, TFIDF, TYPING, UNTRAINED, Model
 from bench.results.schema import ModelInfo, Result
 
 ModelKey = tuple[str, str]
@@ -99,3 +100,29 @@ def natural_order(name: str) -> list[float | str]:
     """A key that puts numbers in order of size, and "wave 2" before "wave 10"."""
     parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+)", name.lower())
     return [float(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
+def named_weights(model: Model, weights: Mapping[int, Mapping[int, float]]) -> dict[str, dict[int, float]]:
+    """A whole model's layers' weights, with each source's name in place of its number."""
+    names = [part.id for part in model.parts] or [model.name]
+    return {
+        names[source]: {layer: round(float(its), 4) for layer, its in layers.items()}
+        for source, layers in weights.items()
+    }
+
+
+def weights_in_words(weights: Mapping[str, Mapping[int, float]]) -> str:
+    """Such as "layer 2 (0.10), 4 (0.65) and 6 (0.25)"."""
+    by_source = {
+        source: "layer " + listing([f"{layer} ({weight:.2f})" for layer, weight in layers.items()])
+        for source, layers in weights.items()
+    }
+    return "; ".join(f"{words} of {source}" if len(weights) > 1 else words for source, words in by_source.items())
+
+
+def whole_model_in_prose(weights: Mapping[str, Mapping[int, float]]) -> str:
+    """For a paper's methods section."""
+    return (
+        "Several layers each had a ridge of their own, and those were averaged with the weights that best predicted "
+        f"left-out training texts: {weights_in_words(weights)}."
+    )

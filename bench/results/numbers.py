@@ -28,4 +28,4 @@ def parse_numbers(given: Numbers, option: str) -> list[int]:
 
 def parse_layers(given: Numbers) -> Layers:
     word: Any = str(given).lower()
-    return word if word in ("last", "all") else parse_numbers(given, "--layers (last, all or numbers)")
+    return word if word in ("whole", "last", "all") else parse_numbers(given, "--layers (whole, last, all or numbers)")

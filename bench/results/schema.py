@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from bench.cards.schema import Role, Sha256
 from bench.methods import registry
 from bench.methods.method import Method, Protocol
-from bench.models.identity import ENTAILS, UNTRAINED, Origin
+from bench.models.identity import COLUMN, ENTAILS, UNTRAINED, Origin
 from bench.schema import Written
 from bench.storage import digest
 
@@ -17,7 +17,10 @@ FORMAT_VERSION = 1
 
 Precision = Literal["fp32", "fp16", "bf16"]
 """The finest first. Only a model that a user passes in memory can be in fp16."""
-Layers = Literal["last", "all"] | list[NonNegativeInt]
+Layers = Literal["whole", "last", "all"] | list[NonNegativeInt]
+Reading = Literal["whole", "last"]
+"""How the models of one ranking are read. The two are never ranked together."""
+READINGS: dict[Reading, str] = {"whole": "whole model", "last": "last layer"}
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 
 
@@ -37,6 +40,16 @@ class ModelInfo(Written):
     differs_from: list[str] = []
     parts: list[str] = []
     """Of `A+B`: each source with its revision."""
+    parts_have_one_layer: bool = False
+
+    @property
+    def has_one_layer(self) -> bool:
+        """Then it is its own whole, and its results stand beside whole models as well as beside last layers."""
+        if self.parts:
+            return self.parts_have_one_layer or all(
+                part.startswith(("baseline:", COLUMN, ENTAILS)) for part in self.parts
+            )
+        return self.last_layer == 0
 
     @property
     def own_id(self) -> str:
@@ -223,6 +236,8 @@ class Result(Written):
     evidence_sha256: Sha256
     lower_layers_sha256: Sha256 | None = None
     """Of the evidence for the layers below the highest, where it was kept."""
+    layer_weights: dict[Name, dict[NonNegativeInt, float]] = {}
+    """Of a whole model, by source: each layer's mean weight, over a code's rows or at the largest training size."""
     scores: list[Score] = Field(min_length=1)
 
     @model_validator(mode="before")
@@ -256,6 +271,14 @@ class Result(Written):
         """A code sends the training labels alone, so it is the same for any test file and shows no transfer."""
         has_test_file = self.task.read_from is not None and "test" in self.task.read_from.files
         return has_test_file and self.settings.protocol == "mdl"
+
+    @property
+    def is_whole(self) -> bool:
+        return self.settings.layers == "whole"
+
+    def is_read_as(self, reading: Reading) -> bool:
+        """Whether it stands among whole models, or among single layers. With no layer to choose, it stands in both."""
+        return self.is_tuned or self.model.has_one_layer or self.is_whole == (reading == "whole")
 
     @property
     def has_last_layer(self) -> bool:

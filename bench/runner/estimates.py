@@ -15,7 +15,7 @@ import torch
 from bench.methods.costs import Machine, Workload, pass_seconds
 from bench.models.cache import FeatureCache
 from bench.models.entailment import EntailmentModel, WithStatement
-from bench.models.features import layer_numbers
+from bench.models.features import layer_numbers, numbered
 from bench.models.files import files_to_download, local_file
 from bench.models.fixes import tokenizer_owner
 from bench.models.frozen import FrozenModel, bf16_is_faster, rate_now
@@ -70,7 +70,7 @@ def _step(job: Job) -> Step:
 
 
 def _layers_asked(job: Job, model: Model) -> str | list[int]:
-    return job.request.layers if model == job.model else "last"
+    return job.layers if model == job.model or job.layers == "whole" else "last"
 
 
 def _statements(job: Job) -> list[str]:
@@ -112,10 +112,7 @@ class _Checkpoint:
                 self._tokenizer.no_padding()
 
     def layers(self, job: Job) -> Sequence[int]:
-        asked = _layers_asked(job, self._model)
-        if asked == "last" or self._model.pooling == "model":
-            return [self.size.layers]
-        return range(self.size.layers + 1) if isinstance(asked, str) else asked
+        return numbered(_layers_asked(job, self._model) if self._model.has_layers else "last", self.size.layers)
 
     def tokens(self, texts: Sequence[str], max_tokens: int) -> np.ndarray:
         """The lengths of an even sample of the texts."""

@@ -20,7 +20,7 @@ from bench.models.resolve import joined
 from bench.protocols.examples import Examples
 from bench.protocols.folds import FOLDS
 from bench.protocols.problem import EXACT_WORD_ROWS, Problem
-from bench.results.schema import ReadFrom, Settings, TaskInfo
+from bench.results.schema import Layers, ReadFrom, Settings, TaskInfo
 from bench.results.standard import Standard
 from bench.runner.options import Options
 from bench.sources.source import Request
@@ -61,6 +61,14 @@ class Job:
         return Standard(self.protocol, self.task.card, self.task_info, self.model.has_guesses)
 
     @property
+    def layers(self) -> Layers:
+        """A source of one layer has the same result whether it is asked for whole or at its last layer."""
+        asked, method = self.options.layers or "whole", self.protocol.method
+        if asked == "whole":
+            return "whole" if method.learner and self.model.has_layers else "last"
+        return asked if self.model.gives_vectors and not method.trains_model else "last"
+
+    @property
     def seeds(self) -> list[int]:
         return self.options.seeds or list(self.protocol.seeds)
 
@@ -96,12 +104,11 @@ class Job:
         return self.train_sizes[-1] // 2 > EXACT_WORD_ROWS
 
     def settings(self, precision: str, in_windows: bool = False) -> Settings:
-        has_layers = self.model.gives_vectors and not self.protocol.method.trains_model
         return Settings(
             method=self.protocol.method.name,
             protocol=self.protocol.name,
             protocol_version=self.protocol.version,
-            layers=self.options.layers if has_layers else "last",
+            layers=self.layers,
             seeds=self.seeds,
             train_sizes=self.train_sizes,
             max_tokens=self.max_tokens,
@@ -126,10 +133,16 @@ class Job:
 
     @property
     def request(self) -> Request:
-        dataset, layers = self.dataset, self.options.layers if self.model.gives_vectors else "last"
+        dataset = self.dataset
         descriptions = self.codebook.of(dataset.classes) if self.codebook else ()
         return Request(
-            self.task.id, dataset.texts, self.max_tokens, layers, self.reads_whole_texts, dataset.classes, descriptions
+            self.task.id,
+            dataset.texts,
+            self.max_tokens,
+            self.layers,
+            self.reads_whole_texts,
+            dataset.classes,
+            descriptions,
         )
 
     def problem(self, device: str = "cpu") -> Problem:
@@ -226,7 +239,7 @@ def with_vectors_known(model: Model, request: Request) -> Model:
     def known(member: Model) -> Model:
         if member.vectors is None:
             return member
-        return replace(member, revision=member.vectors.revision(request.texts, request.max_tokens, request.whole))
+        return replace(member, revision=member.vectors.revision(request.texts, request.max_tokens, request.in_windows))
 
     return _with_each_member(model, known)
 
@@ -255,8 +268,8 @@ def _check(job: Job) -> None:
         )
     if any(member.entails for member in model.members) and not job.codebook:
         raise InputError(f"{model.name} reads each text with a codebook's descriptions; use --probe codebook.")
-    if model.parts and job.options.layers != "last":
-        raise InputError(f"{model.name} joins the last layers of its sources; leave out --layers.")
+    if model.parts and job.options.layers not in (None, "whole", "last"):
+        raise InputError(f"{model.name} joins sources whose layers need not match; use --layers whole or last.")
     if job.tested_classes_only and len({row.label for row in job.dataset.splits["test"]}) < 2:
         raise InputError(f"{job.task.id}: all test rows are of one class, so no score would mean anything; add others.")
     groups = {row.group for row in job.dataset.rows}

@@ -21,7 +21,7 @@ class Options:
 
     protocols: tuple[str, ...] = ()
     probe: str = registry.DEFAULT_PROBE
-    layers: Layers = "last"
+    layers: Layers | None = None
     seeds: list[int] | None = None
     train_sizes: list[int] | None = None
     max_tokens: int | None = None
@@ -33,6 +33,8 @@ class Options:
     strict: bool = False
     codebook: Codebook | None = None
     control: Model | None = None
+    adds_whole: bool = True
+    """Whether `all` layers bring the whole model with them. A study of layers has no use for it."""
 
     @property
     def protocol_names(self) -> Sequence[str]:
@@ -41,6 +43,8 @@ class Options:
     def __post_init__(self) -> None:
         for protocol in self.protocols:
             registry.with_probe(protocol, self.probe)
+        if self.layers == "whole" and not registry.probes()[self.probe].learner:
+            raise InputError(f"--probe {self.probe} reads one layer at a time; use --layers last, all or numbers.")
         if self.precision not in ("auto", "fp32", "bf16"):
             raise InputError(f"--precision is auto, fp32 or bf16, not '{self.precision}'.")
         for name, value in (("--max-tokens", self.max_tokens), ("--batch-tokens", self.batch_tokens)):
@@ -52,7 +56,7 @@ class Options:
 
 def parse_options(
     protocols: Iterable[Any] = (),
-    layers: Numbers = "last",
+    layers: Numbers | None = None,
     seeds: Numbers | None = None,
     train_sizes: Numbers | None = None,
     output: Any = "results",
@@ -69,7 +73,7 @@ def parse_options(
         probe=registry.check_probe(probe or (CODEBOOK.name if needs_codebook else registry.DEFAULT_PROBE)),
         codebook=None if codebook is None else read_codebook(codebook, codebook_encoding),
         control=None if control is None else resolve_source(control, ModelOptions()),
-        layers=parse_layers(layers),
+        layers=None if layers is None else parse_layers(layers),
         seeds=None if seeds is None else parse_numbers(seeds, "--seeds"),
         train_sizes=None if train_sizes is None else parse_numbers(train_sizes, "--train-sizes"),
         output=Path(output).expanduser(),

@@ -48,7 +48,13 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
         )
     if options.control and jobs and not any(job.control for job in jobs):
         raise InputError("--control is measured by the linear probe's mdl protocol, which this run does not have.")
-    return list(map(identified, jobs))
+    return [each for job in map(identified, jobs) for each in _with_whole(job)]
+
+
+def _with_whole(job: Job) -> list[Job]:
+    """`--layers all` gives each layer and the whole model, which is a result of its own."""
+    whole = replace(job, options=replace(job.options, layers=None))
+    return [job, whole] if job.layers == "all" and job.options.adds_whole and whole.layers == "whole" else [job]
 
 
 def _with_baselines(jobs: list[Job]) -> list[Job]:
@@ -114,7 +120,13 @@ def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequen
 def agreement_with_coders(done: Run) -> Iterator[str]:
     """For each model on a task with named coders: its agreement with them, beside theirs with each other."""
     for job, stored in zip(done.jobs, done.results, strict=True):
-        if coder_columns(job.task.card) and job.protocol.has_curve and not job.options.shuffle_labels:
+        is_beside_whole = job.layers == "all" and len(_with_whole(job)) > 1
+        if (
+            not is_beside_whole
+            and coder_columns(job.task.card)
+            and job.protocol.has_curve
+            and not job.options.shuffle_labels
+        ):
             dataset, evidence = job.dataset, stored.evidence_at(stored.result.settings.train_sizes[-1])
             scored = dataset.rows if job.standard.cross_validation else dataset.splits["test"]
             predicted = {row.texts: dataset.classes[at] for row, at in zip(scored, evidence.by_seed[0], strict=True)}

@@ -17,6 +17,7 @@ from bench.models.source import CUT, EMPTY, MUCH_CUT, OWN_TOKENS, UNKNOWN_TOKENS
 from bench.protocols.examples import Examples
 from bench.protocols.problem import Outcome
 from bench.results import store
+from bench.results.names import named_weights
 from bench.results.schema import Precision, Result, Score, TextCounts
 from bench.results.standard import departures_in, describe_departures, is_cross_validated
 from bench.runner.jobs import Job
@@ -47,6 +48,7 @@ def _model_info(model: Model, profile: Profile) -> dict[str, Any]:
         "last_layer": len(profile.widths) - 1,
         "source": model.id if model.name != model.id else None,
         "file_sha256": model.file_sha256,
+        "parts_have_one_layer": bool(model.parts) and not model.has_layers,
         "parts": [f"{part.id}@{part.revision}" for part in model.parts],
     }
 
@@ -171,6 +173,7 @@ def save(
         "versions": {"sociobench": __version__} | {name: version(name) for name in LIBRARIES},
         "seconds": {name: round(value, 1) for name, value in seconds.items()},
         "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "layer_weights": named_weights(job.model, outcomes[-1].layer_weights),
         "scores": scores,
     }
     return store.save(job.options.output, fields, evidence, lower_layers)

@@ -38,7 +38,8 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
     else:
         subject, account = source.read(job.request)
     if control:
-        problem = replace(problem, control=control.read(replace(job.request, layers="last"))[0])
+        request = replace(job.request, layers="whole" if job.layers == "whole" else "last")
+        problem = replace(problem, control=control.read(request)[0])
 
     for model, its_subject in ((job.model, subject), (job.control, problem.control)):
         for part in its_subject.parts if isinstance(its_subject, Joined) else [its_subject]:

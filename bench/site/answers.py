@@ -1,5 +1,7 @@
 """Each board's answer, in the sentences that stand above it."""
 
+from dataclasses import replace
+
 from bench.analysis.export import HEADINGS
 from bench.analysis.firmness import OTHER_SUITE
 from bench.analysis.ranking import Standing, gain_from_doubling
@@ -65,6 +67,14 @@ def _more_labels(site: Site, view: View) -> list[str]:
     return lines
 
 
+def _on_reading(site: Site, view: View) -> list[str]:
+    rule = view.board.rule
+    if rule.reading == "whole" or not rule.protocol.method.learner:
+        return []
+    has_whole = any(each.board.rule == replace(rule, reading="whole") for each in site.views + site.tess_views)
+    return ["This is the last layer alone" + ("." if has_whole else ", since whole models have not been run here yet.")]
+
+
 def answer(site: Site, view: View) -> list[str]:
     """The first sentence is the headline. Empty where no model is ranked."""
     if not view.board.ranked:
@@ -76,4 +86,4 @@ def answer(site: Site, view: View) -> list[str]:
         if protocol.is_retired
         else []
     )
-    return [*_leader(site, view), *more(site, view), *_against_words(view), *version]
+    return [*_leader(site, view), *more(site, view), *_against_words(view), *_on_reading(site, view), *version]

@@ -25,6 +25,7 @@ from bench.errors import InputError
 from bench.methods import registry
 from bench.outputs import OutputFolder
 from bench.results.commands import commands
+from bench.results.schema import READINGS
 from bench.results.standard import why_unofficial
 from bench.results.store import Stored, load_all
 from bench.site import plots
@@ -107,6 +108,7 @@ def _templates(site: Site, studies: Sequence[StudyView], repository: str | None)
         "bibtex": [citations.software(today[:4], repository), citations.SOCIOPROBE, citations.TESS],
         "methods": registry.methods(),
         "method_of": method_of,
+        "readings": READINGS,
         "answer": answer,
         "describe_suite": suite_description,
         "other_suite": OTHER_SUITE,

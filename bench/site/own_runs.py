@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from bench.analysis.boards import Entry, Rule, preference
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.analysis.choosing import DataChoice
-from bench.analysis.probes import in_newest_versions
+from bench.analysis.probes import in_newest_versions, in_one_reading
 from bench.analysis.ranking import rank
 from bench.analysis.records import variants
 from bench.report.prose import answer
 from bench.report.runs import choose_runs
 from bench.results.names import ModelKey
-from bench.results.schema import ModelInfo, Result, TaskInfo
+from bench.results.schema import ModelInfo, Reading, Result, TaskInfo
 from bench.results.standard import OWN_DATA, why_unofficial
 from bench.results.store import Stored
 from bench.site.plots import Chart, curve_of, learning_chart
@@ -32,6 +32,7 @@ class Row:
 class OwnTask:
     task: TaskInfo
     probe: str
+    reading: Reading
     why_unranked: str
     answer: list[str]
     rows: list[Row]
@@ -54,9 +55,20 @@ def own_tasks(site: Site) -> list[OwnTask]:
         result, task = stored.result, stored.result.task
         if result.protocol and (why_unofficial(result) or task.id not in on_boards):
             groups.setdefault((task.builtin, task.id, task.data_id, result.probe or site.probe), []).append(stored)
-    tasks = [_own_task(site, found, probe) for (*_, probe), found in sorted(groups.items())]
+    tasks = [
+        _own_task(site, in_one_reading(runs, reading), probe, reading)
+        for (*_, probe), runs in sorted(groups.items())
+        for reading in _readings(runs)
+    ]
     tasks = [replace(each, is_outdated=any(_replaces(other, each) for other in tasks)) for each in tasks]
     return sorted(tasks, key=lambda each: each.is_outdated)
+
+
+def _readings(runs: Sequence[Stored]) -> list[Reading]:
+    """Whole models and single layers each get a table, where there are any."""
+    has_whole = any(stored.result.is_whole for stored in runs)
+    has_layers = not all(stored.result.is_read_as("whole") for stored in runs)
+    return ["whole", "last"] if has_whole and has_layers else ["whole"] if has_whole else ["last"]
 
 
 def _replaces(new: OwnTask, old: OwnTask) -> bool:
@@ -79,7 +91,7 @@ def _marks(results: Sequence[Result]) -> list[str]:
     return found
 
 
-def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
+def _own_task(site: Site, found: Sequence[Stored], probe: str, reading: Reading) -> OwnTask:
     rows: dict[tuple[ModelKey, str], Row] = {}
     curves = {}
     for stored, marks in zip(found, _marks([stored.result for stored in found]), strict=True):
@@ -99,16 +111,17 @@ def _own_task(site: Site, found: Sequence[Stored], probe: str) -> OwnTask:
     return OwnTask(
         task,
         probe,
+        reading,
         "synthetic" if task.role == "synthetic" else "; ".join(sorted(reasons)) if task.builtin else OWN_DATA,
         answer(choose_runs(real, task.id, probe, DataChoice())) if has_predictions else [],
         sorted(rows.values(), key=order),
         learning_chart("Learning curves", series) if series else None,
-        [] if task.builtin else list(_views(site, real, task)),
+        [] if task.builtin else list(_views(site, real, task, reading)),
         min(stored.result.created for stored in found),
     )
 
 
-def _views(site: Site, found: Sequence[Stored], task: TaskInfo) -> Iterator[View]:
+def _views(site: Site, found: Sequence[Stored], task: TaskInfo, reading: Reading) -> Iterator[View]:
     """For the Compare page: each model's preferred run, as `bench compare` takes it."""
     for protocol in dict.fromkeys(stored.result.protocol for stored in in_newest_versions(found)):
         runs = [stored for stored in found if stored.result.protocol == protocol and not stored.result.leak]
@@ -121,5 +134,5 @@ def _views(site: Site, found: Sequence[Stored], task: TaskInfo) -> Iterator[View
             entries.setdefault(site.names.key(stored.result.model), Entry(stored.result.model)).add(stored)
         for metric in reversed(METRICS):
             if protocol and any(stored.result.score(metric) for stored in runs):
-                board = rank(list(entries.values()), Rule((task.id,), metric, protocol))
+                board = rank(list(entries.values()), Rule((task.id,), metric, protocol, reading=reading))
                 yield View(task.id, board, is_default=True, data_id=task.data_id)

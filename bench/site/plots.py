@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench.analysis.boards import Entry
+from bench.analysis.boards import Entry, Rule
 from bench.analysis.bootstrap import estimate
 from bench.analysis.export import HEADINGS
-from bench.analysis.layers import LEAST_GAIN, best_layer, by_layer
+from bench.analysis.layers import LEAST_GAIN, best_layer, by_layer, weights_table
+from bench.analysis.probes import in_one_reading
 from bench.analysis.records import variants
-from bench.methods.method import Protocol
 from bench.models.identity import UNTRAINED
 from bench.results.schema import ModelInfo, Result, Score
+from bench.results.standard import marks_of
 from bench.results.store import Stored
+from bench.results.tables import Table
 from bench.site.charts import Point, Series, chart, label_points
 from bench.site.views import Site, View
 
@@ -64,20 +66,21 @@ def learning_curves(site: Site, view: View) -> list[Chart]:
         series = [
             replace(curve, place=place, is_hidden=place >= CURVES_SHOWN and not curve.is_baseline)
             for place, entry in enumerate(entries)
-            for curve in _curves(site.name(entry.model), entry, task, view.board.rule.protocol)
+            for curve in _curves(site.name(entry.model), entry, task, view.board.rule)
         ]
         if series:
             charts.append(learning_chart(task, series))
     return charts
 
 
-def _curves(name: str, entry: Entry, task: str, shown: Protocol) -> list[Series]:
-    """Under the probe, and then fine-tuned."""
+def _curves(name: str, entry: Entry, task: str, rule: Rule) -> list[Series]:
+    """Under the rule's probe, and then fine-tuned."""
     curves = []
     for (its_task, protocol), runs in entry.results.items():
-        if its_task == task and protocol and (protocol is shown or protocol.method.trains_model):
-            is_tuned = not protocol.probe
-            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, runs[-1])
+        is_shown = its_task == task and protocol and (protocol is rule.protocol or protocol.method.trains_model)
+        if is_shown and (alike := in_one_reading(runs, rule.reading)):
+            is_tuned = alike[-1].result.is_tuned
+            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, alike[-1])
             curves.append(replace(curve, is_tuned=is_tuned))
     return sorted(curves, key=lambda curve: curve.is_tuned)
 
@@ -148,6 +151,12 @@ def _baselines(site: Site, result: Result, metric: str) -> list[tuple[str, float
         for stored in site.results_of(entry)
         if (stored.result.task.data_id, stored.result.protocol) == (result.task.data_id, result.protocol)
         and not stored.result.settings.shuffle_labels
+        and not stored.result.is_whole
     ]
     named = {_baseline_name(other.model): score.mean for other in theirs if (score := other.score(metric))}
     return list(named.items())
+
+
+def layer_weights(site: Site, entry: Entry, probe: str) -> Table | None:
+    results = (stored.result for stored in site.results_of(entry))
+    return weights_table([result for result in results if result.probe == probe and not marks_of(result)])

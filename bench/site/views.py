@@ -26,7 +26,7 @@ from bench.methods import registry
 from bench.methods.method import Protocol
 from bench.results.commands import model_options
 from bench.results.names import ModelKey, Names
-from bench.results.schema import ModelInfo
+from bench.results.schema import READINGS, ModelInfo
 from bench.results.store import Stored, slug
 from bench.storage import digest
 
@@ -72,11 +72,13 @@ class View:
     @property
     def id(self) -> str:
         rule = self.board.rule
+        whole = "-whole" if rule.reading == "whole" else ""
         if self.data_id:
-            return f"own-{digest([self.suite, self.data_id])[:8]}-{rule.metric}-{self.probe or rule.protocol.name}"
+            name = f"own-{digest([self.suite, self.data_id])[:8]}-{rule.metric}-{self.probe or rule.protocol.name}"
+            return name + whole
         name = f"{self.suite}-tess-{rule.protocol.name}" if rule.small_samples else f"{self.suite}-{rule.metric}"
         name += "" if rule.train_size is None else f"-{rule.train_size}"
-        return name if self.is_default else f"{name}-{self.probe}"
+        return (name if self.is_default else f"{name}-{self.probe}") + whole
 
     @cached_property
     def _first_results(self) -> list[Stored]:
@@ -97,14 +99,14 @@ class View:
         if self.data_id:
             read = self._first_results[0].result.task.read_from
             where = f"{self.suite} ({read.label if read else self.data_id[:8]})"
-        return f"{where}, {what}, {rule.protocol.title}"
+        return f"{where}, {what}, {rule.title}"
 
     @property
     def what_is_compared(self) -> str:
         rule = self.board.rule
         labels = labels_used([rule.sizes(stored.result) for stored in self._first_results])
         tasks = f"averaged over {len(rule.tasks)} tasks" if rule.tasks[1:] else f"on {rule.tasks[0]}"
-        return f"{HEADINGS[rule.metric]} {tasks} ({rule.protocol.title}, {labels})"
+        return f"{HEADINGS[rule.metric]} {tasks} ({rule.title}, {labels})"
 
     @property
     def compare_options(self) -> list[str]:
@@ -113,6 +115,7 @@ class View:
         words = [f"--task={self.suite}", "--fingerprint", self.data_id] if self.data_id else ["--suite", self.suite]
         words += ["--metric", rule.metric]
         words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
+        words += ["--layers", rule.reading] if rule.protocol.method.learner else []
         if rule.train_size is not None:
             return [*words, "--train-size", str(rule.train_size)]
         return [*words, "--mean-over-sizes"] if rule.small_samples else words
@@ -128,6 +131,8 @@ class View:
             words += ["--suite", self.suite]
         if self.probe != registry.DEFAULT_PROBE:
             words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
+        if rule.protocol.method.learner and not result.is_read_as("whole"):
+            words += ["--layers", "last"]
         return command_line(*words)
 
     @property
@@ -173,13 +178,24 @@ class Site:
             return bool(board.ranked)
         return any(task in each.by_task for each in board.standings for task in board.rule.tasks)
 
+    def _boards(self, rule: Rule) -> list[Board]:
+        """The whole models' board and then the last layers', where each has a result that the other lacks."""
+        whole, last = (rank(self.entries, with_results(self.entries, rule, reading)) for reading in READINGS)
+        if with_results(self.entries, rule).reading == "last":
+            return [last]
+        # While the official board is being run again, its first whole model must not stand there alone.
+        if self.is_official and len(whole.ranked) < min(2, len(last.ranked)):
+            return [last]
+        return [whole] if all(standing.entry.model.has_one_layer for standing in last.standings) else [whole, last]
+
     def _author_views(self, suite: str) -> Iterator[View]:
         for probe in self.probes:
             for metric in self.metrics_of(probe):
                 rule = suite_rule(suite, probe, metric)
                 # The full suite shares two tasks with lite, and a run of lite is no start on it.
-                if rule.tasks and self._has_started(suite) and self._is_offered(board := rank(self.entries, rule)):
-                    yield View(suite, board, probe == self.probe)
+                for board in self._boards(rule) if rule.tasks and self._has_started(suite) else ():
+                    if self._is_offered(board):
+                        yield View(suite, board, probe == self.probe)
 
     def _has_started(self, suite: str) -> bool:
         own = set(suite_tasks(suite)) - set(suite_tasks("lite") if suite != "lite" else ())
@@ -190,9 +206,10 @@ class Site:
             cards = (builtin_task(task).card for task in few_labels_rule(suite, protocol).tasks)
             sizes = {size for card in cards for size in (0, *card.train_sizes) if size < SMALL_SAMPLE_BELOW}
             for size in [*sorted(sizes), None]:
-                rule = with_results(self.entries, few_labels_rule(suite, protocol, size))
-                if rule.tasks and self._is_offered(board := rank(self.entries, rule)):
-                    yield View(suite, board, protocol.probe in (self.probe, None))
+                rule = few_labels_rule(suite, protocol, size)
+                for board in self._boards(rule) if rule.tasks else ():
+                    if self._is_offered(board):
+                        yield View(suite, board, protocol.probe in (self.probe, None))
 
     def protocols_with(self, metric: str) -> list[Protocol]:
         order = [*self.probes, None]
@@ -203,9 +220,10 @@ class Site:
     def opening_labels_view(self) -> View:
         """The one with the most evidence, at a usual number of labels."""
 
-        def evidence(view: View) -> tuple[int, bool, bool]:
+        def evidence(view: View) -> tuple[bool, int, bool, bool]:
             rule = view.board.rule
             return (
+                rule.reading == "whole" and len(rule.tasks) > 1,
                 len(view.board.ranked) * (len(rule.tasks) > 1),
                 view.probe == self.probe,
                 rule.train_size == FIRST_SIZE,
@@ -223,7 +241,7 @@ class Site:
                 if each.method is not rule.protocol.method and each.probe != "mlp"
             ]
             rules = {
-                each.method.title: with_results(self.entries, replace(rule, protocol=each))
+                each.method.title: with_results(self.entries, replace(rule, protocol=each), rule.reading)
                 for each in others
                 if view.probe != "mlp"
             }
@@ -255,12 +273,12 @@ class Site:
         rules = []
         for metric in METRICS:
             for protocol in self.protocols_with(metric):
-                rules.append(with_results(self.entries, Rule((task,), metric, protocol)))
+                rules.append(Rule((task,), metric, protocol))
                 if protocol.sizes_stand_alone:
                     sizes = builtin_task(task).card.train_sizes
                     rules += [Rule((task,), metric, protocol, train_size=size) for size in sizes]
         rules.sort(key=lambda rule: [*self.probes, None].index(rule.protocol.probe))
-        return [board for rule in rules if (board := rank(self.entries, rule)).standings]
+        return [board for rule in rules for board in self._boards(rule) if board.standings]
 
     def split_sizes(self, task: str) -> list[int]:
         """From its card, or else from a run. Empty if neither knows."""

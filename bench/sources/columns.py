@@ -27,6 +27,7 @@ class ColumnSource:
 
     column: Column
     layer_count = 1
+    is_whole = False
 
     def read(self, request: Request) -> tuple["ColumnSource", Account]:
         return self, Account(Profile("vectors", 0, [self.width], None))

@@ -30,6 +30,7 @@ class Entailments:
     is_described: Sequence[bool]
     embedders: Sequence[Callable[[Sequence[str], int], np.ndarray]]
     layer_count = 1
+    is_whole = False
 
     @property
     def width(self) -> int:
@@ -66,13 +67,13 @@ class EntailmentSource:
             embedder.check_fits(request.max_tokens)
 
         def pairs_of(texts: Sequence[str]) -> tuple[np.ndarray, Sequence[Account]]:
-            how = request.task, texts, "last", request.max_tokens, request.whole
+            how = request.task, texts, "last", request.max_tokens, request.in_windows
             vectors, accounts = zip(*(cached_vectors(each, *how) for each in embedders), strict=True)
             return np.stack([its.load([0])[0] for its in vectors], axis=1), accounts
 
         pairs, accounts = pairs_of(request.texts)
         usual = pairs_of(reference_texts())[0][:, :, -1].mean(axis=0)
-        later = [CorpusVectors(embedder, request) for embedder in embedders]
+        later = [CorpusVectors(embedder, request, [0]) for embedder in embedders]
         most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
         account = replace(most_cut, encode_seconds=sum(account.encode_seconds for account in accounts))
         return Entailments(pairs, usual, list(map(bool, request.descriptions)), later), account

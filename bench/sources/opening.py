@@ -1,7 +1,9 @@
 """The one place that knows which kind of source each model is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -39,10 +41,17 @@ class BaselineSource:
 
 @dataclass(frozen=True)
 class Joined:
-    """A `Subject` whose one layer has a view of each part's last."""
+    """A `Subject` of several. The parts' lower layers come one by one, and then all their last layers together."""
 
     parts: Sequence[Subject]
-    layer_count = 1
+
+    @property
+    def layer_count(self) -> int:
+        return 1 + sum(part.layer_count - 1 for part in self.parts)
+
+    @property
+    def is_whole(self) -> bool:
+        return any(part.is_whole for part in self.parts)
 
     @property
     def width(self) -> int | None:
@@ -50,12 +59,16 @@ class Joined:
         return None if None in widths else max(filter(None, widths))
 
     def layers(self, problem: Problem) -> Iterator[Layer]:
-        layers = [next(part.layers(problem)) for part in self.parts]
+        def views(layers: Mapping[int, Layer], training: np.ndarray) -> list[View]:
+            return [replace(view, source=source) for source, layer in layers.items() for view in layer(training)]
 
-        def views(training: np.ndarray) -> list[View]:
-            return [view for layer in layers for view in layer(training)]
-
-        yield views
+        last_layers = {}
+        for source, part in enumerate(self.parts):
+            layers = part.layers(problem)
+            for layer in islice(layers, part.layer_count - 1):
+                yield partial(views, {source: layer})
+            last_layers[source] = next(layers)
+        yield partial(views, last_layers)
 
 
 @dataclass(frozen=True)
@@ -65,10 +78,11 @@ class JoinedSource:
     def read(self, request: Request) -> tuple[Subject, Account]:
         subjects, accounts = zip(*(part.read(request) for part in self.parts), strict=True)
         most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
-        return Joined(subjects), replace(
+        joined = Joined(subjects)
+        return joined, replace(
             most_cut,
             profile=Profile("joined", sum(account.profile.parameters for account in accounts), [0], None),
-            layers=[0],
+            layers=[None] if joined.is_whole else [0],
             precision=next((account.precision for account in accounts if account.precision != "fp32"), "fp32"),
             encode_seconds=sum(account.encode_seconds for account in accounts),
             texts_in_windows=max(account.texts_in_windows for account in accounts),

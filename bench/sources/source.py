@@ -19,7 +19,7 @@ class Request:
     texts: Sequence[str]
     max_tokens: int
     layers: str | list[int] = "last"
-    whole: bool = False
+    in_windows: bool = False
     """Whether a longer text is read in windows."""
     classes: Sequence[str] = ()
     descriptions: Sequence[str] = ()

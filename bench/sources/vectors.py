@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,32 +24,40 @@ CORPUS_CACHE_BYTES = 5_000_000_000
 class CorpusVectors:
     """Keeps each batch's vectors, so that a second round of labelling encodes nothing. The oldest make room."""
 
-    def __init__(self, embedder: Identified, request: Request) -> None:
-        self._embedder, self._request, self._started = embedder, request, time.time() - 1
+    def __init__(self, embedder: Identified, request: Request, layers: Sequence[int]) -> None:
+        self._embedder = embedder
+        self._request = request
+        self._layers = layers
+        self._started = time.time() - 1
         self._room = 0
+        # One pass gives every layer, and the layers are asked for one after another.
+        self._of_batch = lru_cache(maxsize=1)(self._cached)
 
     def __call__(self, texts: Sequence[str], layer: int) -> np.ndarray:
+        return self._of_batch(tuple(texts))[f"layer{layer}"]
+
+    def _cached(self, texts: tuple[str, ...]) -> dict[str, np.ndarray]:
         embedder, request = self._embedder, self._request
         if isinstance(embedder, KnownByVectors):
             # Nothing but its values says that it is the same source next time.
-            return self._encode(embedder.uncached, texts, layer)
-        key = [embedder.cache_folder(request.max_tokens).name, layer, request.whole, list(texts)]
+            return self._encode(embedder.uncached, texts)
+        key = [embedder.cache_folder(request.max_tokens).name, self._layers, request.in_windows, texts]
         path = cache_folder("corpus") / f"{digest(key)[:32]}.npz"
-        if saved := read_arrays(path, "vectors"):
+        if saved := read_arrays(path):
             path.touch()
-            return saved["vectors"]
-        vectors = self._encode(embedder, texts, layer)
-        if self._make_room(vectors.nbytes):
+            return saved
+        vectors = self._encode(embedder, texts)
+        if self._make_room(sum(layer.nbytes for layer in vectors.values())):
             # A full disk must not stop a run that can do without the cache.
             with suppress(BenchError):
-                write_arrays(path, {"vectors": vectors})
+                write_arrays(path, vectors)
         return vectors
 
-    def _encode(self, embedder: Embedder, texts: Sequence[str], layer: int) -> np.ndarray:
-        vectors, cut = fresh_vectors(embedder, texts, layer, self._request.max_tokens, self._request.whole)
+    def _encode(self, embedder: Embedder, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        vectors, cut = fresh_vectors(embedder, texts, self._layers, self._request.max_tokens, self._request.in_windows)
         if cut:
             notice("Some of the corpus's texts were cut short; without --max-tokens they are read whole.", once=True)
-        return vectors
+        return {f"layer{layer}": its for layer, its in zip(self._layers, vectors, strict=True)}
 
     def _make_room(self, size: int) -> bool:
         """Never at the cost of this run's own batches, or a corpus above the bound would find none of them again."""
@@ -71,10 +80,13 @@ class VectorSource:
     embedder: Identified
 
     def read(self, request: Request) -> tuple[ModelVectors, Account]:
-        how = request.layers, request.max_tokens, request.whole
+        how = request.layers, request.max_tokens, request.in_windows
         vectors, account = cached_vectors(self.embedder, request.task, request.texts, *how)
         described = [text for text in request.described_classes if text]
         texts = [*described, *reference_texts()]
         codebook = cached_vectors(self.embedder, "codebook", texts, *how)[0] if described else None
         is_described = list(map(bool, request.descriptions))
-        return ModelVectors(vectors, CorpusVectors(self.embedder, request), codebook, is_described), account
+        later = CorpusVectors(self.embedder, request, list(vectors.widths))
+        is_whole = request.layers == "whole" and len(self.embedder.profile.widths) > 1
+        subject = ModelVectors(vectors, later, codebook, is_described, is_whole)
+        return subject, replace(account, layers=[None]) if is_whole else account

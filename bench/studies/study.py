@@ -41,6 +41,8 @@ def run_study(
         findings = transfer(names, references, selection, options)
         write_findings(study.question, options.probe, findings, folder)
         return findings
+    if options.layers:
+        raise InputError("--layers is for the transfer study; this one reads the layers that its paper names.")
     words = {model.id: model.words for model in study.models if model.words}
     if study.analysis == "pretraining-data" and (unknown := [name for name in names if name not in words]):
         raise InputError(
@@ -62,7 +64,7 @@ def run_study(
         raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
     # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
     selectivity = options.shuffle_labels
-    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False)
+    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False, adds_whole=False)
     ready, _ = gather_data(replace(selection, tasks=tasks), options)
     runs = sweep(names, ready, options, ray)
     if not runs.results or (study.analysis == "stilts" and names[0] in runs.failures):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -19,16 +18,16 @@ from bench.methods.registry import DEFAULT_PROBE
 from bench.models.devices import choose_device, full_precision
 from bench.models.identity import TFIDF, TYPING
 from bench.models.resolve import ModelOptions, resolve_source
-from bench.parallel import in_parallel
 from bench.protocols.examples import Examples
 from bench.protocols.learning import Known, Subject
 from bench.protocols.linear.decisions import classifier
-from bench.protocols.linear.inputs import device_for, ridge_bytes
+from bench.protocols.linear.fits import Round, Sample, fit_samples
 from bench.protocols.linear.learners import ridges
 from bench.protocols.metrics import auc_and_effects
 from bench.protocols.problem import Problem
 from bench.results.escape import csv_text
 from bench.results.names import in_prose, short_names
+from bench.results.schema import READINGS, Reading
 from bench.results.tables import Table
 from bench.runner.jobs import examples_of
 from bench.runner.options import Options
@@ -116,17 +115,14 @@ def _scores_learnt_from(
     problem: Problem, subject: Subject, source: Corpus, start: int, samples: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row."""
-    (make_views,) = subject.layers(problem)
-    views = make_views(start + source.train)
-    learn = ridges(views, start + source.train)
-    features = [view.rows for view in views]
-
-    def scores(rows: np.ndarray) -> np.ndarray:
-        known = Known(source.labels[rows], 2, None if source.groups is None else source.groups[rows])
-        return classifier(learn(start + rows, known), known, features, rows[:0]).predict(features).probabilities[:, 1]
-
-    work = [partial(scores, rows) for rows in samples]
-    return in_parallel(work, len(work), ridge_bytes(problem, subject, len(source.train)), device_for(problem))
+    every_row = np.arange(len(problem.sides))
+    knowns = [Known(source.labels[rows], 2, None if source.groups is None else source.groups[rows]) for rows in samples]
+    fits = [Sample(start + rows, known, every_row, rows[:0]) for rows, known in zip(samples, knowns, strict=True)]
+    (mixtures,) = fit_samples(ridges, problem, subject, [Round(start + source.train, fits)], source.name)
+    return [
+        classifier(mixture.scores, known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
+        for mixture, known in zip(mixtures, knowns, strict=True)
+    ]
 
 
 def _within(matrix: Matrix) -> list[Estimate]:
@@ -168,7 +164,7 @@ def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence
             yield f"{standing} word counts at carrying {attribute} to another corpus: {listing(names)}."
 
 
-def _table(by_attribute: Mapping[str, Mapping[str, Matrix]]) -> Table:
+def _table(by_attribute: Mapping[str, Mapping[str, Matrix]], reading: Reading) -> Table:
     header, rows = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"], []
     if has_words := all(TFIDF in matrices for matrices in by_attribute.values()):
         header.append("on the others, minus word counts")
@@ -179,7 +175,7 @@ def _table(by_attribute: Mapping[str, Mapping[str, Matrix]]) -> Table:
             rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
             if has_words:
                 rows[-1].append(leads[name].describe("+") if name in leads else "")
-    return Table("Mean AUC, with 95% intervals", header, rows, names=2)
+    return Table(f"Mean AUC of the {READINGS[reading]}, with 95% intervals", header, rows, names=2)
 
 
 def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Task, Dataset]]]:
@@ -209,6 +205,7 @@ def transfer(
         raise InputError(
             "The transfer study uses the linear probe on the real labels; leave out --probe and --shuffle-labels."
         )
+    reading: Reading = "last" if options.layers == "last" else "whole"
     references = [TFIDF, TYPING] if references is None else references
     ready, device, attempts = _by_attribute(selection, options.strict), choose_device(options.device), Sweep()
     corpora = {attribute: [Corpus.of(*pair) for pair in its] for attribute, its in ready.items()}
@@ -228,17 +225,21 @@ def transfer(
                     max(task.card.max_tokens for task, _ in ready[attribute]),
                 )
                 matrices[attribute] = transfer_matrix(
-                    its, problem, source.read(Request(attribute, problem.texts, max_tokens))[0]
+                    its, problem, source.read(Request(attribute, problem.texts, max_tokens, reading))[0]
                 )
             found[name], ids[name] = matrices, model.name
     if not found.keys() & set(models):
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
     short = short_names(ids)
     by_attribute = {attribute: {short[name]: its[attribute] for name, its in found.items()} for attribute in corpora}
-    return findings_of(by_attribute, [short[name] for name in references if name in short and name not in models])
+    return findings_of(
+        by_attribute, [short[name] for name in references if name in short and name not in models], reading
+    )
 
 
-def findings_of(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str]) -> Findings:
+def findings_of(
+    by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str], reading: Reading = "whole"
+) -> Findings:
     findings = Findings("", [], [])
     ranked = {attribute: _best_first(matrices) for attribute, matrices in by_attribute.items()}
     for attribute, matrices in ranked.items():
@@ -252,5 +253,5 @@ def findings_of(by_attribute: Mapping[str, Mapping[str, Matrix]], references: Se
         header = ["model", "learnt_on", "tested_on", "auc", "low", "high"]
         findings.figures[attribute] = draw_matrices(values, tasks, marks), csv_text(header, data)
         findings.answer += _answer(attribute, matrices, references)
-    findings.tables["transfer"] = _table(ranked)
+    findings.tables["transfer"] = _table(ranked, reading)
     return findings

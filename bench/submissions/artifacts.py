@@ -78,7 +78,7 @@ def _shape_problem(result: Result, protocol: Protocol) -> str | None:
         return "settings that are not the protocol's"
     places = [(score.layer, score.train_size, score.metric) for score in result.scores]
     if len(set(places)) < len(places) or any(
-        (score.layer is None) != protocol.method.trains_model
+        (score.layer is None) != (protocol.method.trains_model or result.is_whole)
         or len(score.values) != len(result.settings.seeds)
         or score.train_size not in result.settings.train_sizes
         or not protocol.metric(score.metric)

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.analysis.boards import Entry, Rule, main_rule, suite_rule
+from bench.analysis.boards import Entry, Rule, main_rule, suite_rule, with_results
 from bench.analysis.export import HEADINGS
 from bench.analysis.ranking import rank
 from bench.errors import InputError
 from bench.methods import registry
 from bench.results.escape import markdown
+from bench.results.schema import READINGS
 from bench.results.store import Stored
 from bench.results.tables import render
 from bench.submissions import official
@@ -102,6 +104,9 @@ def _describe(submission: Submission, entries: Sequence[Entry]) -> str:
 
 
 def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule) -> str:
+    # The model has both readings, so its rivals decide which it is ranked by.
+    rivals = [entry for entry in entries if entry.model.id != model and not entry.model.is_baseline]
+    rule = with_results(rivals or entries, rule)
     board = rank(entries, rule)
     standing = next(standing for standing in board.standings if standing.entry.model.id == model)
     assert standing.score
@@ -112,7 +117,9 @@ def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule
     columns = [rule]
     if not rule.small_samples:
         others = ("mdl_gain_beyond_surface", "mdl_gain_beyond_words", "macro_f1")
-        columns += [suite_rule(suite, str(rule.protocol.probe), metric) for metric in others]
+        columns += [
+            replace(suite_rule(suite, str(rule.protocol.probe), metric), reading=rule.reading) for metric in others
+        ]
     cells = [
         {task: column.estimate(run) for task in standing.by_task if (run := standing.entry.find(task, column))}
         for column in columns
@@ -123,6 +130,7 @@ def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule
     heading = HEADINGS[rule.metric] + (" over the sample sizes" if rule.small_samples else "")
     low, high = standing.score.interval
     return (
-        f"{heading} on {suite}: **{standing.score.value:.3f}** (95% interval {low:.3f} to {high:.3f}), {place}.\n\n"
+        f"{heading} of the {READINGS[rule.reading]} on {suite}: **{standing.score.value:.3f}** "
+        f"(95% interval {low:.3f} to {high:.3f}), {place}.\n\n"
         + render(["task", *(HEADINGS[column.metric] for column in columns)], rows, "pipe")
     )

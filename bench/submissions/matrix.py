@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bench.analysis.boards import Entry, Rule, few_labels_rule
@@ -9,6 +10,7 @@ from bench.cards.catalog import suite_tasks
 from bench.cards.task import Task, builtin_task, sharing_texts
 from bench.errors import InputError
 from bench.methods import registry
+from bench.results.schema import READINGS
 from bench.submissions.files import SUFFIXES
 
 MAX_MODELS_IN_A_PULL_REQUEST = 5
@@ -60,7 +62,8 @@ def lacking(entries: Sequence[Entry], model: str, tasks: Sequence[Task]) -> list
 
     def is_done(task: Task) -> bool:
         wanted = [*rules, with_codebook] if is_on_codebook_board(task) else rules
-        return all(any(entry.find(task.id, rule) for entry in own) for rule in wanted)
+        both = (replace(rule, reading=reading) for rule in wanted for reading in READINGS)
+        return all(any(entry.find(task.id, rule) for entry in own) for rule in both)
 
     return [task for task in tasks if not is_done(task)]
 

@@ -2,7 +2,7 @@
 "use strict";
 
 const CURVES_SHOWN = 6;
-const SWITCHES = ["suite", "probe", "metric", "labels"];
+const SWITCHES = ["suite", "probe", "layers", "metric", "labels"];
 const form = document.getElementById("controls");
 const sorting = { sort: "", order: "" };
 const defaults = form && { ...Object.fromEntries(new FormData(form)), ...sorting };

@@ -58,6 +58,7 @@ class Terms:
     descriptions: Sequence[str] = ()
     """For each class; empty where it has none."""
     layer_count = 1
+    is_whole = False
     width = None
 
     def layers(self, problem: Problem) -> Iterator[Layer]:
@@ -92,6 +93,7 @@ class Measure:
 
     of_texts: Callable[[Sequence[str]], float]
     layer_count = 1
+    is_whole = False
     width = SIMILARITY_FEATURES
 
     def layers(self, problem: Problem) -> Iterator[Layer]:

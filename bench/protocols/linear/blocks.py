@@ -10,10 +10,12 @@ import numpy as np
 
 from bench.console import progress
 from bench.parallel import in_parallel
-from bench.protocols.learning import Learn, Learner, Subject, View
+from bench.protocols.learning import LayerWeights, Learner, Scores, Subject
 from bench.protocols.linear.baselines import Terms
+from bench.protocols.linear.fits import Round, Sample, fit_samples
 from bench.protocols.linear.inputs import device_for, ridge_bytes
 from bench.protocols.linear.learners import ridge_scorer
+from bench.protocols.linear.whole import mean_weights
 from bench.protocols.mdl import cuts
 from bench.protocols.problem import Problem
 from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays
@@ -43,40 +45,19 @@ def blocks_of(problem: Problem, seed: int) -> list[Block]:
     return [Block(seed, order[:start], order[start:end]) for start, end in reversed(list(pairwise(ends)))]
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One ridge's [row][class] scores: held out for a block's known rows, and new for its own."""
-
-    held_out: np.ndarray
-    new: np.ndarray
-
-
 Reader = list[Scores]
 """One ridge's scores on each block."""
 
 
-def _fit_bytes(problem: Problem, subject: Subject, blocks: Sequence[Block]) -> int:
-    return ridge_bytes(problem, subject, max((len(block.known) for block in blocks), default=0))
-
-
 def readers_by_layer(
     learner: Learner, problem: Problem, subject: Subject, blocks: Sequence[Block]
-) -> Iterator[list[Reader]]:
+) -> Iterator[tuple[list[Reader], LayerWeights]]:
     """A code charges for everything, so only what was learnt from its labels counts, and no guess."""
     examples = problem.examples
-
-    def scores(learn: Learn, views: Sequence[View], block: Block) -> list[Scores]:
-        scorers, new = learn(block.known, examples.known(block.known)), [view.rows[block.rows] for view in views]
-        return [Scores(scorer.held_out, scorer.score(new)) for scorer in scorers if not scorer.trust]
-
-    with progress(f"{problem.name}: mdl", subject.layer_count, " layers") as bar:
-        for make_views in subject.layers(problem):
-            views = make_views(examples.train)
-            learn = learner(views, examples.train)
-            work = [partial(scores, learn, views, block) for block in blocks]
-            by_block = in_parallel(work, len(work), _fit_bytes(problem, subject, blocks), device_for(problem))
-            yield [list(reader) for reader in zip(*by_block, strict=True)]
-            bar.update()
+    samples = [Sample(block.known, examples.known(block.known), block.rows, block.rows[:0]) for block in blocks]
+    for by_block in fit_samples(learner, problem, subject, [Round(examples.train, samples)], "mdl"):
+        learnt = ([scores for scores in mixture.scores if not scores.trust] for mixture in by_block)
+        yield list(map(list, zip(*learnt, strict=True))), mean_weights(by_block, [len(block.rows) for block in blocks])
 
 
 def cache_paths(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> list[Path]:
@@ -92,7 +73,7 @@ def cache_paths(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> list
 def cached_reader(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> Reader:
     """The scores of words or typing depend on the task and seed alone, so all models and layers share them."""
     paths = cache_paths(problem, terms, blocks)
-    saved = {at: Scores(**arrays) for at, path in enumerate(paths) if (arrays := read_arrays(path, "held_out", "new"))}
+    saved = {at: arrays for at, path in enumerate(paths) if (arrays := read_arrays(path, "held_out", "new"))}
     if lacking := [at for at in range(len(blocks)) if at not in saved]:
         views = next(terms.layers(problem))(problem.examples.train)
         with progress(f"{problem.name}: {terms.name}", sum(len(blocks[at].known) for at in lacking), " rows") as bar:
@@ -100,10 +81,11 @@ def cached_reader(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> Re
             def score(at: int) -> None:
                 block = blocks[at]
                 scorer = ridge_scorer(views, 0, block.known, problem.examples.known(block.known))
-                saved[at] = Scores(scorer.held_out, scorer.score([views[0].rows[block.rows]]))
-                write_arrays(paths[at], vars(saved[at]))
+                saved[at] = {"held_out": scorer.held_out, "new": scorer.score([views[0].rows[block.rows]])}
+                write_arrays(paths[at], saved[at])
                 bar.update(len(block.known))
 
             work = [partial(score, at) for at in lacking]
-            in_parallel(work, len(work), _fit_bytes(problem, terms, blocks), device_for(problem))
-    return [saved[at] for at in range(len(blocks))]
+            memory = ridge_bytes(problem, terms, max(len(block.known) for block in blocks))
+            list(in_parallel(work, len(work), memory, device_for(problem)))
+    return [Scores(**saved[at], unlabelled=saved[at]["new"][:0]) for at in range(len(blocks))]

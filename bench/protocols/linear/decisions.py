@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from bench.protocols.learning import Features, Known, Scorer
+from bench.protocols.learning import Known, Scores
 from bench.protocols.metrics import class_f1, confusion, macro_f1, tallies
 
 EXPONENTS = (1, 0.75, 0.5, 0.25, 0)
 MAX_STEPS = 100
 UNLABELLED_ROWS_READ = 4000
-HELD_OUT_PARTS = 20
 TOLERANCE = 1e-9
 """In nats: how much a further Newton step may still promise."""
 
@@ -143,27 +142,28 @@ class Predictions:
 class OneRidge:
     """Step 4: the seen class with the largest (sₖ + πₖ) / πₖ^β, where β has the best macro-F1 on held-out scores."""
 
-    def __init__(self, scorer: Scorer, known: Known) -> None:
-        self._scorer, self._known = scorer, known
+    def __init__(self, scores: Scores, known: Known) -> None:
+        self._held_out = scores.held_out
+        self._known = known
 
         def held_out_f1(exponent: float) -> float:
-            predicted = _classes_given(known.counts, scorer.held_out, exponent)
+            predicted = _classes_given(known.counts, scores.held_out, exponent)
             return float(macro_f1(*tallies(confusion(predicted, known.labels, known.classes))))
 
         self._exponent = max(EXPONENTS, key=held_out_f1)
 
-    def classes(self, features: Sequence[Features]) -> np.ndarray:
-        return _classes_given(self._known.counts, self._scorer.score(features), self._exponent)
+    def classes(self, new: Sequence[np.ndarray]) -> np.ndarray:
+        return _classes_given(self._known.counts, new[0], self._exponent)
 
-    def predict(self, features: Sequence[Features]) -> Predictions:
-        return self._predictions(self._known.counts, self._scorer.score(features))
+    def predict(self, new: Sequence[np.ndarray]) -> Predictions:
+        return self._predictions(self._known.counts, new[0])
 
     def held_out(self) -> Predictions:
-        return self._predictions(self._known.counts_without_each(), self._scorer.held_out)
+        return self._predictions(self._known.counts_without_each(), self._held_out)
 
     @cached_property
     def _softmax(self) -> Softmax:
-        return calibrate(self._known, [self._scorer.held_out])
+        return calibrate(self._known, [self._held_out])
 
     def _predictions(self, counts: np.ndarray, scores: np.ndarray) -> Predictions:
         log_p = self._softmax.log_probabilities([scores], len(scores))
@@ -183,11 +183,12 @@ class Committee:
     if p is true. With no labels β is 0.
     """
 
-    def __init__(self, scorers: Sequence[Scorer], known: Known, unlabelled: Sequence[Features]) -> None:
-        self._scorers, self._known = scorers, known
+    def __init__(self, scores: Sequence[Scores], known: Known) -> None:
+        self._scores = scores
+        self._known = known
         self._softmax = self._weigh(np.ones(len(known.labels), bool))
-        scores = [np.vstack([scorer.held_out, scorer.score(unlabelled)]) for scorer in scorers]
-        log_p = self._softmax.log_probabilities(scores, len(scores[0]))
+        of_training = [np.vstack([its.held_out, its.unlabelled]) for its in scores]
+        log_p = self._softmax.log_probabilities(of_training, len(of_training[0]))
         p = np.exp(log_p)
         log_shares = np.log(p.mean(axis=0).clip(min=1e-12))
 
@@ -198,28 +199,24 @@ class Committee:
         self._handicap = log_shares * (max(reversed(EXPONENTS), key=expected_f1) if len(known.labels) else 0)
 
     def _weigh(self, learns: np.ndarray) -> Softmax:
-        held_out = [scorer.held_out[learns] for scorer in self._scorers]
-        return weigh(self._known.labels[learns], self._known.classes, held_out, [each.trust for each in self._scorers])
+        held_out = [its.held_out[learns] for its in self._scores]
+        return weigh(self._known.labels[learns], self._known.classes, held_out, [each.trust for each in self._scores])
 
     def _predictions(self, log_p: np.ndarray) -> Predictions:
         return Predictions((log_p - self._handicap).argmax(axis=1).astype(np.uint8), np.exp(log_p))
 
-    def classes(self, features: Sequence[Features]) -> np.ndarray:
-        return self.predict(features).classes
+    def classes(self, new: Sequence[np.ndarray]) -> np.ndarray:
+        return self.predict(new).classes
 
-    def predict(self, features: Sequence[Features]) -> Predictions:
-        scores = [scorer.score(features) for scorer in self._scorers]
-        return self._predictions(self._softmax.log_probabilities(scores, len(scores[0])))
+    def predict(self, new: Sequence[np.ndarray]) -> Predictions:
+        return self._predictions(self._softmax.log_probabilities(new, len(new[0])))
 
     def held_out(self) -> Predictions:
         """There are many weights, so they too are fitted without the rows that they judge."""
-        known = self._known
-        units = (
-            np.arange(len(known.labels)) if known.groups is None else np.unique(known.groups, return_inverse=True)[1]
-        )
-        log_p, parts = np.zeros((len(units), known.classes)), HELD_OUT_PARTS
-        for is_judged in (units % parts == part for part in np.unique(units % parts)):
-            scores = [scorer.held_out[is_judged] for scorer in self._scorers]
+        parts = self._known.parts
+        log_p = np.zeros((len(parts), self._known.classes))
+        for is_judged in (parts == part for part in np.unique(parts)):
+            scores = [its.held_out[is_judged] for its in self._scores]
             log_p[is_judged] = self._weigh(~is_judged).log_probabilities(scores, is_judged.sum())
         return self._predictions(log_p)
 
@@ -227,10 +224,8 @@ class Committee:
 Classifier = OneRidge | Committee
 
 
-def classifier(
-    scorers: Sequence[Scorer], known: Known, features: Sequence[Features], unlabelled: np.ndarray
-) -> Classifier:
-    """`unlabelled` are the other training rows, as places in each view's `features`."""
-    if len(scorers) == 1 and not scorers[0].trust:
-        return OneRidge(scorers[0], known)
-    return Committee(scorers, known, [its[unlabelled[:UNLABELLED_ROWS_READ]] for its in features])
+def classifier(scores: Sequence[Scores], known: Known) -> Classifier:
+    """Its methods take new rows' scores, in the order of `scores`."""
+    if len(scores) == 1 and not scores[0].trust:
+        return OneRidge(scores[0], known)
+    return Committee(scores, known)

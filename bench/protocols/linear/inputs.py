@@ -106,6 +106,7 @@ class ModelVectors:
     codebook: Vectors | None = None
     """Of a codebook's descriptions, and then of the reference texts."""
     is_described: Sequence[bool] = ()
+    is_whole: bool = False
 
     @property
     def layer_count(self) -> int:
@@ -123,7 +124,9 @@ class ModelVectors:
     def _views(self, problem: Problem, layer: int, vectors: Tensor, training: np.ndarray) -> list[View]:
         make = InputMaker(vectors, problem.sides[training])
         descriptions = likeness = None
-        if self.codebook:
+        device = vectors.device
+        # A whole model's guesses come from its last layer alone.
+        if self.codebook and (not self.is_whole or layer == max(self.vectors.widths)):
             described, references = np.split(self.codebook.load([layer])[0], [sum(self.is_described)])
             likeness = likeness_of_vectors(references, described, self.is_described)
             descriptions = vectors.new_zeros(len(self.is_described), vectors.shape[1])
@@ -137,6 +140,6 @@ class ModelVectors:
         def later(rows: Sequence[LaterRow]) -> Features:
             assert self.embed
             texts, sides = each_text_once(rows)
-            return features(torch.from_numpy(self.embed(texts, layer)).to(vectors.device), sides)
+            return features(torch.from_numpy(self.embed(texts, layer)).to(device), sides)
 
-        return [View(features(vectors, problem.sides), fit_vectors, later, descriptions)]
+        return [View(features(vectors, problem.sides), fit_vectors, later, descriptions, layer)]

@@ -6,12 +6,12 @@ Each seed sends the training labels in its own order, and in several codes that 
 nothing (the blind code L₀), the model (L), a control, and that control with the model.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from bench.protocols.learning import Learner, Subject
+from bench.protocols.learning import LayerWeights, Learner, Subject
 from bench.protocols.linear.baselines import TYPING, WORDS
 from bench.protocols.linear.blocks import Block, Reader, blocks_of, cached_reader, readers_by_layer
 from bench.protocols.linear.decisions import calibrate
@@ -38,18 +38,22 @@ def mdl(learner: Learner, problem: Problem, subject: Subject) -> list[Outcome]:
     surface = {terms: cached_reader(problem, terms, blocks) for terms in (WORDS, TYPING) if problem.texts}
     controls = {"beyond_words": [surface[WORDS]], "beyond_surface": list(surface.values())} if surface else {}
     if problem.control:
-        (controls["beyond_control"],) = readers_by_layer(ridges, problem, problem.control, blocks)
+        ((controls["beyond_control"], _),) = readers_by_layer(ridges, problem, problem.control, blocks)
     blind, bits_of_control = bits([]), {name: bits(control) for name, control in controls.items()}
 
-    def outcome(model: list[Reader]) -> list[Outcome]:
+    def outcome(model: list[Reader], weights: LayerWeights) -> list[Outcome]:
         beside = {"blind": blind[None]}
         for name, control in controls.items():
             # Words add nothing to words, and are not charged for a second term.
             added = [reader for reader in model if all(reader is not its for its in control)]
             beside[name] = (bits_of_control[name] - bits(control + added))[None]
-        return [Outcome(len(problem.examples.train), problem.examples.train, bits(model)[None], beside)]
+        return [
+            Outcome(
+                len(problem.examples.train), problem.examples.train, bits(model)[None], beside, layer_weights=weights
+            )
+        ]
 
-    layers: Iterable[list[Reader]] = [
-        [reader] for terms, reader in surface.items() if terms is subject and learner is ridges
-    ]
-    return join_layers(map(outcome, layers or readers_by_layer(learner, problem, subject, blocks)))
+    for terms, reader in surface.items():
+        if terms is subject and learner is ridges:
+            return outcome([reader], {})
+    return join_layers(outcome(*layer) for layer in readers_by_layer(learner, problem, subject, blocks))

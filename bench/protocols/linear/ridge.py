@@ -100,10 +100,10 @@ def _choose_penalty(matrix: _ResidualMatrix, targets: Tensor, known: Known) -> t
     else:
         left_out = _leave_groups_out(matrix, residuals, known.groups)
     best = int(left_out.square().sum(2).sum(0, dtype=torch.float64).argmin())
-    return best, _less_frequency_without(known) - left_out[:, best].double().cpu().numpy()
+    return best, less_frequency_without(known) - left_out[:, best].double().cpu().numpy()
 
 
-def _less_frequency_without(known: Known) -> np.ndarray:
+def less_frequency_without(known: Known) -> np.ndarray:
     """Each one-hot label, less the class frequencies of the rows that remain when it or its group is left out."""
     rest = known.counts_without_each()
     return np.eye(known.classes)[known.labels] - rest / rest.sum(axis=1, keepdims=True)
