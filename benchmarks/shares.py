@@ -106,7 +106,7 @@ def check_sample(
     coded = Coded(dataset, corpus.text_ids[drawn], drawn >= 0, drawn, groups[drawn], drawn[:0], Design(seed, "", ()))
     examples, columns = examples_of(dataset), [truth.classes.index(name) for name in dataset.classes]
     problem = Problem(TASK, examples, dataset.texts, sides_of(dataset), [0], [])
-    probe = Probe(ridges, subject_for(dataset.texts).layers(problem), CODED, examples.known(examples.train), coded, 0)
+    probe = Probe(ridges, subject_for(dataset.texts), problem, coded, 0)
     weights = sampling_weights(corpus, coded)
     verdicts = probe.judge(truth.rows, 0, corpus.text_ids, groups < 0)  # type: ignore[arg-type]
     f1 = probe.cross_validated(weights)[0]

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
+from sklearn.metrics import f1_score
 
 import bench
 from bench.methods import registry
@@ -18,10 +19,7 @@ from bench.methods.linear import MDL
 from bench.models.features import layers_of_whole
 from bench.protocols.examples import Examples
 from bench.protocols.linear.blocks import blocks_of
-from bench.protocols.linear.decisions import classifier
-from bench.protocols.linear.fits import Round, Sample, fit_samples
 from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.linear.learners import ridges
 from bench.protocols.linear.whole import EVEN_ROWS, weights_of
 from bench.protocols.problem import Problem
 from bench.results.store import load_all
@@ -130,21 +128,30 @@ def test_features_are_read_a_layer_at_a_time():
         assert len(stack.loaded) == 6 and stack.most_at_once <= 2
 
 
-@pytest.mark.parametrize("strength", [0, 0.6])
-def test_held_out_scores_are_no_better_than_new_rows_scores(strength):
-    gaps = []
-    for seed in range(150):
-        problem, vectors = planted([strength] * 6, rows=500, seed=seed)
-        examples, (known, new) = problem.examples, np.split(np.arange(500), [100])
-        sample = Sample(known, examples.known(known), new, new[:0])
-        ((mixture,),) = fit_samples(
-            ridges, problem, ModelVectors(Stack(vectors), is_whole=True), [Round(known, [sample])], ""
+@pytest.mark.parametrize(
+    ("strength", "samples"), [(0, 20), *(pytest.param(strength, 300, marks=pytest.mark.slow) for strength in (0, 0.6))]
+)
+def test_the_f1_to_expect_and_the_shares_are_not_flattered_by_the_mixing(strength, samples):
+    """Unrelated layers and few labels are the worst case: without `Refits`, F1 is promised about 0.06 too high."""
+    too_much, covered = [], []
+    for seed in range(samples):
+        problem, vectors = planted([strength] * 6, rows=600, seed=seed)
+        labels = problem.examples.labels
+        rows = [[f"text {at}", "ab"[label]] for at, label in enumerate(labels)]
+        labelled = bench.label(
+            lambda texts, vectors=vectors: vectors[[0, *range(6)]][:, [int(text.split()[1]) for text in texts]],
+            made.write_csv(Path("coded.csv"), [["text", "label"], *rows[:100]]),
+            made.write_csv(Path("corpus.csv"), [["text", "truth"], *rows]),
+            text_column="text",
+            label_column="label",
+            random_sample=True,
         )
-        probe = classifier(mixture.scores, sample.known)
-        held_out = np.mean(probe.held_out().classes == examples.labels[known])
-        gaps.append(held_out - np.mean(probe.classes([mixture.scores[0].new]) == examples.labels[new]))
-    print(np.mean(gaps))
-    assert np.mean(gaps) < 0.015
+        new = labelled.data[100:]
+        too_much.append(labelled.summary["macro_f1"]["value"] - f1_score(new.truth, new.predicted, average="macro"))
+        share = labelled.summary["classes"]["b"]
+        covered.append(share["low"] <= labels.mean() <= share["high"])
+    assert abs(np.mean(too_much)) < 0.01 + 0.1 / samples**0.5
+    assert np.mean(covered) > 0.95 - 0.5 / samples**0.5
 
 
 def knows_in_the_middle(texts):

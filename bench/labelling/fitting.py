@@ -127,11 +127,8 @@ def fit(
     model = with_vectors_known(model, request)
     source = open_source(model, choose_device(options.device), options.precision, options.batch_tokens)
 
-    examples = examples_of(dataset)
-    problem = Problem(request.task, examples, texts, sides, [0], [])
+    problem = Problem(request.task, examples_of(dataset), texts, sides, [0], [])
     subject, _ = source.read(request)
     text_view = next((at for at, member in enumerate(model.members) if member.origin != "column"), None)
     assert method.learner
-    return Probe(
-        method.learner(), subject.layers(problem), len(sides), examples.known(examples.train), coded, text_view
-    ), model
+    return Probe(method.learner(), subject, problem, coded, text_view), model

@@ -1,6 +1,6 @@
 """A method fitted on all coded rows. It lives for one command, and is never saved."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from bench.errors import InputError
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT
 from bench.labelling.verdicts import UNLABELLED, verdict_type
-from bench.protocols.learning import Features, Known, LaterRow, Layer, Learner, Scorer
+from bench.protocols.learning import Features, Known, LaterRow, Learner, Scorer, Subject, scores_of
 from bench.protocols.linear.decisions import classifier
-from bench.protocols.linear.fits import scores_of
-from bench.protocols.linear.whole import Mixture
+from bench.protocols.linear.whole import Mixture, Refits
 from bench.protocols.metrics import MACRO_F1, MCC, Evidence
+from bench.protocols.problem import Problem
 
 NEIGHBOURS = 2000
 FAR_SHARE = 0.05
@@ -58,25 +58,28 @@ class FittedLayer(NamedTuple):
 
 class Probe:
     def __init__(
-        self, learner: Learner, layers: Iterable[Layer], rows: int, known: Known, coded: Coded, text_view: int | None
+        self, learner: Learner, subject: Subject, problem: Problem, coded: Coded, text_view: int | None
     ) -> None:
-        """The first of the `rows` are the coded ones, and any others are from the corpus.
-
+        """The problem's first rows are the coded ones, and any others are from the corpus.
         `text_view` is the last layer's view that reads the texts.
         """
+        known, rows = problem.examples.known(problem.examples.train), len(problem.sides)
         self.known, self._coded, self._text_view = known, coded, text_view
         coded_rows, unlabelled = np.split(np.arange(rows), [len(known.labels)])
         # What is learnt from texts alone must not depend on which were coded, or the shares would be biased.
         training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else np.arange(rows)
         self._layers: list[FittedLayer] = []
-        scores = []
-        for make_views in layers:
+        scores, refits = [], Refits(known)
+        for make_views in subject.layers(problem):
             views = make_views(np.arange(rows))
             scorers = learner(views, training)(coded_rows, known)
             scores += scores_of(scorers, views, unlabelled[:0], unlabelled)
             self._layers.append(FittedLayer([view.later for view in views], scorers))
+            # Words and other sources without layers are at layer 0, which a whole model never mixes.
+            if subject.is_whole and (mixed_views := [view for view in views if view.layer]):
+                refits.add_layer(learner(mixed_views, training), mixed_views)
         self.mixture = Mixture(scores, known)
-        self._classifier = classifier(self.mixture.scores, known)
+        self._classifier = classifier(refits.replace_held_out(self.mixture.scores), known)
         self.has_guesses = any(its.trust for its in scores)
         self.held_out = self._classifier.held_out()
         self._at_position = {position: row for row, position in enumerate(coded.positions.tolist())}
@@ -89,7 +92,7 @@ class Probe:
             self._distances = Distances(views[text_view].rows.inputs[coded_rows], known, coded.is_sampled)
 
     def cross_validated(self, weights: np.ndarray) -> tuple[Estimate, bool]:
-        """Macro-F1 with one row or group left out at a time, and whether there is a sign of any signal.
+        """Macro-F1 from the held-out scores, and whether there is a sign of any signal.
 
         Five folds would train on four fifths of the rows, and promise too little where the curve is steep.
         """

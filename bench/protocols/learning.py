@@ -32,6 +32,9 @@ class Known:
         """π"""
         return (self.counts + 1) / (len(self.labels) + self.classes)
 
+    def __getitem__(self, rows: np.ndarray) -> "Known":
+        return Known(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
     def counts_without_each(self) -> np.ndarray:
         """[row][class]: the counts that remain when a row, or its group, is left out."""
         own = np.eye(self.classes)[self.labels]
@@ -43,10 +46,10 @@ class Known:
         return self.counts - by_group[group]
 
     @cached_property
-    def parts(self) -> np.ndarray:
-        """Deals the rows, or their whole groups, into parts to leave out in turn."""
+    def parts(self) -> list[np.ndarray]:
+        """Masks that deal the rows, or their whole groups, into parts to leave out in turn."""
         units = np.arange(len(self.labels)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        return units % HELD_OUT_PARTS
+        return [units % HELD_OUT_PARTS == part for part in np.unique(units % HELD_OUT_PARTS)]
 
     @property
     def can_teach(self) -> bool:
@@ -146,6 +149,20 @@ class Scores:
     trust: float = 0
     source: int = 0
     layer: int = 0
+
+
+def scores_of(
+    scorers: Sequence[Scorer], views: Sequence[View], scored: np.ndarray, unlabelled: np.ndarray
+) -> list[Scores]:
+    def score(rows: np.ndarray) -> list[np.ndarray]:
+        features = [view.rows[rows] for view in views]
+        return [scorer.score(features) for scorer in scorers]
+
+    places = [(view.source, view.layer) for view in views] + [(0, 0)] * (len(scorers) - len(views))
+    return [
+        Scores(scorer.held_out, new, of_unlabelled, scorer.trust, *place)
+        for scorer, new, of_unlabelled, place in zip(scorers, score(scored), score(unlabelled), places, strict=True)
+    ]
 
 
 LayerWeights = dict[int, dict[int, float]]

@@ -213,9 +213,8 @@ class Committee:
 
     def held_out(self) -> Predictions:
         """There are many weights, so they too are fitted without the rows that they judge."""
-        parts = self._known.parts
-        log_p = np.zeros((len(parts), self._known.classes))
-        for is_judged in (parts == part for part in np.unique(parts)):
+        log_p = np.zeros((len(self._known.labels), self._known.classes))
+        for is_judged in self._known.parts:
             scores = [its.held_out[is_judged] for its in self._scores]
             log_p[is_judged] = self._weigh(~is_judged).log_probabilities(scores, is_judged.sum())
         return self._predictions(log_p)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.console import progress
 from bench.parallel import in_parallel
-from bench.protocols.learning import Known, Learn, Learner, Scorer, Scores, Subject, View
+from bench.protocols.learning import Known, Learn, Learner, Scores, Subject, View, scores_of
 from bench.protocols.linear.inputs import device_for, ridge_bytes
 from bench.protocols.linear.whole import Mixture
 from bench.protocols.problem import Problem
@@ -34,20 +34,6 @@ class Round:
 
     training: np.ndarray
     samples: Sequence[Sample]
-
-
-def scores_of(
-    scorers: Sequence[Scorer], views: Sequence[View], scored: np.ndarray, unlabelled: np.ndarray
-) -> list[Scores]:
-    def score(rows: np.ndarray) -> list[np.ndarray]:
-        features = [view.rows[rows] for view in views]
-        return [scorer.score(features) for scorer in scorers]
-
-    places = [(view.source, view.layer) for view in views] + [(0, 0)] * (len(scorers) - len(views))
-    return [
-        Scores(scorer.held_out, new, of_unlabelled, scorer.trust, *place)
-        for scorer, new, of_unlabelled, place in zip(scorers, score(scored), score(unlabelled), places, strict=True)
-    ]
 
 
 def fit_samples(

@@ -4,12 +4,14 @@ The weights come from the known labels alone. So in the online code they are cho
 that were already sent, and the score is still a true code length.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
 
-from bench.protocols.learning import Known, LayerWeights, Scores
+from bench.protocols.learning import Known, LayerWeights, Learn, Scores, View, scores_of
 from bench.protocols.linear.ridge import less_frequency_without
 
 EVEN_ROWS = 20
@@ -31,12 +33,12 @@ def weights_of(products: np.ndarray, terms: int) -> np.ndarray:
 def _mix(held_out: np.ndarray, known: Known) -> tuple[np.ndarray, np.ndarray]:
     """From the layers' [layer][row][class] held-out scores: their weights, and the mixture's held-out scores.
 
-    A row's held-out score is mixed with weights that were chosen without it, or the choice would flatter it.
+    A row's held-out score is mixed with weights from the other parts' errors, which makes the calibration less bold.
     """
     if not known.can_teach:
         return np.full(len(held_out), 1 / len(held_out)), held_out[0]
     errors = less_frequency_without(known) - held_out
-    parts = [np.flatnonzero(known.parts == part) for part in np.unique(known.parts)]
+    parts = list(map(np.flatnonzero, known.parts))
     products = [np.einsum("lrk,mrk->lm", errors[:, rows], errors[:, rows]) for rows in parts]
     total = np.sum(products, axis=0)
     mixed = np.empty_like(held_out[0])
@@ -67,8 +69,10 @@ class Mixture:
             held_out.append(mixed)
         new = self([its.new for its in scores])
         unlabelled = self([its.unlabelled for its in scores])
-        trusts = [scores[members[0]].trust for members in self._members]
-        self.scores = list(map(Scores, held_out, new, unlabelled, trusts))
+        self.scores = [
+            replace(scores[members[0]], held_out=held_out[at], new=new[at], unlabelled=unlabelled[at])
+            for at, members in enumerate(self._members)
+        ]
 
     def __call__(self, scores: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Mixes further rows' scores, which come in the same order as those that it was made from."""
@@ -76,6 +80,30 @@ class Mixture:
             np.tensordot(weights, [scores[at] for at in members], axes=1)
             for members, weights in zip(self._members, self._weights, strict=True)
         ]
+
+
+class Refits:
+    """Fits a whole model anew without each part of the known rows, for held-out scores that are fit to be reported.
+
+    A mixture's own are too good: among many layers one looks good by luck, and so gets a light penalty and much weight.
+    """
+
+    def __init__(self, known: Known) -> None:
+        self._known = known
+        self._by_part: list[list[Scores]] = [[] for _ in known.parts]
+
+    def add_layer(self, learn: Learn, views: Sequence[View]) -> None:
+        """The known rows are the views' first rows."""
+        for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
+            rest, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)
+            scores += scores_of(learn(rest, self._known[rest])[: len(views)], views, left_out, left_out[:0])
+
+    def replace_held_out(self, mixed: Sequence[Scores]) -> list[Scores]:
+        held_out: dict[int, np.ndarray] = defaultdict(lambda: np.zeros_like(mixed[0].held_out))
+        for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
+            for its in Mixture(scores, self._known[~is_left_out]).scores:
+                held_out[its.source][is_left_out] = its.new
+        return [its if its.trust else replace(its, held_out=held_out.get(its.source, its.held_out)) for its in mixed]
 
 
 def mean_weights(mixtures: Sequence[Mixture], shares: Sequence[float] | None = None) -> LayerWeights:
