@@ -52,7 +52,8 @@ def test_a_baseline_stands_beside_every_layer(checkpoints):
 
 def test_learning_curves_are_drawn_with_their_baselines(checkpoints):
     (panel,) = checkpoints[1].plot_learning_curves().axes
-    assert [list(line.get_xdata()) for line in panel.lines] == [[50, 120]] * 4
+    assert [list(line.get_xdata()) for line in panel.lines] == [[50, 120]] * 6
+    assert len({text.get_text() for text in panel.figure.legends[0].texts}) == 6
 
 
 def test_a_study_can_be_made_of_ones_own_file_and_checkpoints(cli, checkpoints, survey):

@@ -237,5 +237,5 @@ def test_the_flagships_packaging(cli, layers, width, words):
         "--seeds",
         "0",
     )
-    assert {record["layer"] for record in found} == set(range(layers + 1))
+    assert {record["layer"] for record in found} == {*range(layers + 1), None}
     assert one(found, model="deberta", layer=0, metric="macro_f1")["mean"] > 0.7

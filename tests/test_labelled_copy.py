@@ -156,7 +156,10 @@ def test_a_stata_date_that_is_a_code_stays_a_number(cli):
 def test_another_reader_sees_escaped_characters_as_they_were(cli):
     rows = [["text", "v"], ["w1", "a_x000D_b"], ["w2", "a\r\nb"]]
     cli(*labelling(write_csv(Path("corpus.csv"), rows)), "--output", "out.xlsx")
-    assert [row[:2] for row in CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()] == rows
+    assert [
+        row[:2]
+        for row in CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
+    ] == rows
 
 
 def test_a_wide_table_goes_to_csv_and_not_to_a_workbook(cli):

@@ -81,9 +81,10 @@ def test_a_finished_run_is_repeated_without_torch(cli, tiny, survey):
 
 def test_no_text_is_encoded_twice_and_the_cache_holds_only_the_layers_asked_for(cli, tiny, survey, encoded):
     cli("run", "--model", tiny, *survey, *QUICK, "--protocol", "mdl")
+    cli("run", "--model", tiny, *survey, *QUICK, "--layers", "last")
     assert len(encoded) == 150
     (shard,) = Path("cache/features").rglob("*.npz")
-    assert [name for name in np.load(shard) if name[-1].isdigit()] == ["layer2"]
+    assert [name for name in np.load(shard) if name[-1].isdigit()] == ["layer1", "layer2"]
     made.write_csv(Path("survey.csv"), made.survey_rows(160))
     cli("run", "--model", tiny, *survey, *QUICK)
     assert len(encoded) == len(set(encoded)) == 160

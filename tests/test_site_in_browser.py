@@ -154,10 +154,25 @@ def test_a_site_of_ones_own_runs_opens_on_them_and_tells_them_apart(page, cli, t
     page.goto(Path("site/index.html").absolute().as_uri())
     names, legend = (page.locator(selector).all_inner_texts() for selector in (".own tbody th", ".legend li"))
     assert page.locator("h2").first.inner_text().startswith("survey")
-    assert len(set(names)) == len(set(legend)) == len(legend) == 9
+    # Both baselines and the plain model stand in the whole models' table and again in the single layers'.
+    assert len(set(names)) == len(set(legend)) == 9 and len(legend) == 12
     page.get_by_role("link", name="Studies").click()
     assert re.search(r"highest at layer \d of 2.*95% interval", page.locator(".verdict").inner_text())
-    assert len(check_every_board_against_its_command(page, cli, Path("site").absolute())) == 1
+    assert len(check_every_board_against_its_command(page, cli, Path("site").absolute())) == 2
+
+
+def test_a_switch_chooses_between_whole_models_and_last_layers(page, cli):
+    for model, last, whole in (("org/deep", 0.5, 2), ("org/flat", 1, 1.1)):
+        simulated.suite(Path("results"), model, last)
+        simulated.suite(Path("results"), model, whole, whole=True)
+    cli("site", "build")
+    page.goto(Path("site/index.html").absolute().as_uri())
+    assert listed(page) == ["org/deep", "org/flat"]
+    page.get_by_text("Other tasks, scores and filters").click()
+    page.get_by_text("last layer", exact=True).click()
+    assert listed(page) == ["org/flat", "org/deep"] and page.url.endswith("?layers=last")
+    checked = check_every_board_against_its_command(page, cli, Path("site").absolute())
+    assert {"lite-mdl_gain", "lite-mdl_gain-whole"} <= set(checked)
 
 
 def test_an_unknown_model_or_board_is_named_and_not_swapped(built, page):

@@ -148,7 +148,8 @@ def pull(cli, tmp_path):
     git(repository, "commit", "-m", "Start")
     git(repository, "switch", "-c", "submission")
     write(PLAIN + "description: '@everyone <b>[x](https://example.org) `#1'\n", repository / FILE)
-    simulated.suite(Path("upload"), "me/model", 1, simulated.board_tasks(), revision=COMMIT)
+    for whole in (True, False):
+        simulated.suite(Path("upload"), "me/model", 1, simulated.board_tasks(), revision=COMMIT, whole=whole)
     Path("submissions").mkdir()
     github = GitHub(repository)
     github.opened_at = "main"
@@ -213,9 +214,10 @@ def test_main_evaluates_only_what_the_board_lacks(cli):
         ]
 
     write(PLAIN)
-    assert pending()[0] == "trustpilot-gender trustpilot-age" and len(pending()) == 13
-    simulated.suite(Path("upload"), "me/model", 1, simulated.board_tasks(), revision=COMMIT)
-    cli("submission", "collect", "--artifacts", "upload")
+    for whole in (False, True):
+        assert pending()[0] == "trustpilot-gender trustpilot-age" and len(pending()) == 13
+        simulated.suite(Path("upload"), "me/model", 1, simulated.board_tasks(), revision=COMMIT, whole=whole)
+        cli("submission", "collect", "--artifacts", "upload")
     assert pending() == [] and len(pending("--suite", "lite", "--suite", "full")) == 5
     uploaded = len(store.load_all(Path("upload")))
     edit_json(

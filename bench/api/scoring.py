@@ -41,7 +41,9 @@ class Results:
         """The records as a data frame."""
         import pandas
 
-        return pandas.DataFrame(self._records or None, columns=None if self._records else FIELDS)
+        table = pandas.DataFrame(self._records or None, columns=None if self._records else FIELDS)
+        # Beside a whole model's missing layer, the others would become floats.
+        return table.astype({"layer": "Int64"})
 
     def plot_layers(self, metric: str | None = None) -> Any:
         """A matplotlib figure of the score by layer: by default `mdl_gain` if it was run, else `macro_f1`."""

@@ -106,14 +106,14 @@ def _whole_sheets(file: TableFile, markup: dict[str, Markup]) -> dict[str, Sheet
         book = CalamineWorkbook.from_filelike(content)
 
     def rows(title: str) -> Iterable[Sequence[object]]:
-        sheet = book.get_sheet_by_name(title)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
         # calamine leaves out the empty columns on the left.
         return ([*[""] * sheet.start[1], *row] for row in sheet.iter_rows()) if sheet.start else ()
 
     def merged(title: str) -> list[Merged]:
         if title in markup:
             return markup[title].merged
-        ranges = book.get_sheet_by_name(title).merged_cell_ranges or ()
+        ranges = book.get_sheet_by_name(title, load_merged_cells=True).merged_cell_ranges or ()
         return [Merged(top + 1, bottom + 1, left) for (top, left), (bottom, _) in ranges]
 
     return {

@@ -66,7 +66,7 @@ def estimate_steps(jobs: Sequence[Job], device: torch.device) -> Iterator[Step]:
 
 
 def _step(job: Job) -> Step:
-    return Step(job.model.name, job.task.id, job.protocol_name, job.protocol.probe, 0, 0)
+    return Step(job.model.name, job.task.id, job.protocol_name, job.protocol.probe, job.layers == "whole", 0, 0)
 
 
 def _layers_asked(job: Job, model: Model) -> str | list[int]:

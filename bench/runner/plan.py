@@ -17,6 +17,7 @@ class Step:
     task: str
     protocol: str
     probe: str | None
+    is_whole: bool
     texts_to_encode: int
     seconds: float
     disk_bytes: int = 0
@@ -63,7 +64,13 @@ class Plan:
 
     def _table(self) -> list[str]:
         rows = [
-            [step.model, step.task, step.protocol, f"{step.texts_to_encode:,}", readable_time(step.seconds)]
+            [
+                step.model,
+                step.task,
+                step.protocol + ", whole" * step.is_whole,
+                f"{step.texts_to_encode:,}",
+                readable_time(step.seconds),
+            ]
             for step in self.steps
         ]
         totals, count = self.totals, len(self.not_counted)
