@@ -86,18 +86,21 @@ def probe_wide_vectors(folder: Path) -> None:
 
 
 def grow_corpus(folder: Path) -> None:
-    """Short texts and word counts, so that a model's own time does not hide the rest."""
-    rng, words = random.Random(0), " ".join(SAMPLE_TEXTS).split()
-    for rows in (100_000, 1_000_000):
+    """Short texts, with word counts and with a narrow model, so that a model's own time does not hide the rest."""
+    rng = random.Random(0)
+    narrow = made.model_folder(folder / "narrow", hidden_size=128, num_hidden_layers=6)
+    for rows, model in ((100_000, "baseline:tfidf"), (1_000_000, "baseline:tfidf"), (1_000_000, narrow)):
+        words = made.WORDS if model == narrow else " ".join(SAMPLE_TEXTS).split()
         corpus = [
             ["text", "label", "year"],
             *([" ".join(rng.choices(words[at % 2 :: 2], k=6)), at % 2, 1950 + at % 70] for at in range(rows)),
         ]
-        path, sheet, cache = made.write_csv(folder / "corpus.csv", corpus), folder / "sheet.csv", folder / "cache"
+        work = Path(tempfile.mkdtemp(dir=folder))
+        path, sheet, cache = made.write_csv(work / "corpus.csv", corpus), work / "sheet.csv", work / "cache"
         run_bench("sample", "--data", path, *COLUMNS[:2], "--rows", 500, "--output", sheet, cache=cache)
-        files = ("--data", sheet, *COLUMNS, "--unlabelled", path, "--output", folder / "out.csv")
-        usage = run_bench("label", "--model", "baseline:tfidf", *files, "--by", "year:10", cache=cache)
-        print(f"labelling {rows:,} rows: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB", flush=True)
+        files = ("--data", sheet, *COLUMNS, "--unlabelled", path, "--output", work / "out.csv")
+        usage = run_bench("label", "--model", model, *files, "--by", "year:10", cache=cache)
+        print(f"labelling {rows:,} rows with {model}: {usage.seconds:.0f} s, {usage.peak_gb:.2f} GB", flush=True)
 
 
 def grow_site(folder: Path) -> None:
