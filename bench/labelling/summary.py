@@ -125,6 +125,10 @@ def _by_class(found: Summary, key: str) -> Sequence[Summary]:
     return sorted(found[key], key=lambda record: natural_order(record["class"]))
 
 
+def how_held_out(found: Summary) -> str:
+    return f"leaving out {'a twentieth' if found['layer_weights'] else 'one'} at a time"
+
+
 def f1_in_words(found: Summary) -> str:
     return with_interval(**found["macro_f1"], named="95% interval")
 
@@ -136,11 +140,9 @@ def describe(found: Summary) -> str:
     if found["layer_weights"] and found["coded_rows"]:
         lines.append(f"It was read whole, with these weights: {weights_in_words(found['layer_weights'])}.")
     if not found["why_no_shares"]:
-        lines.append(
-            f"Expect a macro-F1 of {f1_in_words(found)}, by leaving out each of {sampled:,} random rows in turn."
-        )
+        lines.append(f"Expect a macro-F1 of {f1_in_words(found)}, from {sampled:,} random rows, {how_held_out(found)}.")
     elif found["macro_f1"]:
-        lines.append(f"Measured on the coded rows, leaving out one at a time, macro-F1 is {f1_in_words(found)}.")
+        lines.append(f"Measured on the coded rows, {how_held_out(found)}, macro-F1 is {f1_in_words(found)}.")
     if found["macro_f1"]:
         lines.append(
             "That differs a little from the figure of `bench run`, whose probes learn from four fifths of the rows."

@@ -9,7 +9,7 @@ from bench.data.coders import describe_agreement, describe_model_agreement
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus
 from bench.labelling.groups import Groups
-from bench.labelling.summary import Summary, f1_in_words, tables
+from bench.labelling.summary import Summary, f1_in_words, how_held_out, tables
 from bench.methods.method import Method
 from bench.models.identity import Model
 from bench.outputs import OutputFolder
@@ -32,12 +32,12 @@ def _sample(found: Summary, coded: Coded, corpus: Corpus) -> str:
 
 def methods(found: Summary, model: Model, method: Method, coded: Coded, corpus: Corpus) -> str:
     blank = found["rows"] - found["labelled_rows"]
-    left_out = f", leaving out {blank:,} that were empty or held only a placeholder" if blank else ""
+    without = f", leaving out {blank:,} that were empty or held only a placeholder" if blank else ""
     sources = " and ".join(
         in_prose(member.id, member.revision if member.origin == "hub" else "") for member in model.members
     )
     sentences = [
-        f"We classified {found['labelled_rows']:,} texts into {len(found['classes'])} classes{left_out}.",
+        f"We classified {found['labelled_rows']:,} texts into {len(found['classes'])} classes{without}.",
         _sample(found, coded, corpus),
     ]
     if agreed := found["agreement"]:
@@ -46,7 +46,7 @@ def methods(found: Summary, model: Model, method: Method, coded: Coded, corpus: 
     if found["layer_weights"] and found["coded_rows"]:
         sentences.append(whole_model_in_prose(found["layer_weights"]))
     if found["macro_f1"]:
-        sentences.append(f"Leaving out one coded text at a time, macro-F1 was {f1_in_words(found)}.")
+        sentences.append(f"On the coded texts, {how_held_out(found)}, macro-F1 was {f1_in_words(found)}.")
     else:
         sentences.append("The labels were not checked against any coding.")
     if agreed and agreed["model_with_coder"] is not None:
