@@ -151,7 +151,6 @@ def test_two_halves_of_the_same_training_rows_seldom_differ_in_transfer(shared, 
         subject = ModelVectors(OneLayer(np.vstack(vectors).astype(np.float32)))
         matrix = transfer_matrix(corpora, joint_problem(corpora), subject)
         real.append(side(matrix["a", "tested"] - matrix["b", "tested"]) != 0)
-    print(np.mean(real))
     assert 0.01 <= np.mean(real) <= 0.08
 
 

@@ -87,7 +87,7 @@ SLOW_REFERENCES = {
 )
 def test_the_linear_probe_agrees_with_the_reference_scores(cli, hub, real_data, model, task):
     bits, gain, beyond_words, curve = (QUICK_REFERENCES | SLOW_REFERENCES)[model, task]
-    found = cli.json("run", "--model", model, "--task", task, "--precision", "fp32")
+    found = cli.json("run", "--model", model, "--task", task, "--precision", "fp32", "--layers", "last")
     assert one(found, metric="codelength_bits")["mean"] == pytest.approx(bits, rel=0.002)
     assert one(found, metric="mdl_gain")["mean"] == pytest.approx(gain, abs=0.002)
     if beyond_words is not None:
