@@ -218,18 +218,19 @@ def test_a_real_model_finds_a_class_whether_it_is_rare_or_common(cli, hub):
         "health": ["hospital beds", "vaccines", "family doctors"],
         "other": ["new tanks", "wheat harvests", "bus fares"],
     }
-    write_csv(
-        Path("codebook.csv"), [["label", "description"], ["health", "This text is about health care."], ["other", ""]]
-    )
+    description = "Health care, hospitals, doctors and disease"
+    write_csv(Path("codebook.csv"), [["label", "description"], ["health", description], ["other", ""]])
+    recalls = []
     for health, other in ((1, 19), (19, 1)):
         rows = [
-            [f"Council {at} will debate {thing} next week.", name]
+            [f"The council will debate {thing} next week.", name]
             for name, times in (("health", health), ("other", other))
-            for at in range(times)
-            for thing in things[name]
+            for thing in things[name] * times
         ]
-        predicted = labelled_from_the_codebook(cli, "sentence-transformers/all-MiniLM-L6-v2", rows)
-        assert np.mean([row[1] == name for row, name in zip(rows, predicted, strict=True)]) > 0.9
+        predicted = np.array(labelled_from_the_codebook(cli, "sentence-transformers/all-MiniLM-L6-v2", rows))
+        truth = np.array([name for _, name in rows])
+        recalls.append([np.mean(predicted[truth == name] == name) for name in things])
+    assert recalls[0] == pytest.approx(recalls[1]) and min(recalls[0]) > 0.6
 
 
 @pytest.mark.parametrize("last_word", ["w3", "<s>"])

@@ -32,7 +32,7 @@ class Scale(NamedTuple):
         return self.factor * (guesses - guesses.mean(axis=1, keepdims=True))
 
 
-VECTORS = Scale(threshold=0.2, margin=0.02, factor=12)
+VECTORS = Scale(threshold=0.15, margin=0.02, factor=12)
 WORDS_IN_COMMON = Scale(threshold=0.03, margin=0.005, factor=30)
 ENTAILMENT = Scale(threshold=1.0, margin=0.25, factor=0.7)
 
