@@ -116,12 +116,12 @@ def _scores_learnt_from(
 ) -> list[np.ndarray]:
     """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row."""
     every_row = np.arange(len(problem.sides))
-    knowns = [Known(source.labels[rows], 2, None if source.groups is None else source.groups[rows]) for rows in samples]
-    fits = [Sample(start + rows, known, every_row, rows[:0]) for rows, known in zip(samples, knowns, strict=True)]
+    known = Known(source.labels, 2, source.groups)
+    fits = [Sample(start + rows, known[rows], every_row, rows[:0]) for rows in samples]
     (mixtures,) = fit_samples(ridges, problem, subject, [Round(start + source.train, fits)], source.name)
     return [
-        classifier(mixture.scores, known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
-        for mixture, known in zip(mixtures, knowns, strict=True)
+        classifier(mixture.scores, fit.known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
+        for mixture, fit in zip(mixtures, fits, strict=True)
     ]
 
 

@@ -62,9 +62,9 @@ def fit_samples(
     large_fits = subject.layer_count * sum(3 * len(sample.labelled) > largest for sample in samples)
     fits = in_parallel(work(), large_fits, ridge_bytes(problem, subject, largest), device_for(problem))
     with closing(fits):
-        layers_a_score = subject.layer_count if subject.is_whole else 1
-        for _ in range(subject.layer_count // layers_a_score):
-            by_layer = [list(islice(fits, len(samples))) for _ in range(layers_a_score)]
+        layers_in_a_score = subject.layer_count if subject.is_whole else 1
+        for _ in range(subject.layer_count // layers_in_a_score):
+            by_layer = [list(islice(fits, len(samples))) for _ in range(layers_in_a_score)]
             yield [
                 Mixture([scores for layer in by_layer for scores in layer[at]], sample.known)
                 for at, sample in enumerate(samples)
