@@ -9,6 +9,17 @@ label:
   column: country
   classes: [IND, USA]
   meanings: {IND: India, USA: the United States}
+phrasings:
+  - question: Does the author of this text live in India or in America?
+    reply: I think this user lives in
+    reply_alone: true
+    words: {IND: India, USA: America}
+  - question: Is the writer Indian or American?
+    reply: The writer is
+    words: {IND: Indian, USA: American}
+  - question: Does the person who wrote this live nearer to Delhi or to Chicago?
+    reply: They live nearer to
+    words: {IND: Delhi, USA: Chicago}
 filters:
   - {column: country, one_of: [IND, USA]}
 expected:

@@ -9,6 +9,17 @@ label:
   column: parenthood
   classes: [n, y]
   meanings: {n: not a parent, y: a parent}
+phrasings:
+  - question: Does the author of this text have children, or none?
+    reply: I think this user has
+    reply_alone: true
+    words: {n: no children, y: children}
+  - question: Is the writer a parent? Answer yes or no.
+    reply: The answer is
+    words: {n: "no", y: "yes"}
+  - question: Is the person who wrote this childless, or a parent?
+    reply: That person is
+    words: {n: childless, y: a parent}
 filters:
   - {column: parenthood, one_of: [n, y]}
 expected:

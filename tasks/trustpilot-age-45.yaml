@@ -1,4 +1,4 @@
-extends: common/trustpilot-en
+extends: [common/trustpilot-en, common/ask-age]
 version: 1
 title: Trustpilot age, split at 45
 description: >

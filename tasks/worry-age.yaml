@@ -1,4 +1,4 @@
-extends: common/worry
+extends: [common/worry, common/ask-age]
 version: 1
 title: COVID worries age
 description: >

@@ -1,4 +1,4 @@
-extends: common/worry
+extends: [common/worry, common/ask-gender]
 version: 1
 title: COVID worries gender
 description: The self-reported sex of a UK adult who wrote about the pandemic for a survey. Each author wrote one text.

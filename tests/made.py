@@ -21,6 +21,8 @@ VOCABULARY = SPECIAL + WORDS + COMMON
 
 _BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
 _POSITIONS = {"max_position_embeddings": 64}
+LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
+DECODERS = ("gpt2", *LLAMA_LIKE)
 ARCHITECTURES = {
     "bert": _BERT | _POSITIONS,
     "roberta": _BERT | _POSITIONS,
@@ -76,11 +78,13 @@ def network(kind="bert", auto="AutoModel", seed=0, **changes):
 
     ids = {
         "vocab_size": len(VOCABULARY),
-        "pad_token_id": None if kind in ("gpt2", "llama") else 1,
+        "pad_token_id": None if kind in DECODERS else 1,
         "bos_token_id": 0,
         "eos_token_id": 2,
     }
-    config = transformers.AutoConfig.for_model(kind, **ids | ARCHITECTURES.get(kind, {}) | changes)
+    config = transformers.AutoConfig.for_model(
+        kind, **ids | ARCHITECTURES.get("llama" if kind in LLAMA_LIKE else kind, {}) | changes
+    )
     torch.manual_seed(seed)
     maker = getattr(transformers, auto)
     return (maker.from_config(config) if auto.startswith("Auto") else maker(config)).eval()
@@ -88,7 +92,7 @@ def network(kind="bert", auto="AutoModel", seed=0, **changes):
 
 def model_folder(path, kind="bert", **options):
     network(kind, **options).save_pretrained(path)
-    tokenizer(bare=kind in ("gpt2", "llama")).save_pretrained(path)
+    tokenizer(bare=kind in DECODERS).save_pretrained(path)
     return path
 
 

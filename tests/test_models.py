@@ -200,10 +200,10 @@ def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
     encoder, _ = load(made.model_folder(Path("model"), kind))
     tokens = encoder.tokenize(TEXTS, 300)
     exact = encoder.pool(tokens)
-    linear.use_kernel(encoder.network, kernel, precision)
+    linear.use_kernel(encoder.network, linear.Kernel(kernel, precision))
     assert_same(encoder.pool(tokens), exact, 2e-5 if precision == "fp32" else 0.1)
     assert precision == "fp32" or not np.array_equal(encoder.pool(tokens)[-1], exact[-1])
-    linear.use_kernel(encoder.network, "plain", "fp32")
+    linear.use_kernel(encoder.network, linear.Kernel())
     assert_same(encoder.pool(tokens), exact, 0)
 
 

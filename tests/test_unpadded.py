@@ -11,17 +11,32 @@ from transformers.models.bert.modeling_bert import BertOutput
 
 import bench
 from bench.models import linear
+from bench.models.attention import attend, lay_out
 from bench.models.encoder import Encoder
 from bench.models.frozen import FrozenModel
+from bench.models.linear import Kernel
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
-from bench.models.unpadded import UnpaddedStack
+from bench.models.unpadded import BertStack, LlamaStack, stack_for
 from tests import made
 from tests.test_models import CPU, TEXTS, assert_same, by_hand
 
 # Large weights, so that attention is far from even and a wrong position shows.
 SHARP = {"initializer_range": 0.3}
-FAMILIES = {"bert": {}, "roberta": {}, "xlm-roberta": {}, "distilbert": {}, "deberta-v2": made.DEBERTA_V3}
+GROUPED = {"num_attention_heads": 4, "num_key_value_heads": 2}
+FAMILIES = {
+    "bert": {},
+    "roberta": {},
+    "xlm-roberta": {},
+    "distilbert": {},
+    "deberta-v2": made.DEBERTA_V3,
+    "modernbert": {},
+    "llama": GROUPED,
+    "mistral": GROUPED | {"sliding_window": 5},
+    "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1},
+    "qwen3": GROUPED | {"head_dim": 16},
+    "smollm3": GROUPED | {"no_rope_layer_interval": 2},
+}
 
 
 def opened(folder, precision="fp32"):
@@ -33,7 +48,13 @@ def test_it_is_used_and_gives_the_networks_vectors(kind):
     folder = made.model_folder(Path("model"), kind, **FAMILIES[kind], **SHARP)
     texts = [*TEXTS, " ".join(made.WORDS), "w1 w7 w3"]
     assert opened(folder).unpadded
-    assert_same(bench.embed(folder, texts, "fp32"), by_hand(made.network(kind, **FAMILIES[kind], **SHARP), texts))
+    encoder = opened(folder)
+    tokens = encoder.tokenize(texts, 300)
+    fast = encoder.pool(tokens)
+    encoder.unpadded = None
+    assert_same(fast, encoder.pool(tokens), 1e-4)
+    if kind not in made.LLAMA_LIKE:
+        assert_same(bench.embed(folder, texts, "fp32"), by_hand(made.network(kind, **FAMILIES[kind], **SHARP), texts))
 
 
 @pytest.mark.parametrize("buckets", [256, -1])
@@ -55,7 +76,7 @@ def test_deberta_is_right_where_far_positions_share_a_bucket(buckets):
 def test_any_batches_on_any_cores_give_each_text_its_own_vector(texts, budget, pooling, layers):
     encoder = Encoder(made.network("deberta-v2", **made.DEBERTA_V3, **SHARP), made.tokenizer(), 64, pooling=pooling)
     alone = np.hstack([encoder.pool([row], layers) for row in encoder.tokenize(texts, 300)])
-    encoder.unpadded, threads = UnpaddedStack(encoder.network, "plain", "fp32"), torch.get_num_threads()
+    encoder.unpadded, threads = BertStack(encoder.network, Kernel()), torch.get_num_threads()
     torch.set_num_threads(3)
     try:
         batches = list(encoder.encode(texts, layers, 300, budget))
@@ -68,13 +89,14 @@ def test_any_batches_on_any_cores_give_each_text_its_own_vector(texts, budget, p
 
 
 @pytest.mark.parametrize(("kernel", "precision"), [("onednn", "fp32"), ("plain", "bf16"), ("onednn", "bf16")])
-def test_each_kernel_gives_the_plain_vectors(kernel, precision):
+@pytest.mark.parametrize("kind", ["deberta-v2", "llama", "modernbert"])
+def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
     if kernel != "plain" and kernel not in linear.measure_kernels(CPU, precision, rows=2):
         pytest.skip(f"this processor has no oneDNN product in {precision}")
-    encoder = Encoder(made.network("deberta-v2", **made.DEBERTA_V3), made.tokenizer(), 64)
+    encoder = Encoder(made.network(kind, **FAMILIES[kind]), made.tokenizer(), 64)
     tokens = encoder.tokenize(TEXTS, 300)
     exact = encoder.pool(tokens)
-    encoder.unpadded = UnpaddedStack(encoder.network, kernel, precision)
+    encoder.unpadded = stack_for(encoder.network)(encoder.network, Kernel(kernel, precision))
     assert_same(encoder.pool(tokens), exact, 2e-5 if precision == "fp32" else 0.02)
 
 
@@ -105,3 +127,33 @@ def test_fine_tuning_still_reaches_the_position_table():
     encoder, _ = load_encoder(resolve_model(str(folder)), CPU, torch.float32)
     encoder.pooled_states(encoder.tokenize(TEXTS, 300), [-1])[0][:, 0].sum().backward()
     assert encoder.network.encoder.rel_embeddings.weight.grad.any()
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 12), st.lists(st.sampled_from(made.WORDS[:3]), max_size=9)), min_size=1, max_size=8
+    )
+)
+def test_texts_that_begin_alike_share_those_tokens_and_keep_their_own_vectors(openings_and_ends):
+    texts = [" ".join([*made.WORDS[:length], *end]) for length, end in openings_and_ends]
+    encoder = Encoder(made.network("mistral", **FAMILIES["mistral"], **SHARP), made.tokenizer(bare=True), 64)
+    tokens = encoder.tokenize(texts, 64)
+    alone = np.hstack([encoder.pool([row]) for row in tokens])
+    encoder.unpadded = LlamaStack(encoder.network, Kernel())
+    assert_same(encoder.pool(tokens), alone, 1e-4)
+
+
+def test_shared_tokens_have_one_place():
+    opening, first, second = np.arange(10), np.arange(20, 50), np.arange(60, 90)
+    texts = [np.array([*opening, *text, ending]) for text in (first, second) for ending in (97, 98, 99)]
+    assert len(lay_out(texts, is_causal=True).positions) == 10 + 2 * 30 + 6
+    assert len(lay_out(texts, is_causal=False).positions) == 6 * 41
+
+
+@pytest.mark.parametrize("offset", [0, 200, -200])
+def test_attention_in_bf16_is_right_where_its_exponentials_would_overflow_or_vanish(offset):
+    query, key, value = torch.randn(3, 2, 4, 9, 16, generator=torch.Generator().manual_seed(0)).bfloat16()
+    attended = torch.empty_like(query)
+    attend(query, key, value, 0.25, torch.full((9, 9), offset, dtype=torch.bfloat16), into=attended)
+    exact = (query.float() @ key.float().mT / 4).softmax(3) @ value.float()
+    assert (attended - exact).abs().max() < 0.03

@@ -19,8 +19,7 @@ from bench.adapt.stream import Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, train
 from bench.console import notice
 from bench.errors import BenchError, InputError
-from bench.models.devices import choose_device, full_precision, halved, is_out_of_memory
-from bench.models.encoder import default_batch_tokens
+from bench.models.devices import choose_device, default_batch_tokens, full_precision, halved, is_out_of_memory
 from bench.models.files import CORPUS_HASHES, weight_files
 from bench.models.identity import Model
 from bench.models.seen import ADAPTED_ON, hashes_file, place_for_hashes

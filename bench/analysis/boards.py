@@ -135,7 +135,7 @@ def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, int, b
     return (
         result.has_last_layer,
         not result.departures,
-        result.settings.pooling == "mean" and not result.settings.prefix,
+        result.settings.pooling == "mean" and not result.settings.prefix and not result.settings.is_chat,
         len(result.settings.vector_fixes),
         sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
         # The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is.

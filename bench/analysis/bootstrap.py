@@ -206,7 +206,7 @@ def _estimate(stored: Stored, metric: str, sizes: Sequence[int], layer: int | No
     by_size = [stored.evidence_at(size, layer) for size in sizes]
     if instead:
         by_size = [replace(evidence, by_seed=evidence.beside[instead]) for evidence in by_size]
-    by_seed = np.mean([definition.compute(evidence, total) for evidence in by_size], axis=0)
+    by_seed = np.mean([definition.by_seed(evidence, total) for evidence in by_size], axis=0)
     shared = protocol.seeds_are_shared
     source = digest([result.task.fingerprint, result.settings.seeds]) if shared else result.evidence_sha256
     found = over_seeds(by_seed, source, shared)

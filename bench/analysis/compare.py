@@ -44,6 +44,7 @@ def compare(
     label_column: str | None = None,
     text_column: str | Iterable[str] = (),
     fingerprint: str | None = None,
+    chat: bool = False,
 ) -> Any:
     """Say whether A's score differs from B's. Returns what `bench compare --json` prints.
 
@@ -60,6 +61,7 @@ def compare(
         train_size: Compare at this number of labels, in place of the largest.
         mean_over_sizes: Compare on the mean over the sample sizes.
         label_column, text_column, fingerprint: Which results are meant, if one file was run in several ways.
+        chat: Take A's runs in its chat template, so that with one model on both sides they meet its plain runs.
     """
     tasks, methods = tuple(dict.fromkeys(_several(task))), tuple(name.lower() for name in _several(probe))
     data = DataChoice(label_column, _several(text_column), fingerprint)
@@ -71,7 +73,10 @@ def compare(
     question = Question(suite, tasks, metric, methods, protocol, train_size, mean_over_sizes, readings, numbers, data)
     folder = Path(results).expanduser()
     named = suite_tasks(suite) if suite else tasks
-    return _answer(_results_of(a, folder, named), _results_of(b, folder, named), question)
+    first = [stored for stored in _results_of(a, folder, named) if stored.result.settings.is_chat or not chat]
+    if not first:
+        raise InputError("The first model has no results in its chat template; run it with --chat.")
+    return _answer(first, _results_of(b, folder, named), question)
 
 
 def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Stored]:
@@ -150,7 +155,7 @@ def _compare(pairs: Sequence[Pair], metric: str, layers: Sequence[int | None]) -
             "method": result.settings.method,
             "layers": _reading_of(result) if layer is None else None,
             "score": score,
-        }
+        } | ({"chat": True} if result.settings.is_chat else {})
 
     tasks, by_task = [pair.first.result.task for pair in pairs], [verdicts([pair]) for pair in pairs]
     return [
@@ -219,7 +224,11 @@ def _titles(found: Comparison) -> list[str]:
     for side, other in ((found["a"], found["b"]), (found["b"], found["a"])):
         method = registry.methods()[side["method"]]
         reading = side["layers"] or other["layers"]
-        titles.append(method.title + (f", {READINGS[reading]}" if reading and method.learner else ""))
+        titles.append(
+            method.title
+            + (f", {READINGS[reading]}" if reading and method.learner else "")
+            + (", in chat" if "chat" in side else "")
+        )
     return titles
 
 

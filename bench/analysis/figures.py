@@ -110,16 +110,30 @@ def draw_curves(
     return figure
 
 
-def draw_groups(panels: Mapping[str, Sequence[Curve]], places: Sequence[str], y_label: str, is_ordered: bool) -> Figure:
-    """Points with bars, whose x is a place in `places`. Ordered places are joined by a line."""
+def draw_groups(
+    panels: Mapping[str, Sequence[Curve]],
+    places: Sequence[str],
+    y_label: str,
+    is_ordered: bool,
+    level: float | None = None,
+) -> Figure:
+    """Points with bars, whose x is a place in `places`. Ordered places are joined by a line.
+
+    The y axis starts at 0. With a `level`, it has a line at that level, and all panels share one scale.
+    """
     names = list(dict.fromkeys(curve.name for curves in panels.values() for curve in curves))
     columns = min(len(panels), 4 if len(panels) > 6 else 3)
     rows, step = math.ceil(len(panels) / columns), math.ceil(len(places) / (48 if len(panels) == 1 else 12))
-    size = (max(5, 0.22 * len(places)), 4) if len(panels) == 1 else (2.9 * columns, 2.2 * rows + 0.8)
+    size = (
+        (max(5, 0.22 * len(places)), 4)
+        if len(panels) == 1
+        else (2.9 * columns, 2.2 * rows + (0.8 if level is None else 2))
+    )
     with matplotlib.rc_context(STYLE):
         figure, legend = Figure(figsize=size, layout="constrained"), dict[str, Any]()
         for position, (title, curves) in enumerate(panels.items(), 1):
-            panel = figure.add_subplot(rows, columns, position, title=textwrap.fill(title, 32))
+            shared = figure.axes[0] if figure.axes and level is not None else None
+            panel = figure.add_subplot(rows, columns, position, title=textwrap.fill(title, 32), sharey=shared)
             for curve in curves:
                 order = names.index(curve.name)
                 xs, values, lows, highs = map(np.array, zip(*curve.points, strict=True))
@@ -129,7 +143,11 @@ def draw_groups(panels: Mapping[str, Sequence[Curve]], places: Sequence[str], y_
                 legend[curve.name] = panel.errorbar(xs + beside, values, bars, markersize=3.5, linewidth=1, **look)
             marks = [textwrap.shorten(place, 28, placeholder="…") or place for place in places[::step]]
             panel.set_xticks(range(0, len(places), step), marks, rotation=45, ha="right", rotation_mode="anchor")
-            panel.set(xlim=(-0.5, len(places) - 0.5), ylim=(0, None))
+            panel.set_xlim(-0.5, len(places) - 0.5)
+            if level is None:
+                panel.set_ylim(0, None)
+            else:
+                panel.axhline(level, color="#666666", linewidth=0.8)
             panel.grid(axis="y", color="#e6e6e6")
         figure.supylabel(y_label, fontsize=9.5)
         if len(names) > 1:

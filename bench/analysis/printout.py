@@ -7,11 +7,12 @@ import numpy as np
 
 from bench.analysis.bootstrap import estimate, span
 from bench.analysis.classes import class_scores, classes_in_order, untested_classes
-from bench.analysis.export import score_table
+from bench.analysis.export import HEADINGS, score_table
 from bench.analysis.layers import weights_table
 from bench.analysis.place import provisional_places
 from bench.analysis.probes import in_one_reading
 from bench.analysis.verdict import NO_SIGN, judge, shows_signal
+from bench.cards.schema import PHRASINGS
 from bench.data.labels import listed
 from bench.models.source import MUCH_CUT
 from bench.protocols.folds import FOLDS
@@ -64,6 +65,18 @@ def _model_section(stored_results: Sequence[Stored]) -> str:
             lines += ["", f"{title}:", score_table(its, with_model=False)]
     if weights := weights_table(results):
         lines += ["", f"{weights.caption}:", weights.as_text()]
+    if rows := [
+        [result.task.id, HEADINGS[name], *(f"{value:z.3f}" for value in score.by_phrasing)]
+        for result in results
+        for name in (("macro_f1",) if result.score("macro_f1") else ("mdl_gain", "answer_auc"))
+        if (score := result.score(name)) and score.by_phrasing
+    ]:
+        header = ["task", "score", *(f"phrasing {number + 1}" for number in range(PHRASINGS))]
+        lines += [
+            "",
+            "Each score above is the mean over these phrasings of the question:",
+            render(header, rows, names=2),
+        ]
     if synthetic := {result.task.id for result in results if result.task.role == "synthetic"}:
         lines.append(f"Synthetic and never ranked: {', '.join(sorted(synthetic))}.")
     curves = {

@@ -9,6 +9,7 @@ import numpy as np
 from bench.analysis.boards import Entry, Rule
 from bench.analysis.bootstrap import Estimate, estimate, intervals_between, mean_of
 from bench.analysis.verdict import side_of
+from bench.models.identity import ASKS
 
 
 def places_in_words(best: int, worst: int) -> str:
@@ -55,6 +56,8 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
         named = (f"{task} ({entry.left_out[task]})" if task in entry.left_out else task for task in lacking)
         return Standing(entry, by_task, None, f"lacks {', '.join(named)}")
     reason = "baseline" if entry.model.is_baseline else f"trained on {', '.join(seen)}" if seen else None
+    if entry.model.own_id.startswith(ASKS):
+        reason = "its own answers"
     return Standing(entry, by_task, mean_of([by_task[task] for task in rule.tasks]), reason)
 
 

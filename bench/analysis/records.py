@@ -98,5 +98,6 @@ def records(results: Iterable[Stored]) -> list[Record]:
     for (place, probe, variant), (stored, score) in standing.items():
         kept = estimate_if_kept(stored, score)
         values = (*place, score.mean, score.std, score.values, probe, *(kept.interval if kept else (None, None)))
-        flat.append(dict(zip(FIELDS, values, strict=True)) | ({"variant": variant} if variant else {}))
+        extras = {"by_phrasing": score.by_phrasing, "variant": variant}
+        flat.append(dict(zip(FIELDS, values, strict=True)) | {name: its for name, its in extras.items() if its})
     return flat

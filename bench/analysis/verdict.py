@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bench.analysis.bootstrap import Estimate, estimate
 from bench.results.store import Stored
 
+CHANCE = Estimate(0.5, np.array(0.5))
+"""The AUC of guessing."""
 NO_SIGN = "no sign that the texts predict the labels"
 STANDARD_ERRORS = 2.05
 """One false sign in fifty, for each model tried."""

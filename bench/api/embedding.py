@@ -22,6 +22,8 @@ def embed(
     trust_remote_code: bool = False,
     pooling: str | None = None,
     prefix: str = "",
+    chat: bool = False,
+    reply: str = "",
     max_tokens: int = 300,
     device: str | None = None,
     batch_tokens: int | None = None,
@@ -34,7 +36,8 @@ def embed(
         model: One source of vectors, as for `run`.
         texts: A list of strings.
         max_tokens: Cut texts here.
-        precision, revision, tokenizer, trust_remote_code, pooling, prefix, device, batch_tokens: As for `run`.
+        precision, revision, tokenizer, trust_remote_code, device, batch_tokens: As for `run`.
+        pooling, prefix, chat, reply: As for `run`.
     """
     from bench.models.devices import choose_device, full_precision
     from bench.sources.opening import open_embedder
@@ -44,7 +47,7 @@ def embed(
     if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
         raise InputError("`texts` must be a list of strings.")
     resolved = resolve_source(
-        model, ModelOptions(revision, as_name(tokenizer), trust_remote_code, pooling, prefix or "")
+        model, ModelOptions(revision, as_name(tokenizer), trust_remote_code, pooling, prefix or "", chat, reply or "")
     )
     if not resolved.gives_vectors:
         raise InputError(f"{resolved.id} is fitted to a task, so it has no vectors of its own.")

@@ -69,6 +69,8 @@ def run(
     trust_remote_code: bool = False,
     pooling: str | None = None,
     prefix: str = "",
+    chat: bool = False,
+    reply: str = "",
     accept_terms: str | Iterable[str] | None = None,
     data: Any = None,
     text_column: str | Iterable[str] | None = None,
@@ -112,6 +114,8 @@ def run(
         trust_remote_code: Run the Python code in the model's repository.
         pooling: `mean`, `first`, `last`, or `model` for a sentence-transformers model's own way.
         prefix: Put before every text.
+        chat: Give each text to the model as a user's turn, in its chat template.
+        reply: With `chat`, the first words of the model's reply, whose last token `pooling="last"` reads.
         accept_terms: The names of the data sets whose terms you accept.
         data: Your own table: a file, a data frame or a `datasets.Dataset`.
         text_column: Its column of texts, or two for pairs.
@@ -158,7 +162,9 @@ def run(
     )
     selection = select_tasks(suite, as_list(tasks), own_task(own, task_name))
     remember_terms(as_list(accept_terms), selection.tasks)
-    how_to_read = ModelOptions(revision, as_name(tokenizer), trust_remote_code, pooling, prefix or "")
+    how_to_read = ModelOptions(
+        revision, as_name(tokenizer), trust_remote_code, pooling, prefix or "", chat, reply or ""
+    )
     models = resolve_models(model, how_to_read)
     options = parse_options(
         as_list(protocols),

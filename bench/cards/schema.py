@@ -11,6 +11,7 @@ from bench.schema import OneOrMore, Schema
 
 SPLITS = ("train", "validation", "test")
 DEFAULT_MAX_TOKENS = 300
+PHRASINGS = 3
 _ANY_CASE = BeforeValidator(lambda text: str(text).lower())
 Sha256 = Annotated[str, _ANY_CASE, Field(pattern=r"^[0-9a-f]{64}$")]
 Role = Literal["sociodemographic", "control", "tess", "coding", "synthetic", "other"]
@@ -121,6 +122,18 @@ class Attribute(Schema):
     """From the names that those tasks share to this task's own."""
 
 
+class Phrasing(Schema):
+    """One way to ask a model about a text's author."""
+
+    question: str
+    reply: str
+    """How a decoder's reply is begun. An encoder-decoder begins with the word itself."""
+    words: dict[str, str] = Field(min_length=2, max_length=2)
+    """The answer that means each class. Where the card has an attribute, the classes have that attribute's names."""
+    reply_alone: bool = False
+    """Whether a decoder gets no question, so that the reply follows the text as it would in a conversation."""
+
+
 class Card(Schema):
     id: str = Field(min_length=1, max_length=200)
     version: PositiveInt = 1
@@ -139,6 +152,8 @@ class Card(Schema):
     same_texts_as: str | None = None
     """The task of whose texts this one has a part, in other files."""
     attribute: Attribute | None = None
+    phrasings: list[Phrasing] = []
+    """For `asks:MODEL`."""
     caveat: str = ""
     """Why a score may not mean what it seems to. It is shown with the task's scores."""
     sources: list[Source] = Field(min_length=1)
@@ -159,6 +174,8 @@ class Card(Schema):
         columns = [name.strip().lower() for name in (*self.text, self.label.column)]
         if len(set(columns)) < len(columns):
             raise ValueError("the text and label columns must all be different")
+        if len(self.phrasings) not in (0, PHRASINGS):
+            raise ValueError(f"give {PHRASINGS} phrasings, or none")
         return self
 
     @property

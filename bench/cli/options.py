@@ -73,6 +73,11 @@ how_to_read_a_model = _together(
     click.option("--prefix", default="", help="Put this before every text, such as 'query: '."),
 )
 
+chat = _together(
+    click.option("--chat", is_flag=True, help="Give each text to the model as a user's turn, in its chat template."),
+    click.option("--reply", default="", help="With --chat and --pooling last: the first words of the model's reply."),
+)
+
 which_tasks = _together(
     single("--suite", help="quickstart, lite, coding, authors, full, socioprobe, tess or multilingual."),
     click.option("--task", "tasks", multiple=True, metavar="ID|CARD.yaml", help="A task; can be repeated."),
@@ -149,10 +154,10 @@ output_folder = click.option("--output", type=folder, default="results", show_de
 
 
 def take_model_options(given: dict[str, Any]) -> Any:
-    """Remove the `how_to_read_a_model` options from `given`, and return them as one value."""
+    """Remove the `how_to_read_a_model` and `chat` options from `given`, and return them as one value."""
     from bench.models.resolve import ModelOptions
 
-    return ModelOptions(*map(given.pop, ("revision", "tokenizer", "trust_remote_code", "pooling", "prefix")))
+    return ModelOptions(**{field.name: given.pop(field.name) for field in fields(ModelOptions) if field.name in given})
 
 
 def take_own_data(given: dict[str, Any]) -> Any:

@@ -75,6 +75,9 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
 @options.single("--label-column", help="Which results on your own file, if it was run with several label columns.")
 @click.option("--text-column", multiple=True, help="The same for text columns.")
 @click.option("--fingerprint", help="The same for any other difference: the start of the data's fingerprint.")
+@click.option(
+    "--chat", is_flag=True, help="Take A's --chat runs, such as to set them against the same model's plain ones."
+)
 @options.as_json
 def compare(first: str, second: str, results: Path, figure: Path | None, as_json: bool, **question: Any) -> None:
     """Say whether model A's score differs from model B's.

@@ -14,9 +14,11 @@ from bench.console import notice
     multiple=True,
     required=True,
     metavar="[NAME=]MODEL",
-    help="A Hub id, a folder, VECTORS.npz, baseline:tfidf, entails:MODEL, column:NAME or A+B. Can be repeated.",
+    help="A Hub id, a folder, VECTORS.npz, baseline:tfidf, asks:MODEL, entails:MODEL, column:NAME or A+B. "
+    "Can be repeated.",
 )
 @options.how_to_read_a_model
+@options.chat
 @options.which_tasks
 @options.own_data
 @options.how_to_run

@@ -73,6 +73,7 @@ def sweep(
 @click.command(cls=_TakesManyModels)
 @click.argument("name")
 @click.option("--models", help="In place of the paper's.", **_MODELS)
+@click.option("--base", metavar="MODEL", help="For the chat study: the model that those were instruction-tuned from.")
 @_ray
 @options.which_tasks
 @options.own_data
@@ -96,6 +97,7 @@ def sweep(
 def study(
     name: str,
     models: list[str],
+    base: str | None,
     ray: str | None,
     suite: str | None,
     tasks: tuple[str, ...],
@@ -109,7 +111,7 @@ def study(
 ) -> None:
     """Answer a research question, with figures and tables.
 
-    NAME is families, pretraining-data, layers, multilingual, stilts, small-sample, transfer or a YAML file.
+    NAME is families, pretraining-data, layers, multilingual, stilts, small-sample, transfer, chat or a YAML file.
     """
     from bench.data import terms
     from bench.runner.options import parse_options
@@ -119,11 +121,12 @@ def study(
 
     definition, folder = load_study(name), output or Path("studies") / Path(name).stem
     own = options.take_own_data(given)
-    selection = select_tasks(suite or (None if tasks or own else definition.suite), tasks, own)
+    is_chosen = suite or tasks or own
+    selection = select_tasks(suite, tasks, own) if is_chosen else select_tasks(definition.suite, definition.tasks, None)
     terms.accept_terms(accept_terms, selection.tasks)
     settings = parse_options(protocols or definition.protocols, output=results, **given)
     lines = None if baselines and not references else references
-    findings = run_study(definition, models, selection, settings, lines, ray, folder)
+    findings = run_study(definition, models, selection, settings, lines, ray, folder, base)
     click.echo(f"{definition.question} ({settings.probe} probe)")
     click.echo("\n".join(findings.answer))
     for name, table in findings.tables.items():

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from bench.cards.schema import Card, Source
+from bench.cards.schema import Card, Phrasing, Source
 from bench.cards.task import Task
 from bench.data.labels import MAX_CLASSES, listed
 from bench.data.layout import NoSuchColumn
@@ -117,3 +117,18 @@ def uncoded_classes(codebook: Codebook, task: Task, coded: Sequence[str]) -> lis
     if uncoded and not task.is_own:
         raise InputError(f"{codebook.name} has the class {listed(uncoded)}, which {task.id} does not have.")
     return uncoded
+
+
+def phrasings_for(card: Card, classes: Sequence[str]) -> list[Phrasing]:
+    """The card's phrasings, with their words in the order of these classes."""
+    own_names = card.attribute.classes if card.attribute else {}
+    ordered = []
+    for phrasing in card.phrasings:
+        words = {class_name(own_names.get(name, name)): word for name, word in phrasing.words.items()}
+        ordered.append(phrasing.model_copy(update={"words": {name: words[name] for name in classes}}))
+    return ordered
+
+
+def digest_of(phrasings: Sequence[Phrasing]) -> str:
+    """Of all that a model is shown. The classes' names are not shown, so tasks with other names share their answers."""
+    return digest([[each.question, each.reply, each.reply_alone, *each.words.values()] for each in phrasings])[:16]

@@ -36,6 +36,10 @@ LEAST_GAP_IN_BLANKS = 0.02
 def check_can_label(model: Model, method: Method, layer: int | str | None) -> None:
     if model.id == MAJORITY:
         raise InputError(f"{MAJORITY} reads no text; name a model or {TFIDF}.")
+    if model.asks:
+        raise InputError(
+            f"{model.name} answers the shipped tasks' questions alone; column:NAME takes a model's guesses."
+        )
     if not method.learner:
         raise InputError(f"The {method.title} cannot label a corpus; leave out --probe.")
     if not isinstance(layer, int) and layer not in (None, "last"):

@@ -1,6 +1,7 @@
 """The linear probe, version 2 of the protocols: a ridge on normalised vectors, with controls. See docs/protocol.md."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,16 @@ from bench.methods import costs
 from bench.methods.method import Method, Protocol, learning_curves
 from bench.protocols.learning import Learner, Subject
 from bench.protocols.mdl import cuts
-from bench.protocols.metrics import CODELENGTH, COMPRESSION, Evidence, Metric, Total, label_information
+from bench.protocols.metrics import (
+    ANSWER_AUC,
+    CLASSIFICATION,
+    CODELENGTH,
+    COMPRESSION,
+    Evidence,
+    Metric,
+    Total,
+    label_information,
+)
 from bench.protocols.problem import Outcome, Problem
 
 
@@ -70,10 +80,10 @@ MDL = Protocol(
     2,
     _mdl,
     costs.linear_mdl,
-    (CODELENGTH, COMPRESSION, MDL_GAIN, *GAINS_BEYOND),
+    (CODELENGTH, COMPRESSION, MDL_GAIN, *GAINS_BEYOND, ANSWER_AUC),
     MDL_GAIN,
     scored_split="train",
     seeds_are_shared=True,
     find_flaw=_flaw_in_code,
 )
-PROTOCOLS = (learning_curves(METHOD, version=2), MDL)
+PROTOCOLS = (replace(learning_curves(METHOD, version=2), metrics=(*CLASSIFICATION, ANSWER_AUC)), MDL)

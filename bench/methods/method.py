@@ -82,7 +82,7 @@ class Protocol:
     def score(self, evidence: Evidence) -> dict[str, np.ndarray]:
         """Each seed's value of every metric that the evidence determines."""
         return {
-            metric.name: metric.compute(evidence, total_as_is)[0]
+            metric.name: metric.by_seed(evidence, total_as_is)[0]
             for metric in self.metrics
             if metric.compute and metric.reads in (None, *evidence.beside)
         }

@@ -9,8 +9,10 @@ import torch
 
 from bench.errors import InputError
 from bench.models.blocks import starts_after_first_block
-from bench.models.encoder import Encoder, Tokens
-from bench.models.unpadded import UnpaddedStack
+from bench.models.encoder import ANY_LENGTH, Encoder
+from bench.models.linear import Kernel
+from bench.models.tokens import Tokens
+from bench.models.unpadded import UnpaddedStack, stack_for
 
 SAMPLE_TEXTS = (
     "Thanks!",
@@ -38,7 +40,7 @@ def check_tokenizer(tokenizer: Any, name: str) -> None:
 
 
 def sample_tokens(encoder: Encoder) -> list[Tokens]:
-    return encoder.tokenize(SAMPLE_TEXTS, 64)
+    return encoder.tokenize(SAMPLE_TEXTS, ANY_LENGTH)
 
 
 def check_vectors(encoder: Encoder, missing: Sequence[str], name: str) -> list[int]:
@@ -71,23 +73,32 @@ def check_vectors(encoder: Encoder, missing: Sequence[str], name: str) -> list[i
     return [layer.shape[1] for layer in together]
 
 
-def unpadded_stack_agrees(encoder: Encoder) -> bool:
-    """Whether it gives the network's own vectors: for short texts at every layer, and for a long one at the first."""
-    short, long = sample_tokens(encoder)[:2], encoder.tokenize([" ".join(SAMPLE_TEXTS * 4)], LONG_TEXT_TOKENS)
+@torch.no_grad()
+def agreeing_stack(encoder: Encoder) -> type[UnpaddedStack] | None:
+    """The fast path for this network, if there is one and it gives the network's own figures.
+
+    It is tried on short texts at every layer, and on a long one at the second.
+    """
+    stack = stack_for(encoder.network) if encoder.device.type == "cpu" else None
+    if stack is None:
+        return None
+    short = sample_tokens(encoder)[:2]
+    long = encoder.tokenize([" ".join(SAMPLE_TEXTS * 4)], max(LONG_TEXT_TOKENS, len(short[1])))
 
     def vectors() -> list[np.ndarray]:
-        return encoder.pool(short) + encoder.pool(long, [1])
+        return encoder.pool(short) + encoder.pool(long, [min(2, encoder.network.config.num_hidden_layers)])
 
     own = vectors()
     try:
-        encoder.unpadded = UnpaddedStack(encoder.network, "plain", "fp32")
-        return all(
+        encoder.unpadded = stack(encoder.network, Kernel())
+        agrees = all(
             np.linalg.norm(layer - truth) <= UNPADDED_TOLERANCE * np.linalg.norm(truth)
             for layer, truth in zip(vectors(), own, strict=True)
         )
-    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        return stack if agrees else None
+    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
         # Another release of transformers may have renamed or reshaped a part.
-        return False
+        return None
     finally:
         encoder.unpadded = None
 

@@ -153,3 +153,8 @@ def halved(error: Exception, batch: int, unit: str, smallest: int = 1) -> int:
     release_memory()
     notice(f"Out of memory; going on with {batch // 2:,} {unit} at a time.")
     return batch // 2
+
+
+def default_batch_tokens(device: torch.device) -> int:
+    # A CPU is fastest while a batch's activations stay in its cache.
+    return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)

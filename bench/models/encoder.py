@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,44 +13,25 @@ from torch.nn.utils.rnn import pad_sequence
 
 from bench.errors import BenchError, InputError, first_line
 from bench.models.blocks import find_blocks, states_up_to
-from bench.models.devices import halved, is_out_of_memory, release_memory
+from bench.models.chat import Chat
+from bench.models.devices import default_batch_tokens, halved, is_out_of_memory, release_memory
+from bench.models.linear import Kernel, use_kernel
 from bench.models.source import Batch
+from bench.models.tokens import Frame, Tokens
+from bench.models.unpadded import UnpaddedStack
 from bench.parallel import count_workers, results_in_order
 
-if TYPE_CHECKING:
-    from bench.models.unpadded import UnpaddedStack
-
 TEXTS_AT_ONCE = 8192
+ANY_LENGTH = 1_000_000
+"""The limit for short sample texts, round which a chat template can put hundreds of tokens."""
 BYTES_A_BATCH = 60_000_000
 """About what a large encoder needs beside its weights, at a CPU's usual batch."""
 MAX_BATCH_TEXTS = 256
 """Some memory grows with texts and not tokens: DeBERTa repeats its relative-position tables for each."""
 
 
-@dataclass(frozen=True)
-class Tokens:
-    ids: torch.Tensor
-    own: torch.Tensor
-    """True for the text's own tokens, false for those that the tokenizer added."""
-    types: torch.Tensor | None = None
-    cut: bool = False
-
-    def __len__(self) -> int:
-        return self.ids.shape[0]
-
-
-def default_batch_tokens(device: torch.device) -> int:
-    # A CPU is fastest while a batch's activations stay in its cache.
-    return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
-
-
 def shorter_limit(max_tokens: int, model_limit: int | None) -> int:
     return min(max_tokens, model_limit or max_tokens)
-
-
-def count_tokens(tokenizer: Any, prefix: str, texts: Sequence[str]) -> list[int]:
-    parts = ([prefix + text for text in texts[start : start + 256]] for start in range(0, len(texts), 256))
-    return [len(ids) for part in parts for ids in tokenizer(part, truncation=False, verbose=False)["input_ids"]]
 
 
 def length_sorted(lengths: Sequence[int]) -> list[int]:
@@ -82,6 +62,7 @@ class Encoder:
         *,
         pooling: str = "mean",
         prefix: str = "",
+        chat: Chat | None = None,
         device: torch.device | None = None,
     ) -> None:
         """`device` is where inputs go, for a network whose weights are not all in one place."""
@@ -90,6 +71,7 @@ class Encoder:
         self.device: torch.device = device or next(network.parameters()).device
         self.vocabulary_size: int = network.get_input_embeddings().weight.shape[0]
         tokenizer.truncation_side = "right"
+        self.chat = chat
         candidates = (getattr(network.config, "pad_token_id", None), tokenizer.pad_token_id, 0)
         self.pad_id = next(pad for pad in candidates if pad is not None and 0 <= pad < self.vocabulary_size)
         accepted = inspect.signature(network.forward).parameters
@@ -98,12 +80,18 @@ class Encoder:
         self.unpadded: UnpaddedStack | None = None
         """If set, `pool` runs this in place of the network."""
 
+    def use_kernel(self, kernel: Kernel) -> None:
+        use_kernel(self.network, kernel)
+
     def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
         """With `seconds`, each text and its second make one sequence, cut longest-first."""
         limit = shorter_limit(max_tokens, self.limit)
         if limit <= self.tokenizer.num_special_tokens_to_add(pair=bool(seconds)):
             raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
         texts = [self.prefix + text for text in texts]
+        if self.chat:
+            frame = Frame.of_chat(self.tokenizer, self.chat)
+            return [frame.tokenize(text, limit) for text in texts]
         # One token of slack tells a text that was cut from one that just fits.
         rows = self._split(texts, seconds, limit + 1)
         long = [at for at, row in enumerate(rows) if len(row) > limit]
@@ -126,11 +114,6 @@ class Encoder:
             )
             types = encoded.get("token_type_ids") if self._takes_types else None
             for at, ids in enumerate(encoded["input_ids"]):
-                if max(ids, default=0) >= self.vocabulary_size:
-                    raise InputError(
-                        f"The tokenizer gives token {max(ids)} but the model has {self.vocabulary_size}; "
-                        "name the model's own tokenizer with --tokenizer."
-                    )
                 own = torch.tensor(encoded["special_tokens_mask"][at]) == 0
                 typed = torch.tensor(types[at], dtype=torch.long) if types else None
                 rows.append(Tokens(torch.tensor(ids, dtype=torch.long), own, typed))
@@ -145,6 +128,11 @@ class Encoder:
             "input_ids": self._padded([row.ids for row in batch], self.pad_id),
             "attention_mask": self._padded([torch.ones_like(row.ids) for row in batch], 0),
         }
+        if (highest := int(torch.cat([row.ids for row in batch]).max())) >= self.vocabulary_size:
+            raise InputError(
+                f"The tokenizer gives token {highest} but the model has {self.vocabulary_size}; "
+                "name the model's own tokenizer with --tokenizer."
+            )
         if any(row.types is not None and row.types.any() for row in batch):
             types = [torch.zeros_like(row.ids) if row.types is None else row.types for row in batch]
             inputs["token_type_ids"] = self._padded(types, 0)
@@ -156,7 +144,7 @@ class Encoder:
     @cached_property
     def _stack(self) -> tuple[Sequence[Any] | None, int]:
         """The network's blocks, if a pass can stop after one of them, and the number of its last layer."""
-        forward = self.forward_pass(self.tokenize(["So it begins.", "One more text, and a longer one."], 32))
+        forward = self.forward_pass(self.tokenize(["So it begins.", "One more text, and a longer one."], ANY_LENGTH))
         hidden = forward(output_hidden_states=True).hidden_states
         return find_blocks(self.network, forward, hidden), len(hidden) - 1
 
@@ -197,16 +185,20 @@ class Encoder:
         return [state.to(self.device).where(pooled, 0).sum(1, dtype=torch.float32) / counts for state in states]
 
     def _pooled_unpadded(
-        self, stack: "UnpaddedStack", batch: Sequence[Tokens], layers: Sequence[int] | None
+        self, stack: UnpaddedStack, batch: Sequence[Tokens], layers: Sequence[int] | None
     ) -> list[torch.Tensor]:
         rows, masks = self._with_pooled_tokens(batch)
         every_layer = range(len(stack) + 1)
         wanted = every_layer if layers is None else [every_layer[layer] for layer in layers]
-        pooled_tokens, counts = torch.cat(masks).nonzero()[:, 0], torch.stack([mask.sum() for mask in masks])
-        means = [
-            embedding_bag(pooled_tokens, states, counts.cumsum(0) - counts, mode="sum") / counts.clamp(min=1)[:, None]
-            for states in islice(stack.states(self.inputs(rows)), max(wanted) + 1)
-        ]
+        places, by_layer = stack.run(self.inputs(rows))
+        pooled_tokens = torch.cat(places)[torch.cat(masks)]
+        counts = torch.stack([mask.sum() for mask in masks])
+        means = {
+            layer: embedding_bag(pooled_tokens, states, counts.cumsum(0) - counts, mode="sum")
+            / counts.clamp(min=1)[:, None]
+            for layer, states in enumerate(islice(by_layer, max(wanted) + 1))
+            if layer in wanted
+        }
         return [means[layer] for layer in wanted]
 
     # Not inference mode, whose tensors a network could cache and then fail to train with.

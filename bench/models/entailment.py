@@ -13,15 +13,15 @@ from torch import Tensor
 from bench.console import notice
 from bench.errors import InputError
 from bench.models.cache import features_folder
-from bench.models.checks import SAMPLE_TEXTS
-from bench.models.encoder import Encoder, Tokens, count_tokens, shorter_limit
+from bench.models.checks import SAMPLE_TEXTS, agreeing_stack
+from bench.models.encoder import Encoder, shorter_limit
 from bench.models.files import entailment_output, local_folder
 from bench.models.frozen import kernel_rates
 from bench.models.identity import Model
 from bench.models.linear import choose_kernel
 from bench.models.size import copies_that_fit
 from bench.models.source import Batch, Profile
-from bench.models.unpadded import UnpaddedStack, has_known_blocks
+from bench.models.tokens import Tokens, count_tokens
 from bench.storage import recall, remembered
 
 CACHE_FORMAT = 1
@@ -57,8 +57,9 @@ class PairEncoder(Encoder):
     @torch.no_grad()
     def pool(self, batch: Sequence[Tokens], layers: Sequence[int] | None = None) -> list[np.ndarray]:
         if self.unpadded:
-            *_, last = self.unpadded.states(self.inputs(batch))
-            states = last.split([len(row) for row in batch])
+            places, by_layer = self.unpadded.run(self.inputs(batch))
+            *_, last = by_layer
+            states = [last[its] for its in places]
             logits = HEADS[type(self.network).__name__](self._whole, torch.stack([its[:1] for its in states]))
         else:
             if not self._has_pad_token:
@@ -71,21 +72,6 @@ class PairEncoder(Encoder):
         means = torch.stack([its[: len(row)][row.own].mean(0) for row, its in zip(batch, states, strict=True)])
         others = logits[:, torch.arange(logits.shape[1]) != self._entails]
         return [torch.column_stack([means, logits[:, self._entails] - others.logsumexp(1)]).numpy()]
-
-    def speed_up(self) -> None:
-        """Runs without padding from now on, if that gives the network's own figures."""
-        if self.device.type != "cpu" or type(self.network).__name__ not in HEADS or not has_known_blocks(self.network):
-            return
-        tokens = self.tokenize(SAMPLE_TEXTS, 64)
-        (own,) = self.pool(tokens)
-        try:
-            kernel = choose_kernel(kernel_rates(self.device, "fp32"), "fp32")
-            self.unpadded = UnpaddedStack(self.network, kernel, "fp32")
-            agrees = np.allclose(self.pool(tokens)[0], own, atol=1e-3)
-        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-            agrees = False
-        if not agrees:
-            self.unpadded = None
 
 
 class EntailmentModel:
@@ -121,8 +107,9 @@ class EntailmentModel:
             limit = length_limit(whole.base_model, self.tokenizer)
             encoder = PairEncoder(whole, self.tokenizer, limit, self.model, self.device)
         # Both the weights and the copy of them that the fast path packs must fit.
-        if copies_that_fit(self.model, self.device) >= 2:
-            encoder.speed_up()
+        has_room = copies_that_fit(self.model, self.device) >= 2
+        if has_room and type(encoder.network).__name__ in HEADS and (stack := agreeing_stack(encoder)):
+            encoder.unpadded = stack(encoder.network, choose_kernel(kernel_rates(self.device, "fp32"), "fp32"))
         return encoder
 
     @cached_property

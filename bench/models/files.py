@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import BenchError, InputError, first_line
-from bench.models.hub import HubRefused, status_of
+from bench.models.hub import HubRefused, look_up, sizes_in, status_of
 from bench.models.identity import Files, Model
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -107,3 +107,15 @@ def entailment_output(model: Model) -> int:
             "trained for NLI, and whose config.json has 'entailment' in id2label."
         )
     return found[0]
+
+
+def chat_template(model: Model) -> str | None:
+    """Read from the tokenizer's files, so that a model without one is refused before its weights are downloaded."""
+    names = sizes_in(Path(model.location)) if model.origin == "folder" else look_up(model.location, model.revision)[2]
+    if "chat_template.jinja" in names:
+        return local_file(model, "chat_template.jinja").read_text(encoding="utf-8")
+    config = read_config(model, "tokenizer_config.json") if "tokenizer_config.json" in names else {}
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        return {each["name"]: each["template"] for each in template}.get("default")
+    return template

@@ -11,14 +11,15 @@ import torch
 
 from bench.console import notice
 from bench.models.cache import features_folder
-from bench.models.checks import bf16_refusal, close_to_fp32, sample_tokens, unpadded_stack_agrees
+from bench.models.checks import agreeing_stack, bf16_refusal, close_to_fp32, sample_tokens
 from bench.models.devices import describe_device
-from bench.models.encoder import Encoder, count_tokens, shorter_limit
+from bench.models.encoder import Encoder, shorter_limit
 from bench.models.identity import Model
-from bench.models.linear import choose_kernel, measure_kernels, use_kernel
+from bench.models.linear import Kernel, choose_kernel, measure_kernels
 from bench.models.size import copies_that_fit
 from bench.models.source import Batch, Profile
-from bench.models.unpadded import UnpaddedStack, has_known_blocks
+from bench.models.tokens import count_tokens
+from bench.models.unpadded import UnpaddedStack
 from bench.storage import recall, remember, remembered
 
 OFFLOADED_BATCH_TOKENS = 16384
@@ -67,7 +68,7 @@ class FrozenModel:
         return shorter_limit(max_tokens, self.profile.limit)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return count_tokens(self._tokenizer, self.model.prefix, texts)
+        return count_tokens(self._tokenizer, self.model.prefix, texts, self.model.chat)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -98,13 +99,15 @@ class FrozenModel:
     def is_spread(self) -> bool:
         return self._copies_that_fit < (0.5 if self._bf16_weights else 1)
 
+    def _load(self, dtype: torch.dtype) -> tuple[Encoder, Profile]:
+        from bench.models.loading import load_encoder
+
+        return load_encoder(self.model, self.device, dtype)
+
     @cached_property
     def _loaded(self) -> tuple[Encoder, Profile]:
         notice(f"Loading {self.model.id}")
-        from bench.models.loading import load_encoder
-
-        dtype = torch.bfloat16 if self._bf16_weights else torch.float32
-        encoder, profile = load_encoder(self.model, self.device, dtype)
+        encoder, profile = self._load(torch.bfloat16 if self._bf16_weights else torch.float32)
         remember("models", self._profile_key, asdict(profile))
         return encoder, profile
 
@@ -145,15 +148,15 @@ class FrozenModel:
     def _speed_up(self, precision: str) -> None:
         encoder = self._loaded[0]
         # oneDNN keeps a second copy of the weights.
+        has_room = self._copies_that_fit >= 2
         kernel = (
-            choose_kernel(kernel_rates(self.device, precision), precision) if self._copies_that_fit >= 2 else "plain"
+            choose_kernel(kernel_rates(self.device, precision), precision) if has_room else Kernel("plain", precision)
         )
-        if self._can_run_unpadded:
-            encoder.unpadded = UnpaddedStack(encoder.network, kernel, precision)
+        if self._stack:
+            encoder.unpadded = self._stack(encoder.network, kernel)
         else:
-            use_kernel(encoder.network, kernel, precision)
+            encoder.use_kernel(kernel)
 
     @cached_property
-    def _can_run_unpadded(self) -> bool:
-        encoder = self._loaded[0]
-        return self.device.type == "cpu" and has_known_blocks(encoder.network) and unpadded_stack_agrees(encoder)
+    def _stack(self) -> type[UnpaddedStack] | None:
+        return agreeing_stack(self._loaded[0])

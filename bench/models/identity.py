@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from bench.models.chat import Chat
+
 if TYPE_CHECKING:
     from bench.models.anonymous import KnownByVectors
 
 TFIDF, TYPING, LENGTH, MAJORITY = "baseline:tfidf", "baseline:typing", "baseline:length", "baseline:majority"
 BASELINES = (TFIDF, TYPING, LENGTH, MAJORITY)
 BASELINE_REVISION = "1"
-UNTRAINED, ENTAILS, COLUMN = "random:", "entails:", "column:"
+UNTRAINED = "random:"
+ENTAILS = "entails:"
+ASKS = "asks:"
+COLUMN = "column:"
 COMMIT = r"[0-9a-f]{40}"
 HUB_ID = r"[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)?"
 POOLINGS = ("mean", "first", "last", "model")
@@ -34,6 +39,7 @@ class Model:
     """The model that this one's files adapt."""
     pooling: str = "mean"
     prefix: str = ""
+    chat: Chat | None = None
     alias: str | None = None
     """A name that the user gave the run."""
     vectors: "KnownByVectors | None" = field(default=None, repr=False)
@@ -52,9 +58,13 @@ class Model:
         return self.is_checkpoint and self.id.startswith(ENTAILS)
 
     @property
+    def asks(self) -> bool:
+        return self.is_checkpoint and self.id.startswith(ASKS)
+
+    @property
     def gives_vectors(self) -> bool:
         """Whether it is one source with a vector for each text, at each of its layers."""
-        return self.origin == "vectors" or (self.is_checkpoint and not self.entails)
+        return self.origin == "vectors" or (self.is_checkpoint and not self.entails and not self.asks)
 
     @property
     def has_layers(self) -> bool:
@@ -101,4 +111,6 @@ class Model:
         key: list[Any] = [self.id, self.revision, self.tokenizer_name, self.trust_remote_code, *self.fixes]
         if self.base or self.prefix or self.pooling != "mean":
             key.append([self.base_name, self.pooling, self.prefix])
+        if self.chat:
+            key.append(["chat", self.chat.template, self.chat.reply])
         return key

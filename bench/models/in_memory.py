@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from bench.errors import BenchError, InputError, first_line
+from bench.models.chat import Chat
 from bench.models.checks import check_tokenizer
 from bench.models.devices import full_precision
-from bench.models.encoder import Encoder, count_tokens, shorter_limit
+from bench.models.encoder import Encoder, shorter_limit
 from bench.models.loading import describe_network, length_limit, text_encoder
 from bench.models.source import Batch
+from bench.models.tokens import count_tokens
 
 
 @contextmanager
@@ -58,7 +60,9 @@ def precision_of(network: Any) -> str:
 
 
 class PairEmbedder:
-    def __init__(self, name: str, network: Any, tokenizer: Any, pooling: str, prefix: str) -> None:
+    def __init__(
+        self, name: str, network: Any, tokenizer: Any, pooling: str, prefix: str, chat: Chat | None = None
+    ) -> None:
         self.name = name
         check_tokenizer(tokenizer, name)
         try:
@@ -69,7 +73,7 @@ class PairEmbedder:
             self._network = text_encoder(whole.base_model)
             # A copy, since encoding sets a tokenizer's truncation.
             limit, own_tokenizer = length_limit(self._network, tokenizer), copy.deepcopy(tokenizer)
-            self._encoder = Encoder(self._network, own_tokenizer, limit, pooling=pooling, prefix=prefix)
+            self._encoder = Encoder(self._network, own_tokenizer, limit, pooling=pooling, prefix=prefix, chat=chat)
             with evaluating(self._network):
                 self.profile = describe_network(self._encoder, self._network is not whole.base_model, [], name)
         except BenchError:
@@ -82,7 +86,7 @@ class PairEmbedder:
         return shorter_limit(max_tokens, self.profile.limit)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return count_tokens(self._encoder.tokenizer, self._encoder.prefix, texts)
+        return count_tokens(self._encoder.tokenizer, self._encoder.prefix, texts, self._encoder.chat)
 
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
         with evaluating(self._network):

@@ -2,33 +2,51 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from bench.models.devices import full_precision
-from bench.models.encoder import default_batch_tokens
+from bench.models.devices import default_batch_tokens, full_precision
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 FASTER_KERNEL = 1.05
 """Kernels differ only in rounding, so a lead need only be above the noise of timing."""
 TIMED_SECONDS = 0.7
 
+KERNELS = ("plain", "onednn")
+ACTIVATIONS = {"gelu": torch.ops.aten.gelu_, "silu": torch.ops.aten.silu_}
+ONEDNN_ACTIVATIONS: dict[str | None, Any] = {
+    None: ("none", [], ""),
+    "gelu": ("gelu", [], "none"),
+    "silu": ("swish", [], ""),
+}
+
 Product = Callable[[Tensor], Tensor]
 
 
-def _plain(weight: Tensor, bias: Tensor | None) -> Product:
-    return lambda inputs: torch.nn.functional.linear(inputs, weight, bias)
+@dataclass(frozen=True)
+class Kernel:
+    """A way to multiply by a linear layer's weights: PyTorch's plain one or oneDNN's, at one precision."""
 
+    name: str = "plain"
+    precision: str = "fp32"
 
-def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 1024)
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
 
-
-KERNELS = {"plain": _plain, "onednn": _onednn}
+    def product(self, weight: Tensor, bias: Tensor | None, activation: str | None = None) -> Product:
+        weight = weight.detach().to(self.dtype)
+        bias = None if bias is None else bias.detach().to(self.dtype)
+        if self.name == "onednn":
+            packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 1024)
+            fused = ONEDNN_ACTIVATIONS[activation]
+            return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, *fused)
+        linear = partial(torch.nn.functional.linear, weight=weight, bias=bias)
+        return (lambda inputs: ACTIVATIONS[activation](linear(inputs))) if activation else linear
 
 
 def supports_bf16(device: torch.device) -> bool:
@@ -56,7 +74,7 @@ def measure_kernels(device: torch.device, precision: str, rows: int | None = Non
         for shape in ((rows, 768), (3072, 768), (3072,))
     )
     names = list(KERNELS) if _has_onednn(device) else ["plain"]
-    products = {name: KERNELS[name](weight, bias) for name in names}
+    products = {name: Kernel(name, precision).product(weight, bias) for name in names}
     rates = dict.fromkeys(names, 0.0)
     # A processor that was idle takes a moment to reach its speed.
     until, rounds = time.perf_counter() + TIMED_SECONDS, 0
@@ -69,25 +87,24 @@ def measure_kernels(device: torch.device, precision: str, rows: int | None = Non
     return rates
 
 
-def choose_kernel(rates: dict[str, float], precision: str) -> str:
+def choose_kernel(rates: dict[str, float], precision: str) -> Kernel:
     # On a CPU the plain bf16 product is oneDNN's too, but packs the weights again on every call.
     usual = "onednn" if precision == "bf16" and "onednn" in rates else "plain"
-    return next((name for name, rate in rates.items() if rate > FASTER_KERNEL * rates[usual]), usual)
+    faster = (name for name, rate in rates.items() if rate > FASTER_KERNEL * rates[usual])
+    return Kernel(next(faster, usual), precision)
 
 
-def use_kernel(network: Any, kernel: str, precision: str) -> None:
-    """Run the linear layers at this precision. Everything between them, residuals included, stays fp32."""
+def use_kernel(network: Any, kernel: Kernel) -> None:
+    """Run the linear layers at the kernel's precision. Everything between them, residuals included, stays fp32."""
     from transformers.pytorch_utils import Conv1D
 
-    dtype = DTYPES[precision]
     for module in network.modules():
         # Not subclasses: they have a forward pass of their own.
         if type(module) in (torch.nn.Linear, Conv1D):
             vars(module).pop("forward", None)
-            if kernel != "plain" or dtype != module.weight.dtype:
-                weight = module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().T
-                bias = None if module.bias is None else module.bias.detach().to(dtype)
-                module.forward = partial(_cast_around, KERNELS[kernel](weight.to(dtype), bias), dtype)
+            if kernel.name != "plain" or kernel.dtype != module.weight.dtype:
+                weight = module.weight if type(module) is torch.nn.Linear else module.weight.T
+                module.forward = partial(_cast_around, kernel.product(weight, module.bias), kernel.dtype)
 
 
 def _cast_around(product: Product, dtype: torch.dtype, inputs: Tensor) -> Tensor:

@@ -116,7 +116,9 @@ def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tupl
         network = text_encoder(whole)
         missing = _missing_in(network, whole, missing)
         limit = length_limit(network, tokenizer)
-        encoder = Encoder(network.eval(), tokenizer, limit, pooling=model.pooling, prefix=model.prefix, device=device)
+        encoder = Encoder(
+            network.eval(), tokenizer, limit, pooling=model.pooling, prefix=model.prefix, chat=model.chat, device=device
+        )
         return encoder, describe_network(encoder, network is not whole, missing, model.id)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import InputError
 from bench.models.anonymous import KnownByVectors
 from bench.models.arrays import FileEmbedder, FunctionEmbedder
+from bench.models.chat import Chat, no_template
 from bench.models.identity import Model
 from bench.models.source import Embedder
 from bench.storage import file_digest
@@ -45,7 +46,11 @@ def model_of_object(source: Any, options: "ModelOptions", name: str | None) -> M
         network, tokenizer = source
         name = name or Path(getattr(network, "name_or_path", "")).name or type(network).__name__
         pooling = options.pooling or "mean"
-        return _known_by_vectors(PairEmbedder(name, network, tokenizer, pooling, options.prefix), pooling, options)
+        if options.chat and not tokenizer.chat_template:
+            raise no_template(name)
+        chat = Chat(tokenizer.get_chat_template(), options.reply) if options.chat else None
+        embedder = PairEmbedder(name, network, tokenizer, pooling, options.prefix, chat)
+        return _known_by_vectors(embedder, pooling, options, chat)
     if _is_a(source, "SentenceTransformer"):
         from bench.models.sentence import SentenceEmbedder
 
@@ -68,8 +73,18 @@ def model_of_object(source: Any, options: "ModelOptions", name: str | None) -> M
     return _known_by_vectors(FunctionEmbedder(name, function, options.prefix), "mean", options)
 
 
-def _known_by_vectors(embedder: Embedder, pooling: str, options: "ModelOptions") -> Model:
+def _known_by_vectors(embedder: Embedder, pooling: str, options: "ModelOptions", chat: Chat | None = None) -> Model:
     """Its revision is filled in for each task, once that task's texts are encoded."""
     if options.revision or options.tokenizer:
         raise InputError(f"--revision and --tokenizer are for Hub models and folders, and {embedder.name} is neither.")
-    return Model(embedder.name, "", "vectors", pooling=pooling, prefix=options.prefix, vectors=KnownByVectors(embedder))
+    if options.chat and not chat:
+        raise no_template(embedder.name)
+    return Model(
+        embedder.name,
+        "",
+        "vectors",
+        pooling=pooling,
+        prefix=options.prefix,
+        chat=chat,
+        vectors=KnownByVectors(embedder),
+    )

@@ -9,20 +9,23 @@ from typing import Any
 
 from bench.console import notice
 from bench.errors import BenchError, InputError
+from bench.models.chat import Chat, no_template
 from bench.models.files import (
     ADAPTER_CONFIG,
     CORPUS_HASHES,
     MODULE_FOLDER,
     SUPPORT_FILES,
     adapter_files,
+    chat_template,
     entailment_output,
     needed_files,
     read_config,
     weight_files,
 )
-from bench.models.fixes import fixes_for
+from bench.models.fixes import fixes_for, tokenizer_owner
 from bench.models.hub import look_up, sizes_in
 from bench.models.identity import (
+    ASKS,
     BASELINE_REVISION,
     BASELINES,
     COLUMN,
@@ -49,12 +52,19 @@ class ModelOptions:
     trust_remote_code: bool = False
     pooling: str | None = None
     prefix: str = ""
+    chat: bool = False
+    reply: str = ""
 
     def __post_init__(self) -> None:
         if self.pooling not in (None, *POOLINGS):
             raise InputError(f"--pooling is {', '.join(POOLINGS)}, not '{self.pooling}'.")
-        if len(self.prefix) > MAX_PREFIX:
-            raise InputError(f"--prefix is over the limit of {MAX_PREFIX:,} characters.")
+        for option, words in (("--prefix", self.prefix), ("--reply", self.reply)):
+            if len(words) > MAX_PREFIX:
+                raise InputError(f"{option} is over the limit of {MAX_PREFIX:,} characters.")
+        if self.reply and not self.chat:
+            raise InputError("--reply begins the model's turn in a chat; add --chat.")
+        if self.chat and self.pooling in ("first", "model"):
+            raise InputError("With --chat, --pooling is mean, for the user's tokens, or last, for the template's last.")
 
 
 def resolve_models(given: Any, options: ModelOptions) -> list[Model]:
@@ -92,6 +102,8 @@ def resolve_source(source: Any, options: ModelOptions, alias: str | None = None)
     if options.revision or options.tokenizer:
         raise InputError(f"--revision and --tokenizer are for one model, and {text} joins several.")
     members = [_resolve_one(part.strip(), options, None) for part in parts]
+    if any(member.asks for member in members):
+        raise InputError(f"{ASKS}MODEL is scored once for each phrasing of a question, so it cannot be joined with +.")
     if len(set(members)) < len(members) or any(member.id == MAJORITY for member in members):
         raise InputError(f"In {text}, each source must add something; name each once, and leave out {MAJORITY}.")
     return replace(joined(members), alias=_checked_name(alias))
@@ -100,11 +112,19 @@ def resolve_source(source: Any, options: ModelOptions, alias: str | None = None)
 def joined(members: Sequence[Model]) -> Model:
     name, revision = "+".join(member.id for member in members), digest([member.key for member in members])
     read_as = next((member for member in members if member.gives_vectors), members[0])
-    return Model(name, revision, "joined", pooling=read_as.pooling, prefix=read_as.prefix, parts=tuple(members))
+    return Model(
+        name,
+        revision,
+        "joined",
+        pooling=read_as.pooling,
+        prefix=read_as.prefix,
+        chat=read_as.chat,
+        parts=tuple(members),
+    )
 
 
 def _is_a_path(text: str) -> bool:
-    return os.path.exists(os.path.expanduser(text.removeprefix(UNTRAINED).removeprefix(ENTAILS)))  # noqa: PTH110, PTH111
+    return os.path.exists(os.path.expanduser(text.removeprefix(UNTRAINED).removeprefix(ENTAILS).removeprefix(ASKS)))  # noqa: PTH110, PTH111
 
 
 def _split_at_plus(text: str) -> list[str]:
@@ -132,18 +152,31 @@ def _resolve_one(text: str, options: ModelOptions, alias: str | None) -> Model:
         return Model(COLUMN + name, "", "column", location=name, alias=alias)
     if text.lower().startswith(ENTAILS):
         return replace(_entailment_model(text[len(ENTAILS) :], options), alias=alias)
+    if text.lower().startswith(ASKS):
+        return replace(_answering_model(text[len(ASKS) :], options), alias=alias)
     if text.lower().endswith(".npz") and not Path(text).expanduser().is_dir():
         return model_of_vector_file(Path(text).expanduser(), options, alias)
     return replace(resolve_model(text, options), alias=alias)
 
 
+def _whole_checkpoint(kind: str, name: str, options: ModelOptions) -> Model:
+    """For `entails:` and `asks:`. The options about a text's vector apply only to the other sources of the run."""
+    model = resolve_model(name, replace(options, pooling="mean", prefix="", chat=False, reply=""))
+    if not model.is_checkpoint or model.untrained or ADAPTER_CONFIG in dict(model.files):
+        raise InputError(f"{kind} takes a whole model with its trained head, which {name} is not; merge any adapter.")
+    return model
+
+
 def _entailment_model(name: str, options: ModelOptions) -> Model:
-    """--pooling and --prefix are about a text's vector, and so apply only to what is joined with it."""
-    model = resolve_model(name, replace(options, pooling="mean", prefix=""))
-    if not model.is_checkpoint or model.untrained or model.base:
-        raise InputError(f"{ENTAILS} takes a whole model that was trained for NLI, which {name} is not.")
+    model = _whole_checkpoint(ENTAILS, name, options)
     entailment_output(model)
     return replace(model, id=ENTAILS + model.id)
+
+
+def _answering_model(name: str, options: ModelOptions) -> Model:
+    model = _whole_checkpoint(ASKS, name, options)
+    template = None if read_config(model).get("is_encoder_decoder") else chat_template(tokenizer_owner(model))
+    return replace(model, id=ASKS + model.id, chat=Chat(template) if template else None)
 
 
 def split_name(text: str) -> tuple[str | None, str]:
@@ -186,6 +219,11 @@ def resolve_model(name: str, options: ModelOptions | None = None) -> Model:
     model = replace(
         model, tokenizer=tokenizer, trust_remote_code=options.trust_remote_code, pooling=pooling, prefix=options.prefix
     )
+    if options.chat:
+        template = None if pooling == "model" else chat_template(tokenizer_owner(model))
+        if not template:
+            raise no_template(model.id)
+        model = replace(model, chat=Chat(template, options.reply))
     return replace(model, fixes=fixes_for(model))
 
 

@@ -15,13 +15,14 @@ from bench.errors import BenchError, InputError, first_line, optional_library
 from bench.models.arrays import as_layers
 from bench.models.cache import features_folder
 from bench.models.devices import halved
-from bench.models.encoder import count_tokens, length_sorted, shorter_limit
+from bench.models.encoder import length_sorted, shorter_limit
 from bench.models.files import SAFE_LOADING, local_folder
 from bench.models.fixes import BYTE_FALLBACK
 from bench.models.identity import Model
 from bench.models.in_memory import evaluating, precision_of
 from bench.models.loading import spell_with_bytes
 from bench.models.source import CUT, Batch, Profile, uncounted
+from bench.models.tokens import count_tokens
 
 TEXTS_AT_ONCE = 256
 TEXTS_A_PASS = 32

@@ -56,7 +56,9 @@ def in_windows(embedder: Embedder, texts: Sequence[str], max_tokens: int) -> Win
     if max(counts, default=0) <= limit:
         return as_they_are(texts)
     if added >= limit:
-        raise InputError(f"--prefix leaves no room for a text in the {limit} tokens that {embedder.name} reads.")
+        raise InputError(
+            f"--prefix or the chat template leaves no room for a text in the {limit} tokens that {embedder.name} reads."
+        )
 
     def pieces_of(text: str, tokens: int) -> Iterator[tuple[str, int]]:
         if tokens <= limit or len(text) == 1:

@@ -10,8 +10,9 @@ import torch
 
 from bench.errors import BenchError
 from bench.models.checks import close_to_fp32, sample_tokens
-from bench.models.devices import halved, is_out_of_memory
-from bench.models.encoder import Encoder, Tokens, batches_within, default_batch_tokens, length_sorted
+from bench.models.devices import default_batch_tokens, halved, is_out_of_memory
+from bench.models.encoder import Encoder, batches_within, length_sorted
+from bench.models.tokens import Tokens
 from bench.protocols.metrics import confusion, macro_f1, tallies
 
 LEARNING_RATES = (1e-5, 3e-5, 5e-5)

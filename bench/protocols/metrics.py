@@ -29,6 +29,8 @@ class Evidence:
     """Whether macro-F1 leaves out the classes that no row has, which otherwise count as 0."""
     weights: np.ndarray | None = None
     """For macro-F1 on a sample with unequal chances: how many rows each stands for."""
+    phrasings: int = 1
+    """Where a model was asked in several ways, the arrays hold every seed of one phrasing, and then of the next."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,16 @@ class Metric:
     digits: int = 3
     reads: str | None = None
     """The array beside the evidence that it needs, which not every run of its protocol has."""
+
+    def by_phrasing(self, evidence: Evidence, total: Total) -> np.ndarray:
+        """[resample][phrasing][seed]"""
+        assert self.compute
+        values = self.compute(evidence, total)
+        return values.reshape(len(values), evidence.phrasings, -1)
+
+    def by_seed(self, evidence: Evidence, total: Total) -> np.ndarray:
+        """[resample][seed]: the mean over the phrasings."""
+        return self.by_phrasing(evidence, total).mean(axis=1)
 
 
 def confusion(predictions: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
@@ -159,3 +171,12 @@ def auc_and_effects(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float,
     effects[is_positive] = (wins - wins.mean()) / len(positives)
     effects[~is_positive] = (1 - share_below(negatives, positives) - wins.mean()) / len(negatives)
     return float(wins.mean()), effects
+
+
+def _answer_auc(evidence: Evidence, total: Total) -> np.ndarray:
+    aucs, effects = zip(*(auc_and_effects(its, evidence.labels == 1) for its in evidence.beside["answer"]), strict=True)
+    return np.array(aucs) + total(np.array(effects))
+
+
+ANSWER_AUC = Metric("answer_auc", "answer's AUC", _answer_auc, bounds=(0, 1), reads="answer")
+"""Of a model's raw answers. No probe is fitted, so a model that answers backwards is below 0.5."""

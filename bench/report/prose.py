@@ -129,6 +129,9 @@ def _representation(run: Run) -> str:
         pooled = f"its {settings.pooling} token's hidden state"
     layers = "several layers" if run.result.is_whole else f"layer {run.result.top_layer}"
     line = f"Each text was represented by {pooled} at {layers} of the frozen model {_source(run)}"
+    if settings.is_chat:
+        line += ", which read it as a user's turn in its chat template"
+        line += f" with the reply begun “{settings.reply}”" if settings.reply else ""
     line += f", after the prefix “{settings.prefix}”." if settings.prefix else "."
     if texts.in_windows:
         windows = f"windows of up to {texts.cut_at} tokens"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bench.cards.catalog import suites
 from bench.console import command_line
 from bench.methods.registry import probing_names
-from bench.models.identity import ENTAILS
+from bench.models.identity import ASKS, ENTAILS
 from bench.results.escape import csv_line
 from bench.results.schema import Result, TaskInfo
 from bench.results.standard import departures_of, standard_of
@@ -35,8 +35,8 @@ def model_options(result: Result) -> list[str]:
     model = result.model
     to_fill_in = {"folder": "random:FOLDER" if model.is_baseline else "FOLDER", "vectors": "VECTORS.npz"}
     source = to_fill_in.get(model.origin, model.own_id)
-    if model.origin == "folder" and model.own_id.startswith(ENTAILS):
-        source = ENTAILS + source
+    if model.origin == "folder":
+        source = next((kind for kind in (ENTAILS, ASKS) if model.own_id.startswith(kind)), "") + source
     words = ["--model", f"{model.id}={source}" if model.source or model.origin == "vectors" else source]
     return [*words, "--revision", model.revision] if model.origin == "hub" else words
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench.console import listing
-from bench.models.identity import COLUMN, ENTAILS, LENGTH, MAJORITY, TFIDF, TYPING, UNTRAINED, Model
+from bench.models.identity import ASKS, COLUMN, ENTAILS, LENGTH, MAJORITY, TFIDF, TYPING, UNTRAINED, Model
 from bench.results.schema import ModelInfo, Result
 
 ModelKey = tuple[str, str]
@@ -89,6 +89,8 @@ def in_prose(name: str, commit: str = "") -> str:
     """A source as a sentence would name it."""
     if name.startswith(COLUMN):
         return f"the earlier guesses in the column “{name.removeprefix(COLUMN)}”"
+    if name.startswith(ASKS):
+        return f"the answers of {in_prose(name.removeprefix(ASKS), commit)}"
     kind = (
         "the entailment model " if name.startswith(ENTAILS) else "an untrained " if name.startswith(UNTRAINED) else ""
     )

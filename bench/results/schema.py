@@ -4,12 +4,14 @@ import statistics
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from bench.cards.schema import Role, Sha256
+from bench.cards.schema import PHRASINGS, Role, Sha256
 from bench.methods import registry
 from bench.methods.method import Method, Protocol
-from bench.models.identity import COLUMN, ENTAILS, UNTRAINED, Origin
+from bench.models.identity import ASKS, COLUMN, ENTAILS, UNTRAINED, Origin
+from bench.protocols.metrics import Evidence
 from bench.schema import Written
 from bench.storage import digest
 
@@ -59,7 +61,7 @@ class ModelInfo(Written):
     def checkpoints(self) -> dict[str, str]:
         """The revision of each model that it is made of, by its id."""
         members = [part.rsplit("@", 1) for part in self.parts] or [[self.own_id, self.revision]]
-        return {name.removeprefix(ENTAILS): revision for name, revision in members}
+        return {name.removeprefix(ENTAILS).removeprefix(ASKS): revision for name, revision in members}
 
     @property
     def is_baseline(self) -> bool:
@@ -153,6 +155,11 @@ class Settings(Written):
     base_model: Name | None = None
     pooling: str = "mean"
     prefix: str = ""
+    chat_template: str | None = None
+    """The hash of the template that the texts were put in."""
+    reply: str = ""
+    phrasings: str | None = None
+    """The hash of the questions that the model was asked."""
     in_windows: bool = False
     """Whether some text was longer than `max_tokens`, and was read whole."""
     tested_classes_only: bool = False
@@ -186,6 +193,17 @@ class Settings(Written):
     def leaves_out_untested_classes(self) -> bool:
         return self.tested_classes_only or self.uncoded_classes > 0
 
+    def evidence(
+        self, labels: np.ndarray, classes: int, by_seed: np.ndarray, beside: dict[str, np.ndarray]
+    ) -> Evidence:
+        phrasings = PHRASINGS if self.phrasings else 1
+        return Evidence(labels, classes, by_seed, beside, self.leaves_out_untested_classes, phrasings=phrasings)
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether it was run with --chat. A chat model that is asked a question gets its template in any case."""
+        return bool(self.chat_template and not self.phrasings)
+
     @property
     def way_of_scoring(self) -> tuple[bool, bool, bool]:
         """Scores are compared only where this is equal."""
@@ -197,6 +215,8 @@ class Score(Written):
     train_size: NonNegativeInt
     metric: str = Field(pattern=r"^[a-z0-9_]+$")
     values: list[float] = Field(min_length=1)
+    by_phrasing: list[float] = []
+    """For a model's own answers: the mean over seeds under each phrasing. `values` are means over the phrasings."""
 
     @property
     def mean(self) -> float:

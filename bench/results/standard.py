@@ -124,6 +124,12 @@ DEPARTURES = (
         lambda settings: ["--prefix", settings.prefix],
     ),
     Departure(
+        "chat",
+        lambda settings, _: settings.is_chat,
+        lambda settings: f"chat, reply {_shortened(settings.reply)}" if settings.reply else "chat",
+        lambda settings: ["--chat", *(["--reply", settings.reply] if settings.reply else [])],
+    ),
+    Departure(
         "control",
         lambda settings, _: settings.control,
         lambda settings: f"control {str(settings.control).rsplit('@', 1)[0]}",

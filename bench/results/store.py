@@ -70,7 +70,7 @@ class Stored:
                 )
         beside = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
         labels, classes = self.evidence["labels"], len(result.task.classes)
-        return Evidence(labels, classes, arrays[name], beside, result.settings.leaves_out_untested_classes)
+        return result.settings.evidence(labels, classes, arrays[name], beside)
 
 
 def _checked(path: Path, checksum: str) -> bytes:
@@ -121,7 +121,7 @@ def put(folder: Path, result: Result, evidence: bytes, lower_layers: bytes | Non
             with writing(path) as file:
                 file.write(content)
     head = json.dumps(result.model_dump(exclude={"scores"}, exclude_defaults=True), indent=1).removesuffix("\n}")
-    scores = ",\n  ".join(json.dumps(score.model_dump()) for score in result.scores)
+    scores = ",\n  ".join(json.dumps(score.model_dump(exclude_defaults=True)) for score in result.scores)
     write_text(stored.path, f'{head},\n "scores": [\n  {scores}\n ]\n}}\n')
     return stored
 

@@ -12,22 +12,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.cards.schema import PHRASINGS
 from bench.methods.costs import Machine, Workload, pass_seconds
+from bench.models.answers import AnsweringModel
 from bench.models.cache import FeatureCache
 from bench.models.entailment import EntailmentModel, WithStatement
 from bench.models.features import layer_numbers, numbered
-from bench.models.files import files_to_download, local_file
+from bench.models.files import files_to_download, local_file, read_config
 from bench.models.fixes import tokenizer_owner
 from bench.models.frozen import FrozenModel, bf16_is_faster, rate_now
 from bench.models.identity import Model
 from bench.models.size import Size, estimate_size
 from bench.models.source import Identified
+from bench.models.unpadded import LLAMA_LIKE
 from bench.runner.jobs import Job
 from bench.runner.plan import Step
 
 BYTES_PER_TOKEN = 4.4
 SAMPLED_TEXTS = 300
 LONGEST = 1_000_000
+TEMPLATE_TOKENS = 30
+TEMPLATE_END_TOKENS = 6
+QUESTION_TOKENS = 10
 START_SECONDS = 4
 IMPORT_SECONDS = 5
 LOADED_PARAMETERS_PER_SECOND = 1.5e8
@@ -85,6 +91,8 @@ def _workload(job: Job, model: Model, checkpoint: "_Checkpoint | None") -> Workl
         )
     if checkpoint is None:
         return Workload(problem, 1, 0, model.id)
+    if model.asks:
+        return Workload(problem, PHRASINGS, 1)
     if model.entails:
         return Workload(problem, 1, checkpoint.size.width * len(_statements(job)))
     work = Workload(problem, len(checkpoint.layers(job)), checkpoint.size.width)
@@ -123,6 +131,20 @@ class _Checkpoint:
         self._tokenizer.enable_truncation(max(max_tokens, 8))
         return np.array([len(encoded.ids) for encoded in self._tokenizer.encode_batch(sample)], dtype=float)
 
+    @property
+    def _shares_tokens(self) -> bool:
+        """Whether the fast path will compute a text once for all its questions, and a template's opening once."""
+        return (
+            self._device.type == "cpu" and read_config(self._model.base or self._model).get("model_type") in LLAMA_LIKE
+        )
+
+    def _tokens_round_text(self, job: Job) -> float:
+        """About how many a pass computes for the chat template and the questions."""
+        template = (TEMPLATE_END_TOKENS if self._shares_tokens else TEMPLATE_TOKENS) if self._model.chat else 0
+        if not self._model.asks:
+            return template
+        return (template + QUESTION_TOKENS) * (PHRASINGS if self._shares_tokens else 1)
+
     def encoding(self, job: Job) -> Step:
         step = _step(job)
         is_frozen = not job.protocol.method.trains_model
@@ -131,11 +153,14 @@ class _Checkpoint:
             step = replace(step, passes_a_text=len(_statements(job)))
         if texts:
             layers, lengths = self.layers(job), self.tokens(texts, LONGEST if job.reads_whole_texts else job.max_tokens)
+            lengths += self._tokens_round_text(job)
             windows = np.ceil(lengths / job.max_tokens).clip(min=1).astype(int)
             passes, lengths = len(texts) * windows.mean(), np.repeat(lengths / windows, windows)
             stopping_early = replace(self.size, layers=min(self.size.layers, max(layers)))
+            if self._model.asks and not self._shares_tokens:
+                passes *= PHRASINGS
             seconds = passes * pass_seconds(stopping_early, lengths, self._machine)
-            disk = round(passes) * len(layers) * self.size.width * 4
+            disk = round(passes) * len(layers) * (1 if self._model.asks else self.size.width) * 4
             step = replace(step, texts_to_encode=len(texts), seconds=seconds, disk_bytes=disk)
         if self.is_loaded or (is_frozen and not texts):
             return step
@@ -156,6 +181,13 @@ class _Checkpoint:
                 f"{text} {statement}"
                 for statement in _statements(job)
                 for text in (missing(WithStatement(nli, statement), [0]) if nli.is_known else texts)
+            ]
+        elif self._model.asks:
+            answering = AnsweringModel(self._model, self._device, job.options.precision)
+            answering.phrasings = job.phrasings
+            texts = [
+                f"{text} {job.phrasings[0].question}"
+                for text in (missing(answering, [0]) if answering.is_known else texts)
             ]
         elif self._model.pooling != "model" and frozen.is_known:
             texts = missing(frozen, layer_numbers(frozen, _layers_asked(job, self._model)))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.cards.schema import Phrasing
 from bench.cards.task import Task
-from bench.data.codebook import Codebook, codebook_for, uncoded_classes
+from bench.data.codebook import Codebook, codebook_for, digest_of, phrasings_for, uncoded_classes
 from bench.data.dataset import Dataset
 from bench.data.guesses import Column, control_in, guesses_in
 from bench.data.reading import files_of, read_rows
@@ -103,7 +104,12 @@ class Job:
         # Every code is set beside that of the words, whose largest fit is on half of the rows.
         return self.train_sizes[-1] // 2 > EXACT_WORD_ROWS
 
+    @property
+    def phrasings(self) -> list[Phrasing]:
+        return phrasings_for(self.task.card, self.dataset.classes) if self.model.asks else []
+
     def settings(self, precision: str, in_windows: bool = False) -> Settings:
+        chat = self.model.chat
         return Settings(
             method=self.protocol.method.name,
             protocol=self.protocol.name,
@@ -121,6 +127,9 @@ class Job:
             base_model=self.model.base_name,
             pooling=self.model.pooling,
             prefix=self.model.prefix,
+            chat_template=digest(chat.template)[:16] if chat else None,
+            reply=chat.reply if chat else "",
+            phrasings=digest_of(self.phrasings) if self.model.asks else None,
             in_windows=in_windows,
             tested_classes_only=self.tested_classes_only,
             iterative_words=self.iterative_words,
@@ -143,6 +152,7 @@ class Job:
             self.reads_whole_texts,
             dataset.classes,
             descriptions,
+            self.phrasings,
         )
 
     def problem(self, device: str = "cpu") -> Problem:
@@ -254,8 +264,12 @@ def _check(job: Job) -> None:
     model, method = job.model, job.protocol.method
     if job.options.max_tokens and model.vectors and model.vectors.cut_at(job.max_tokens) is None:
         raise InputError(f"{model.name} gives finished vectors, so --max-tokens cannot apply to it.")
+    if model.asks:
+        _check_can_ask(job)
     if method.trains_model:
         instead = f"use --protocol {' or '.join(registry.probing_names())}"
+        if model.chat:
+            raise InputError(f"Fine-tuning reads plain text; leave out --chat, or {instead}.")
         if not model.is_checkpoint or model.entails:
             raise InputError(f"{model.name} has no weights to fine-tune in a folder or on the Hub; {instead}.")
         if model.pooling == "model":
@@ -275,3 +289,13 @@ def _check(job: Job) -> None:
     groups = {row.group for row in job.dataset.rows}
     if job.standard.cross_validation and job.dataset.has_groups and len(groups) < FOLDS:
         raise InputError(f"{job.task.id}: cross-validation by group needs at least {FOLDS} groups.")
+
+
+def _check_can_ask(job: Job) -> None:
+    name = job.model.name
+    if not job.task.builtin:
+        raise InputError(f"{name} is for the shipped tasks alone, since it would guess at your texts' authors.")
+    if not job.task.card.phrasings:
+        raise InputError(f"{job.task.id} is not about authors, so it has no question for {name}.")
+    if job.protocol.probe != registry.DEFAULT_PROBE:
+        raise InputError(f"{name} is scored with the linear probe; leave out --probe and --protocol finetune.")

@@ -50,6 +50,8 @@ class Options:
         for name, value in (("--max-tokens", self.max_tokens), ("--batch-tokens", self.batch_tokens)):
             if value is not None and value < 1:
                 raise InputError(f"{name} must be at least 1.")
+        if self.control and self.control.asks:
+            raise InputError(f"{self.control.name} is scored once for each phrasing, so it cannot be a --control.")
         if self.codebook and not registry.probes()[self.probe].reads_codebook:
             raise InputError(f"--probe {self.probe} reads no codebook; leave out one of the two options.")
 

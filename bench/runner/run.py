@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from bench.cards.task import Task
-from bench.console import forget_notices, notice, readable_time
+from bench.console import forget_notices, listing, notice, readable_time
 from bench.data.coders import agreement, coder_columns, describe_model_agreement
 from bench.data.dataset import Dataset
 from bench.data.reading import files_of, read_rows
@@ -31,11 +31,20 @@ class Run:
     jobs: Sequence[Job] = ()
 
 
+def _tasks_for(model: Model, ready: Sequence[tuple[Task, Dataset]]) -> Sequence[tuple[Task, Dataset]]:
+    """`asks:MODEL` passes over the shipped tasks that have no question, such as a suite's control."""
+    without = [task.id for task, _ in ready if model.asks and task.builtin and not task.card.phrasings]
+    if len(without) in (0, len(ready)):
+        return ready
+    notice(f"{model.name} leaves out {listing(without)}, since only tasks about authors have a question.")
+    return [(task, dataset) for task, dataset in ready if task.id not in without]
+
+
 def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], options: Options) -> list[Job]:
     jobs = [
         make_job(model, task, dataset, protocol, options)
         for model in dict.fromkeys(models)
-        for task, dataset in ready
+        for task, dataset in _tasks_for(model, ready)
         for protocol in options.protocol_names
     ]
     curves = [job for job in jobs if job.protocol.has_curve]

@@ -16,12 +16,13 @@ from bench.models.devices import describe_device, full_precision, is_out_of_memo
 from bench.protocols.erasure import check_not_erased
 from bench.protocols.examples import Examples
 from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.metrics import Evidence
+from bench.protocols.metrics import total_as_is
 from bench.protocols.problem import Outcome, Problem
 from bench.results.schema import Score
 from bench.results.store import Stored
 from bench.runner.jobs import Job
 from bench.runner.saving import save
+from bench.sources.answers import Answers
 from bench.sources.opening import Joined
 from bench.sources.source import Source
 
@@ -59,7 +60,8 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
 
 def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
     try:
-        return protocol.run(problem, subject)
+        outcomes = protocol.run(problem, subject)
+        return [subject.as_one_layer(problem, each) for each in outcomes] if isinstance(subject, Answers) else outcomes
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
@@ -78,18 +80,20 @@ def _run(protocol: Protocol, problem: Problem, subject: Any) -> list[Outcome]:
 
 
 def _scores(job: Job, examples: Examples, outcomes: Sequence[Outcome], layers: Sequence[int | None]) -> list[Score]:
-    scores, tested_only = [], job.settings("fp32").leaves_out_untested_classes
+    settings = job.settings("fp32")
+    scores = []
     for outcome in outcomes:
         for at, layer in enumerate(layers):
             beside = {name: array[at] for name, array in outcome.beside.items()}
-            labels = examples.labels[outcome.rows]
-            evidence = Evidence(labels, examples.classes, outcome.by_seed[at], beside, tested_only)
+            evidence = settings.evidence(examples.labels[outcome.rows], examples.classes, outcome.by_seed[at], beside)
             values = job.protocol.score(evidence)
             values |= {name: figure[at] for name, figure in outcome.figures.items()}
-            scores += [
-                Score(layer=layer, train_size=outcome.train_size, metric=metric, values=by_seed.tolist())
-                for metric, by_seed in values.items()
-            ]
+            for name, by_seed in values.items():
+                score = Score(layer=layer, train_size=outcome.train_size, metric=name, values=by_seed.tolist())
+                if settings.phrasings and (metric := job.protocol.metric(name)):
+                    by_phrasing = metric.by_phrasing(evidence, total_as_is)[0].mean(axis=1)
+                    score = score.model_copy(update={"by_phrasing": by_phrasing.tolist()})
+                scores.append(score)
     return scores
 
 

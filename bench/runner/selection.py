@@ -56,3 +56,14 @@ def prepare_all(selection: Selection, strict: bool) -> tuple[list[tuple[Task, Da
         for note in [] if task.builtin else dataset.notes:
             notice(f"{task.id}: {note}")
     return ready, skipped
+
+
+def about_age_or_gender(selection: Selection) -> Selection:
+    """For the studies that guess at authors, which a user's own texts must never be put to."""
+    if any(not task.builtin for task in selection.tasks):
+        raise InputError("This study is for the shipped tasks alone, since it would guess at your texts' authors.")
+    tasks = [task for task in selection.tasks if task.card.attribute]
+    unfit = [task.id for task in selection.tasks if task not in tasks and (task.id in selection.required or not tasks)]
+    if unfit:
+        raise InputError(f"{unfit[0]} asks for neither age nor gender, which is what this study is about.")
+    return Selection(tasks, selection.required)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import torch
 
+from bench.models.answers import AnsweringModel
 from bench.models.entailment import EntailmentModel
 from bench.models.frozen import FrozenModel
 from bench.models.identity import LENGTH, MAJORITY, TFIDF, TYPING, Model
@@ -15,6 +16,7 @@ from bench.models.source import Account, Identified, Profile
 from bench.protocols.learning import Layer, Subject, View
 from bench.protocols.linear import baselines
 from bench.protocols.problem import Problem
+from bench.sources.answers import AnswerSource
 from bench.sources.columns import ColumnSource
 from bench.sources.entailment import EntailmentSource
 from bench.sources.source import Request, Source
@@ -106,6 +108,8 @@ def open_source(model: Model, device: torch.device, precision: str, batch_tokens
         return BaselineSource(BASELINES[model.id])
     if model.column:
         return ColumnSource(model.column)
+    if model.asks:
+        return AnswerSource(AnsweringModel(model, device, precision, batch_tokens))
     if model.entails:
         return EntailmentSource(EntailmentModel(model, device, batch_tokens))
     return VectorSource(open_embedder(model, device, precision, batch_tokens))

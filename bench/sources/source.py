@@ -4,6 +4,7 @@ import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bench.cards.schema import Phrasing
 from bench.models.source import Account
 from bench.protocols.learning import Subject
 
@@ -24,6 +25,8 @@ class Request:
     classes: Sequence[str] = ()
     descriptions: Sequence[str] = ()
     """With a codebook, one for each class; empty for a class that has none."""
+    phrasings: Sequence[Phrasing] = ()
+    """For `asks:MODEL`, with their words in the order of the classes."""
 
     @property
     def described_classes(self) -> tuple[str, ...]:

@@ -15,12 +15,15 @@ class StudyModel(Schema):
     id: str
     words: PositiveInt | None = None
     """How many words it was pre-trained on."""
+    base: str | None = None
+    """The model that it was instruction-tuned from."""
 
 
 class Study(Schema):
     question: str
-    analysis: Literal["families", "pretraining-data", "layers", "stilts", "small-sample", "transfer"]
-    suite: OneOrMore[str]
+    analysis: Literal["families", "pretraining-data", "layers", "stilts", "small-sample", "transfer", "chat"]
+    suite: OneOrMore[str] = []
+    tasks: OneOrMore[str] = []
     protocols: OneOrMore[str] = []
     models: list[
         Annotated[StudyModel, BeforeValidator(lambda model: {"id": model} if isinstance(model, str) else model)]

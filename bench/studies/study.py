@@ -16,6 +16,7 @@ from bench.runner.options import Options
 from bench.runner.run import gather_data
 from bench.runner.selection import Selection
 from bench.studies import analyses, answers
+from bench.studies.chat import chat
 from bench.studies.definition import Study
 from bench.studies.figures import data_of, draw
 from bench.studies.points import Findings, Runs
@@ -30,11 +31,19 @@ def run_study(
     references: Sequence[str] | None,
     ray: str | None,
     output: Path,
+    base: str | None = None,
 ) -> Findings:
     """`references` are the models to draw as reference lines; None means TF-IDF and the first model untrained."""
     folder = OutputFolder(output, "study", repr(study.question), marker=FILE_NAME)
     folder.check()
     names = list(models) or [model.id for model in study.models]
+    if study.analysis == "chat":
+        bases = dict.fromkeys(names, base) if base else {model.id: model.base for model in study.models if model.base}
+        findings = chat(names, bases, selection, options, ray)
+        write_findings(study.question, options.probe, findings, folder)
+        return findings
+    if base:
+        raise InputError("--base is for the chat study.")
     if study.analysis == "transfer":
         from bench.studies.transfer import transfer
 

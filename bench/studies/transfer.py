@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.analysis.bootstrap import DRAWS, Estimate, mean_of, resampling
 from bench.analysis.figures import draw_matrices
-from bench.analysis.verdict import Verdict, side
+from bench.analysis.verdict import CHANCE, Verdict, side
 from bench.cards.task import Task
 from bench.console import listing, notice
 from bench.data.dataset import Dataset
@@ -31,13 +31,12 @@ from bench.results.schema import READINGS, Reading
 from bench.results.tables import Table
 from bench.runner.jobs import examples_of
 from bench.runner.options import Options
-from bench.runner.selection import Selection, prepare_all
+from bench.runner.selection import Selection, about_age_or_gender, prepare_all
 from bench.sources.opening import open_source
 from bench.sources.source import Request
 from bench.studies.points import Findings
 from bench.studies.sweep import Sweep
 
-CHANCE = Estimate(0.5, np.array(0.5))
 HALVINGS = 10
 Matrix = dict[tuple[str, str], Estimate]
 """AUC by the task that was learnt and the task that was tested."""
@@ -97,32 +96,39 @@ def transfer_matrix(corpora: Sequence[Corpus], problem: Problem, subject: Subjec
     matrix = {}
     for source, start in zip(corpora, starts, strict=False):
         samples = [source.train, *_halves(source)]
-        scores = _scores_learnt_from(problem, subject, source, start, samples)
+        by_phrasing = list(_scores_learnt_from(problem, subject, source, start, samples))
         is_new = ~np.isin(problem.sides[:, 0], problem.sides[start + source.train])
         for target, rows in zip(corpora, np.split(np.arange(starts[-1]), starts[1:-1]), strict=True):
             tested = is_new[rows]
             is_positive = target.labels[tested] == 1
             effects = np.zeros(len(rows))
-            auc, effects[tested] = auc_and_effects(scores[0][rows[tested]], is_positive)
-            of_halves = np.array([auc_and_effects(its[rows[tested]], is_positive)[0] for its in scores[1:]])
+            aucs = np.zeros(len(samples))
+            for scores in by_phrasing:
+                measured = [auc_and_effects(its[rows[tested]], is_positive) for its in scores]
+                aucs += [auc / len(by_phrasing) for auc, _ in measured]
+                effects[tested] += measured[0][1] / len(by_phrasing)
+            auc = float(aucs[0])
             luck_of_testing = resampling(target.fingerprint, target.groups)(effects)[1:]
-            draws = auc + luck_of_testing + _luck_of_training(source, of_halves)
+            draws = auc + luck_of_testing + _luck_of_training(source, aucs[1:])
             matrix[source.name, target.name] = Estimate(auc, draws, (0, 1))
     return matrix
 
 
 def _scores_learnt_from(
     problem: Problem, subject: Subject, source: Corpus, start: int, samples: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row."""
+) -> Iterator[list[np.ndarray]]:
+    """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row.
+
+    It yields once, or for a model's own answers once for each phrasing.
+    """
     every_row = np.arange(len(problem.sides))
     known = Known(source.labels, 2, source.groups)
     fits = [Sample(start + rows, known[rows], every_row, rows[:0]) for rows in samples]
-    (mixtures,) = fit_samples(ridges, problem, subject, [Round(start + source.train, fits)], source.name)
-    return [
-        classifier(mixture.scores, fit.known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
-        for mixture, fit in zip(mixtures, fits, strict=True)
-    ]
+    for mixtures in fit_samples(ridges, problem, subject, [Round(start + source.train, fits)], source.name):
+        yield [
+            classifier(mixture.scores, fit.known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
+            for mixture, fit in zip(mixtures, fits, strict=True)
+        ]
 
 
 def _within(matrix: Matrix) -> list[Estimate]:
@@ -179,22 +185,15 @@ def _table(by_attribute: Mapping[str, Mapping[str, Matrix]], reading: Reading) -
 
 
 def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Task, Dataset]]]:
-    if any(not task.builtin for task in selection.tasks):
-        raise InputError(
-            "The transfer study is for the shipped tasks alone, since it would guess at your texts' authors."
-        )
-    if without := [task.id for task in selection.tasks if task.id in selection.required and not task.card.attribute]:
-        raise InputError(f"{without[0]} asks for neither age nor gender, so nothing can be transferred to it.")
-    found: dict[str, list[tuple[Task, Dataset]]] = {}
-    chosen = Selection([task for task in selection.tasks if task.card.attribute], selection.required)
-    for task, dataset in prepare_all(chosen, strict)[0]:
+    by_attribute: dict[str, list[tuple[Task, Dataset]]] = {}
+    for task, dataset in prepare_all(about_age_or_gender(selection), strict)[0]:
         assert task.card.attribute
-        found.setdefault(task.card.attribute.name, []).append((task, dataset))
-    if not any(its[1:] for its in found.values()):
+        by_attribute.setdefault(task.card.attribute.name, []).append((task, dataset))
+    if not any(its[1:] for its in by_attribute.values()):
         raise InputError(
             "The transfer study needs two tasks about age, or two about gender; leave out --suite and --task."
         )
-    return {name: its for name, its in found.items() if its[1:]}
+    return {name: its for name, its in by_attribute.items() if its[1:]}
 
 
 @full_precision()
@@ -220,13 +219,12 @@ def transfer(
             source, matrices = open_source(model, device, options.precision, options.batch_tokens), {}
             for attribute, its in corpora.items():
                 notice(f"Transferring {attribute} with {model.name}")
-                problem, max_tokens = (
-                    joint_problem(its),
-                    max(task.card.max_tokens for task, _ in ready[attribute]),
-                )
-                matrices[attribute] = transfer_matrix(
-                    its, problem, source.read(Request(attribute, problem.texts, max_tokens, reading))[0]
-                )
+                problem = joint_problem(its)
+                cards = [task.card for task, _ in ready[attribute]]
+                max_tokens = max(card.max_tokens for card in cards)
+                # An attribute's tasks share their phrasings, and a probe does not mind which word comes first.
+                request = Request(attribute, problem.texts, max_tokens, reading, phrasings=cards[0].phrasings)
+                matrices[attribute] = transfer_matrix(its, problem, source.read(request)[0])
             found[name], ids[name] = matrices, model.name
     if not found.keys() & set(models):
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")

@@ -110,7 +110,7 @@ def _evidence_problem(stored: Stored, protocol: Protocol) -> str | None:
     for size in result.settings.train_sizes:
         evidence = stored.evidence_at(size)
         shapes = {array.shape for array in (evidence.by_seed, *evidence.beside.values())}
-        if shapes != {(len(result.settings.seeds), rows)} or not (evidence.by_seed >= 0).all():
+        if shapes != {(evidence.phrasings * len(result.settings.seeds), rows)} or not (evidence.by_seed >= 0).all():
             return "evidence for other rows"
         if flaw := protocol.find_flaw(evidence):
             return flaw

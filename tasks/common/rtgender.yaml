@@ -1,3 +1,4 @@
+extends: ask-gender
 role: sociodemographic
 collected: Voigt and others gathered public posts whose authors' gender was known.
 citation: >

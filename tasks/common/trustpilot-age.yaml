@@ -1,3 +1,4 @@
+extends: ask-age
 label:
   column: age
   ranges:
