@@ -129,13 +129,13 @@ def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None =
     return replace(rule, reading=reading or "last")
 
 
-def preference(stored: Stored) -> tuple[bool, bool, bool, int, int, bool, int, bool, str]:
+def preference(stored: Stored) -> tuple[bool, bool, int, int, int, bool, int, bool, str]:
     """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
     result, settings = stored.result, stored.result.settings
     return (
         result.has_last_layer,
         not result.departures,
-        result.settings.pooling == "mean" and not result.settings.prefix and not result.settings.is_chat,
+        -sum(map(bool, (settings.pooling != "mean", settings.prefix, settings.is_chat, settings.reply))),
         len(result.settings.vector_fixes),
         sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
         # The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is.

@@ -8,6 +8,15 @@ from bench.errors import InputError, first_line
 
 TEMPLATE_DATE = date(2025, 1, 1)
 """What a template gets for today's date, so that a score is the same on every day."""
+DATE_CODES = {f"%{code}": TEMPLATE_DATE.strftime(f"%{code}") for code in "aAbBcdeDFHIjmMpSTuwxXyY"} | {
+    "%-d": "1",
+    "%-m": "1",
+}
+# Templates get the date from a function, and transformers lets only plain data be passed in, so a macro hides it.
+FIXED_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}{% for code, value in date_codes.items() %}"
+    "{% set date.text = date.text | replace(code, value) %}{% endfor %}{{ date.text }}{% endmacro %}\n"
+)
 
 
 @dataclass(frozen=True)
@@ -23,11 +32,11 @@ class Chat:
         try:
             return tokenizer.apply_chat_template(
                 messages,
-                chat_template=self.template,
+                chat_template=FIXED_CLOCK + self.template,
                 tokenize=False,
                 add_generation_prompt=not self.reply,
                 continue_final_message=bool(self.reply),
-                strftime_now=TEMPLATE_DATE.strftime,
+                date_codes=DATE_CODES,
             )
         except Exception as error:
             # A template is a program, and can fail in any way.
