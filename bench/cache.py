@@ -24,7 +24,6 @@ KEPT = {
     "added": "files from `bench data add`",
     "terms": "accepted terms",
     "corpora": "hashes of the texts that models were adapted on",
-    "offers": "which rows --code-next has listed",
 }
 _BINARY = ("words", "corpus", "signatures", "corpora")
 _DIGEST = "[0-9a-f]{32}"

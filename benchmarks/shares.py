@@ -1,81 +1,204 @@
-"""How often what `bench label --by` says is true: `python -m benchmarks.shares [words] [minilm]`.
+"""How often what `bench label` says is true: `python -m benchmarks.shares [DESIGN]...`.
 
-The corpus is the State of the Union statements, by party and decade. Each sample is drawn as `bench sample` draws it.
-The command's own probe, summary and columns run here on texts that are counted or encoded once.
+The corpus is the State of the Union statements, by party and decade; for several labels it is HappyDB's 10,000 moments,
+by country. Each sample is drawn, written as a sheet and read back by the commands' own code. The source is MiniLM's
+last layer, encoded once.
 """
 
 import csv
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
+import torch
 from sklearn.metrics import f1_score
 
+from bench.cards.own_data import OwnData, own_task
 from bench.cards.schema import Source
 from bench.cards.task import load_task
 from bench.data.cells import TableFile
-from bench.data.dataset import Dataset, prepare
-from bench.data.reading import Reader, files_of
-from bench.data.rows import Row
+from bench.data.dataset import prepare
+from bench.data.reading import Reader, each_variable, files_of, read_rows
+from bench.data.rows import class_name
+from bench.data.sheet import DRAW, ORDER, ROW, Draw
 from bench.evaluate_modules.standalone import OneLayer
-from bench.labelling.coded import Coded
-from bench.labelling.corpus import Corpus, read_corpus
-from bench.labelling.probe import Probe
-from bench.labelling.shares import Z, sampling_weights, tally
-from bench.labelling.sheet import Design, drawing_order
-from bench.labelling.summary import summarise
-from bench.protocols.learning import Subject
-from bench.protocols.linear.baselines import Terms
-from bench.protocols.linear.inputs import ModelVectors
+from bench.labelling.code_next import closest_calls
+from bench.labelling.coded import coded_rows
+from bench.labelling.corpus import Corpus, Row, read_corpus
+from bench.labelling.fitting import probes_on_shared_rows
+from bench.labelling.probe import Labeller
+from bench.labelling.shares import Z, tally
+from bench.labelling.sheet import drawing_order, fingerprint_of, to_end_of_document
+from bench.labelling.summary import Summary, measure, summarise
+from bench.models.features import cached_vectors
+from bench.models.frozen import FrozenModel
+from bench.models.resolve import resolve_model
+from bench.protocols.linear.inputs import ModelVectors, each_text_once
 from bench.protocols.linear.learners import ridges
-from bench.protocols.linear.tfidf import count_words
 from bench.protocols.problem import Problem
-from bench.runner.jobs import examples_of, sides_of
-from benchmarks.coding import vectors_of
+from bench.runner.jobs import examples_of
 
-TASK, BY, CODED, LARGE_CLASS = "cap-sotu", ("party", "year:10"), 500, 0.05
-SubjectFor = Callable[[Sequence[str]], Subject]
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+CODED = 500
+CODE_NEXT_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Truth:
-    rows: list[Row]
-    classes: list[str]
-    labels: np.ndarray
-    """[row][class], one-hot."""
-    predictors: np.ndarray
-    """[row][3]: 1, the party, and the year in decades."""
+class Scenario:
+    is_stratified: bool = False
+    documents: int = 0
+    code_next_rounds: int = 0
+    skipped_rows: int = 0
+    """So many rows of one class, another in each sample, are left blank."""
+    has_several_labels: bool = False
 
 
-def write_corpus(path: Path) -> Truth:
-    task = load_task(TASK)
-    dataset = prepare(task)
-    about = {texts: cells for _, texts, cells in Reader(task, files_of(task)).cells(["pres_party", "year"])}
+SCENARIOS = {
+    "plain": Scenario(),
+    "stratified": Scenario(is_stratified=True),
+    "code-next": Scenario(code_next_rounds=4),
+    "6-speeches": Scenario(documents=6),
+    "15-speeches": Scenario(documents=15),
+    "skipped": Scenario(skipped_rows=24),
+    "several-labels": Scenario(has_several_labels=True),
+}
+
+
+@dataclass(frozen=True)
+class CorpusInMemory(Corpus):
+    every_row: Sequence[Row] = ()
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self.every_row)
+
+
+@cache
+def table_of(has_several_labels: bool) -> list[list[str]]:
+    """A header, and rows that start with a text and its true label."""
+    if has_several_labels:
+        task = load_task("happydb-country")
+        task = replace(task, card=task.card.model_copy(update={"sources": task.card.sources[:1]}))
+        rows = Reader(task, files_of(task)).cells(["concepts", "country"])
+        return [
+            ["text", "label", "in_india"],
+            *([*texts, labels, str(country == "IND")] for _, texts, (labels, country) in rows),
+        ]
+    task = load_task("cap-sotu")
+    rows = Reader(task, files_of(task)).cells([task.card.label.column, "pres_party", "year", "doc_id"])
+    coded = {row.texts for row in prepare(task).rows}
+    distinct = {texts: [*texts, class_name(label), *rest] for _, texts, (label, *rest) in rows if texts in coded}
+    return [["text", "label", "party", "year", "speech"], *distinct.values()]
+
+
+@cache
+def vectors_by_text(has_several_labels: bool) -> dict[str, np.ndarray]:
+    texts = list(dict.fromkeys(row[0] for row in table_of(has_several_labels)[1:]))
+    embedder = FrozenModel(resolve_model(MODEL), torch.device("cpu"), "auto")
+    vectors, _ = cached_vectors(embedder, "corpus", texts, "last", 300)
+    return dict(zip(texts, vectors.load(list(vectors.widths))[0], strict=True))
+
+
+def _write(path: Path, rows: Sequence[Sequence[object]]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(
-            [["text", "party", "year"], *([*row.texts, *about[row.texts]] for row in dataset.rows)]
+        csv.writer(file).writerows(rows)
+    return path
+
+
+class Trials:
+    """One scenario's samples."""
+
+    def __init__(self, scenario: Scenario, folder: Path) -> None:
+        self._scenario = scenario
+        self._sheet = folder / "sheet.csv"
+        self._header, *self._table = table_of(scenario.has_several_labels)
+        by = ["in_india"] if scenario.has_several_labels else ["party", "year:10"]
+        path = _write(folder / "corpus.csv", [self._header, *self._table])
+        draw = Draw(0, "", by if scenario.is_stratified else (), "speech" if scenario.documents else None)
+        # A few speeches fall in different decades, so they are compared by party alone.
+        corpus = read_corpus(
+            TableFile(path, path.name, ["text"], Source(file=path.name)), by[: 1 if scenario.documents else 2], draw
         )
-    party, year = np.array([about[row.texts] for row in dataset.rows], float).T
-    predictors = np.column_stack([np.ones(len(year)), party == party.max(), (year - year.mean()) / 10])
-    return Truth(dataset.rows, dataset.classes, np.eye(len(dataset.classes))[examples_of(dataset).labels], predictors)
-
-
-def subjects(model: str, texts: Sequence[str]) -> SubjectFor:
-    if model == "words":
-        place, kinds = {text: at for at, text in enumerate(texts)}, count_words(texts)
-        return lambda _: Terms(
-            "words", lambda some: [replace(kind, matrix=kind.matrix[[place[text] for text in some]]) for kind in kinds]
+        self._corpus = CorpusInMemory(
+            **{field.name: getattr(corpus, field.name) for field in fields(corpus)}, every_row=list(corpus.rows())
         )
-    vectors = vectors_of(TASK)
+        self._draw = replace(draw, corpus=fingerprint_of(corpus))
+        labels = [set(row[1].split("|")) for row in self._table]
+        self._has = {name: np.array([name in its for its in labels]) for name in sorted(set().union(*labels))}
 
-    def embed(some: Sequence[str], layer: int = 0) -> np.ndarray:
-        return np.stack([vectors[text] for text in some])
+    def _sheet_rows(self, seed: int) -> list[list[object]]:
+        order = drawing_order(self._corpus, seed)
+        end = 0 if self._scenario.documents else CODED
+        for _ in range(self._scenario.documents):
+            end = to_end_of_document(self._corpus, order, end + 1)
+        draw = replace(self._draw, seed=seed)
+        rows: list[list[object]] = [[*self._table[at], turn, at + 1, draw] for turn, at in enumerate(order[:end], 1)]
+        for row in [row for row in rows if row[1] == rows[0][1]][: self._scenario.skipped_rows]:
+            row[1] = ""
+        return rows
 
-    return lambda coded: ModelVectors(OneLayer(embed(coded)), embed)
+    def _label(self, rows: Sequence[Sequence[object]]) -> tuple[Labeller, np.ndarray]:
+        _write(self._sheet, [[*self._header, ORDER, ROW, DRAW], *rows])
+        task = own_task(
+            OwnData(self._sheet, ["text"], "label", label_separator="|" if self._scenario.has_several_labels else None)
+        )
+        assert task
+        variables = [
+            coded_rows(each, read_rows(each, files_of(each), True), self._corpus) for each in each_variable(task)
+        ]
+        vectors = vectors_by_text(self._scenario.has_several_labels)
+
+        def embed(texts: Sequence[str], layer: int = 0) -> np.ndarray:
+            return np.stack([vectors[text] for text in texts])
+
+        coded_texts, probes = probes_on_shared_rows(variables)
+        texts, sides = each_text_once([Row(0, (), its) for its in coded_texts])
+        problem = Problem("sheet", examples_of(variables[0].dataset), texts, sides, [0], [])
+        labeller = Labeller(ridges, ModelVectors(OneLayer(embed(texts)), embed), problem, probes, 0)
+        ids = self._corpus.text_ids
+        return labeller, labeller.judge(self._corpus.every_row, 0, ids, np.zeros(len(ids), bool))
+
+    def summary(self, seed: int) -> tuple[Summary, float]:
+        """What `bench label` says, and the macro-F1 that its labels really have."""
+        corpus, rows = self._corpus, self._sheet_rows(seed)
+        labeller, verdicts = self._label(rows)
+        for _ in range(self._scenario.code_next_rounds):
+            coded_ids = corpus.text_ids[labeller.probes[0].coded.positions].tolist()
+            closest = closest_calls(zip(corpus.every_row, verdicts, strict=True), coded_ids, CODE_NEXT_ROWS)
+            rows += [[*row.values, "", "", ""] for row, _ in closest]
+            labeller, verdicts = self._label(rows)
+        probes = labeller.probes
+        summary = summarise(
+            [measure(its, tally([verdicts], corpus, at, its.known.classes)) for at, its in enumerate(probes)], corpus
+        )
+        if self._scenario.has_several_labels:
+            real = [
+                f1_score(self._has[str(its.coded.label)], verdicts["predicted"][:, at]) for at, its in enumerate(probes)
+            ]
+            return summary, float(np.mean(real))
+        predicted = np.array(probes[0].coded.dataset.classes)[verdicts["predicted"][:, 0]]
+        return summary, f1_score([row[1] for row in self._table], predicted, average="macro")
+
+    def intervals(self, seed: int) -> Iterator[tuple[str, Any, Any, float]]:
+        """For each figure of one sample: its kind, the ends of its interval, and the truth."""
+        summary, real_f1 = self.summary(seed)
+        groups = self._corpus.groups
+
+        def share(name: str, group: str) -> float:
+            return self._has[name][groups.of_rows == groups.names.index(group)].mean()
+
+        for name, its in summary["classes"].items():
+            yield "shares of the corpus", its["low"], its["high"], self._has[name].mean()
+        for its in summary["groups"]:
+            yield "shares of groups", its["low"], its["high"], share(its["class"], its["group"])
+        for its in summary["contrasts"]:
+            yield "contrasts", its["low"], its["high"], share(its["class"], its["a"]) - share(its["class"], its["b"])
+        yield "macro-F1", summary["macro_f1"]["low"], summary["macro_f1"]["high"], real_f1
 
 
 def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,87 +209,27 @@ def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) ->
     return estimates[1:], Z * np.sqrt(variances[1:] * len(weights) / (len(weights) - len(solver)))
 
 
-def wilson_width(has_class: np.ndarray) -> float:
-    rows, count = max(1, len(has_class)), has_class.sum()
-    return float(2 * Z * np.sqrt(count * (rows - count) / rows + Z**2 / 4) / (rows + Z**2))
-
-
-Checks = dict[str, list[tuple[str, bool, float, float]]]
-"""By kind of figure: its class, whether its interval held the truth, its width, and that from the coded rows alone."""
-
-
-def check_sample(
-    truth: Truth, corpus: Corpus, subject_for: SubjectFor, seed: int, checks: Checks
-) -> tuple[float, float, float]:
-    """Returns the macro-F1 that it says to expect, the one on the corpus, and the rows that would be as precise."""
-    drawn, groups = drawing_order(corpus, seed)[:CODED], corpus.groups.of_rows
-    dataset = Dataset(
-        {"train": [truth.rows[at] for at in drawn], "validation": [], "test": []}, {}, 0, [], f"{seed:064x}"
-    )
-    coded = Coded(dataset, corpus.text_ids[drawn], drawn >= 0, drawn, groups[drawn], drawn[:0], Design(seed, "", ()))
-    examples, columns = examples_of(dataset), [truth.classes.index(name) for name in dataset.classes]
-    problem = Problem(TASK, examples, dataset.texts, sides_of(dataset), [0], [])
-    probe = Probe(ridges, subject_for(dataset.texts), problem, coded, 0)
-    weights = sampling_weights(corpus, coded)
-    verdicts = probe.judge(truth.rows, 0, corpus.text_ids, groups < 0)  # type: ignore[arg-type]
-    f1 = probe.cross_validated(weights)[0]
-    found = summarise(probe, f1, tally([verdicts], corpus, len(columns)), corpus, coded)
-
-    true, alone = {}, {}
-    for at, group in enumerate(corpus.groups.names):
-        sampled = truth.labels[drawn[groups[drawn] == at]]
-        for name, column in zip(dataset.classes, columns, strict=True):
-            true[group, name] = truth.labels[groups == at, column].mean()
-            alone[group, name] = wilson_width(sampled[:, column])
-    for its in (its for its in found["groups"] if its["share"] is not None):
-        key = its["group"], its["class"]
-        checks["group shares"].append(
-            (key[1], its["low"] <= true[key] <= its["high"], its["high"] - its["low"], alone[key])
-        )
-    for its in (its for its in found["contrasts"] if its["difference"] is not None):
-        a, b = ((its[side], its["class"]) for side in "ab")
-        holds = its["low"] <= true[a] - true[b] <= its["high"]
-        checks["contrasts"].append((a[1], holds, its["high"] - its["low"], np.hypot(alone[a], alone[b])))
-
-    labels, corrected, ones = truth.labels[:, columns], verdicts["p"].astype(float), np.ones(len(groups))
-    for (name, its), share in zip(found["classes"].items(), labels.mean(axis=0), strict=True):
-        width_alone = 2 * Z * np.sqrt(share * (1 - share) * np.square(weights).sum()) / weights.sum()
-        checks["whole corpus"].append((name, its["low"] <= share <= its["high"], its["high"] - its["low"], width_alone))
-    corrected[drawn] += weights[:, None] * (labels[drawn] - corrected[drawn])
-    (estimates, reaches), wanted = slopes(truth.predictors, corrected, ones), slopes(truth.predictors, labels, ones)[0]
-    reaches_alone = slopes(truth.predictors[drawn], labels[drawn], weights)[1]
-    for place, reach in np.ndenumerate(reaches):
-        holds = abs(estimates[place] - wanted[place]) <= reach
-        checks["slopes"].append((dataset.classes[place[1]], holds, 2 * reach, 2 * reaches_alone[place]))
-    real = f1_score(truth.labels.argmax(axis=1), np.array(columns)[verdicts["predicted"]], average="macro")
-    return f1.value, real, found["rows_for_the_same_precision"]
-
-
 @click.command()
-@click.argument("models", nargs=-1, type=click.Choice(["words", "minilm"]))
+@click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--samples", default=200, show_default=True)
-def main(models: tuple[str, ...], samples: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        truth = write_corpus(path := Path(folder) / "corpus.csv")
-        file = TableFile(path, path.name, ["text"], Source(file=path.name))
-        corpora = {"plain": read_corpus(file, BY), "stratified": read_corpus(file, BY, BY)}
-    large = [name for name, share in zip(truth.classes, truth.labels.mean(axis=0), strict=True) if share >= LARGE_CLASS]
-    for model in models or ("words", "minilm"):
-        subject_for = subjects(model, [row.texts[0] for row in truth.rows])
-        for design, corpus in corpora.items():
-            checks: Checks = defaultdict(list)
-            told, real, rows = np.mean(
-                [check_sample(truth, corpus, subject_for, seed, checks) for seed in range(samples)], axis=0
+@click.option("--first-seed", default=0, show_default=True)
+def main(names: tuple[str, ...], samples: int, first_seed: int) -> None:
+    for name in names or SCENARIOS:
+        by_kind = defaultdict(list)
+        with tempfile.TemporaryDirectory() as folder:
+            trials = Trials(SCENARIOS[name], Path(folder))
+            for seed in range(first_seed, first_seed + samples):
+                for kind, *figures in trials.intervals(seed):
+                    by_kind[kind].append(figures)
+        print(name)
+        for kind, rows in by_kind.items():
+            low, high, truth = np.array([row for row in rows if row[0] is not None]).T
+            print(
+                f"  {kind}: cover {np.mean((low <= truth) & (truth <= high)):.1%} (truth below "
+                f"{np.mean(truth < low):.1%}), "
+                f"mean width {np.mean(high - low):.3f}, withheld {1 - len(low) / len(rows):.0%}",
+                flush=True,
             )
-            print(f"{model}, {design}: macro-F1 told {told:.3f}, real {real:.3f}; as precise as {rows:.0f} rows alone")
-            for kind, outcomes in checks.items():
-                names, holds, widths, widths_alone = map(np.array, zip(*outcomes, strict=True))
-                worst = min(holds[names == name].mean() for name in large)
-                ratio = widths.mean() / widths_alone.mean()
-                print(
-                    f"  {kind}: cover {holds.mean():.1%}, worst large class {worst:.1%}, width {ratio:.2f} of alone",
-                    flush=True,
-                )
 
 
 if __name__ == "__main__":

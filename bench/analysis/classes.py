@@ -10,7 +10,7 @@ from bench.results.store import Stored
 def confusion_by_seed(stored: Stored) -> np.ndarray:
     """[seed][true class][predicted class]"""
     evidence = stored.evidence_at(stored.result.settings.train_sizes[-1])
-    return np.array([confusion(predictions, evidence.labels, evidence.classes) for predictions in evidence.by_seed])
+    return np.array([confusion(its, evidence.labels, evidence.classes, evidence.weights) for its in evidence.by_seed])
 
 
 def class_scores(stored: Stored) -> dict[str, np.ndarray]:
@@ -20,8 +20,14 @@ def class_scores(stored: Stored) -> dict[str, np.ndarray]:
     return {name: values.mean(axis=0) for name, values in by_seed.items()}
 
 
+def scored_labels(stored: Stored) -> np.ndarray:
+    """Without the rows that only taught."""
+    labels, weights = stored.evidence["labels"], stored.evidence.get("weights")
+    return labels if weights is None else labels[weights > 0]
+
+
 def untested_classes(stored: Stored) -> list[str]:
-    tested = set(stored.evidence["labels"].tolist())
+    tested = set(scored_labels(stored).tolist())
     return [name for at, name in enumerate(stored.result.task.classes) if at not in tested]
 
 

@@ -22,6 +22,8 @@ MARKERS = "osD^vP*X"
 DASHES = ("--", ":", "-.", (0, (9, 3)))
 # Left to itself, a panel magnifies seed noise until it looks like a trend.
 LEAST_Y_SPAN = 0.1
+PAGE_WIDTH = 6.5
+LONGEST_NAME = 160
 # Where one is installed, it supplies the letters that matplotlib's own font lacks.
 _WIDE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI")
 STYLE: Any = {
@@ -110,49 +112,73 @@ def draw_curves(
     return figure
 
 
+def _wrapped(name: str, width: int) -> str:
+    """Whole, on several lines if need be, and without the control characters that an SVG file cannot hold."""
+    return textwrap.fill("".join(letter if letter.isprintable() else " " for letter in name[:LONGEST_NAME]), width)
+
+
 def draw_groups(
     panels: Mapping[str, Sequence[Curve]],
     places: Sequence[str],
-    y_label: str,
+    label: str,
     is_ordered: bool,
     level: float | None = None,
 ) -> Figure:
-    """Points with bars, whose x is a place in `places`. Ordered places are joined by a line.
+    """Points with bars, whose x is a place in `places`. All panels have one scale, and the figure fits a page's width.
 
-    The y axis starts at 0. With a `level`, it has a line at that level, and all panels share one scale.
+    Ordered places run along each panel, joined by a line. Others are listed down it, so that each can be named. The
+    scale starts at 0, unless a `level` is given to mark with a line.
     """
     names = list(dict.fromkeys(curve.name for curves in panels.values() for curve in curves))
-    columns = min(len(panels), 4 if len(panels) > 6 else 3)
-    rows, step = math.ceil(len(panels) / columns), math.ceil(len(places) / (48 if len(panels) == 1 else 12))
-    size = (
-        (max(5, 0.22 * len(places)), 4)
-        if len(panels) == 1
-        else (2.9 * columns, 2.2 * rows + (0.8 if level is None else 2))
-    )
+    columns = min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    marks = [_wrapped(place, 32) for place in places]
+    lines_a_place = max(0.6 * len(names), 1.2, *(mark.count("\n") + 1.2 for mark in marks))
+    panel_height = (1.5 if rows > 1 else 2.8) if is_ordered else 0.5 + 0.135 * lines_a_place * len(places)
+    legend_height = 0.25 * math.ceil(len(names) / 3) if len(names) > 1 else 0
     with matplotlib.rc_context(STYLE):
-        figure, legend = Figure(figsize=size, layout="constrained"), dict[str, Any]()
-        for position, (title, curves) in enumerate(panels.items(), 1):
-            shared = figure.axes[0] if figure.axes and level is not None else None
-            panel = figure.add_subplot(rows, columns, position, title=textwrap.fill(title, 32), sharey=shared)
+        figure = Figure(
+            figsize=(PAGE_WIDTH, rows * panel_height + 0.5 + legend_height + 0.6 * is_ordered), layout="constrained"
+        )
+        grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+        legend = {}
+        for panel, (title, curves) in zip(grid, panels.items(), strict=False):
+            panel.set_title(_wrapped(title, 75 // columns))
             for curve in curves:
                 order = names.index(curve.name)
-                xs, values, lows, highs = map(np.array, zip(*curve.points, strict=True))
-                beside = 0.5 * (order - (len(names) - 1) / 2) / len(names)
-                look: Any = _look(order) | {"linestyle": "-" if is_ordered else ""}
+                at, values, lows, highs = map(np.array, zip(*curve.points, strict=True))
+                at = at + 0.6 * (order - (len(names) - 1) / 2) / len(names)
                 bars = [values - lows, highs - values]
-                legend[curve.name] = panel.errorbar(xs + beside, values, bars, markersize=3.5, linewidth=1, **look)
-            marks = [textwrap.shorten(place, 28, placeholder="…") or place for place in places[::step]]
-            panel.set_xticks(range(0, len(places), step), marks, rotation=45, ha="right", rotation_mode="anchor")
-            panel.set_xlim(-0.5, len(places) - 0.5)
-            if level is None:
-                panel.set_ylim(0, None)
+                look = _look(order) | {"markersize": 3.5, "linewidth": 1}
+                legend[_wrapped(curve.name, 30)] = (
+                    panel.errorbar(at, values, yerr=bars, **look)
+                    if is_ordered
+                    else panel.errorbar(values, at, xerr=bars, linestyle="", **look)
+                )
+            panel.grid(axis="y" if is_ordered else "x", color="#e6e6e6")
+            if level is not None:
+                (panel.axhline if is_ordered else panel.axvline)(level, color="#666666", linewidth=0.8)
+        for spare in grid[len(panels) :]:
+            spare.remove()
+        for lowest in grid[: len(panels)][-columns:]:
+            lowest.tick_params(labelbottom=True)
+            if is_ordered:
+                step = math.ceil(len(places) / (36 // columns))
+                lowest.set_xticks(
+                    range(0, len(places), step), marks[::step], rotation=45, ha="right", rotation_mode="anchor"
+                )
             else:
-                panel.axhline(level, color="#666666", linewidth=0.8)
-            panel.grid(axis="y", color="#e6e6e6")
-        figure.supylabel(y_label, fontsize=9.5)
+                lowest.set_xlabel(textwrap.fill(label, 75 // columns))
+        start = 0 if level is None else None
+        if is_ordered:
+            grid[0].set(xlim=(-0.5, len(places) - 0.5), ylim=(start, None))
+            figure.supylabel(label, fontsize=9.5)
+        else:
+            grid[0].set_yticks(range(len(places)), marks)
+            grid[0].set(ylim=(len(places) - 0.5, -0.5), xlim=(start, None))
         if len(names) > 1:
             below: Any = "outside lower center"
-            figure.legend(legend.values(), legend, loc=below, ncols=min(6, len(names)), frameon=False)
+            figure.legend(legend.values(), legend, loc=below, ncols=min(3, len(names)), frameon=False)
     return figure
 
 
@@ -185,7 +211,7 @@ def draw_matrices(
 
 
 def _look(order: int) -> dict[str, str]:
-    return {"color": COLOURS[order % len(COLOURS)], "marker": MARKERS[order % len(MARKERS)]}
+    return {"color": COLOURS[order % len(COLOURS)], "marker": MARKERS[(order + order // len(COLOURS)) % len(MARKERS)]}
 
 
 def _point(panel: Any, curve: Curve, order: int) -> Any:

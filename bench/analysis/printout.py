@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from bench.analysis.bootstrap import estimate, span
-from bench.analysis.classes import class_scores, classes_in_order, untested_classes
+from bench.analysis.classes import class_scores, classes_in_order, scored_labels, untested_classes
 from bench.analysis.export import HEADINGS, score_table
 from bench.analysis.layers import weights_table
 from bench.analysis.place import provisional_places
@@ -97,7 +97,7 @@ def _model_section(stored_results: Sequence[Stored]) -> str:
 def _own_data_section(results: Sequence[Stored], names: Names) -> str:
     ordered = sorted(results, key=lambda stored: stored.result.model.origin == "baseline")
     named = {marked(names.of(stored.result.model), stored.result): stored for stored in ordered}
-    first, labels = ordered[0].result, ordered[0].evidence["labels"]
+    first, labels = ordered[0].result, scored_labels(ordered[0])
     by_group = " by group" if first.task.groups_fingerprint else ""
     method = f"{FOLDS}-fold cross-validation{by_group}" if first.settings.cross_validation else "the test split"
     columns = f" ({first.task.read_from.describe()})" if first.task.read_from else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.api.arguments import Name, as_labels, as_list, as_name
-from bench.cards.own_data import OwnData, own_task
+from bench.cards.own_data import OwnData, own_card, own_task
 from bench.cards.schema import Source
 from bench.console import notice
 from bench.data.cells import TableFile
@@ -39,14 +39,20 @@ def label(
     data: Any = None,
     unlabelled: Any = None,
     *,
-    text_column: str | Iterable[str],
-    label_column: str | None = None,
+    task: Name | None = None,
+    text_column: str | Iterable[str] | None = None,
+    label_column: str | Iterable[str] | None = None,
+    label_separator: str | None = None,
+    id_column: str | None = None,
     unlabelled_text_column: str | Iterable[str] | None = None,
     group_column: str | None = None,
     coder_column: str | None = None,
     vote_columns: str | Iterable[str] = (),
     keep_labels: str | Iterable[Any] = (),
     missing: str | Iterable[Any] = (),
+    where: str | Iterable[str] = (),
+    encoding: str | None = None,
+    unlabelled_encoding: str | None = None,
     codebook: Any = None,
     probe: str | None = None,
     random_sample: bool = False,
@@ -67,10 +73,14 @@ def label(
         model: A source, as for `run`.
         data: The coded rows, as a file or a data frame. With a codebook there need be none.
         unlabelled: The corpus, as a file or a data frame.
+        task: A card, in place of `data` and the arguments that describe it.
         text_column: The column of texts, or two for pairs.
-        label_column: The coded rows' column of classes.
+        label_column: The coded rows' column of classes, or several columns of 0 and 1.
+        label_separator: What stands between several labels in one cell.
+        id_column: The column, in both tables, that says which row of the corpus a coded row is.
+        encoding, unlabelled_encoding: Of the coded file and of the corpus, if that is not UTF-8.
         unlabelled_text_column: The corpus's column of texts, if it is named otherwise.
-        group_column, coder_column, vote_columns, keep_labels, missing, codebook, probe: As for `run`.
+        group_column, coder_column, vote_columns, keep_labels, missing, where, codebook, probe: As for `run`.
         random_sample: The coded rows were drawn from the corpus at random, though not by `bench sample`.
         by: Give shares by group: `COLUMN`, `COLUMN:10` for bins, or `COLUMN:A,B,C` for an order. Two are crossed.
         name: Starts the new columns' names, as for a second variable.
@@ -82,18 +92,30 @@ def label(
 
     from bench.labelling.run import Request, label_file
 
-    wanted = as_list(unlabelled_text_column or text_column)
     own = OwnData(
         data,
         () if data is None else as_list(text_column),
-        as_name(label_column),
+        as_list(label_column),
         as_name(group_column),
         keep_labels=as_labels(keep_labels),
         missing=as_labels(missing),
         coder_column=coder_column,
         vote_columns=as_labels(vote_columns),
+        where=as_list(where),
+        encoding=encoding,
+        random_sample=random_sample and data is not None,
+        id_column=None if task else id_column,
+        label_separator=label_separator,
     )
-    task, source = own_task(own), resolve_source(model, ModelOptions(revision, None, False, pooling, prefix or ""))
+    coding = own_task(own)
+    if task and coding:
+        raise InputError("A card names the coded file, so `task` takes no `data`.")
+    if task:
+        coding = own_card(task, random_sample, id_column)
+    wanted = as_list(unlabelled_text_column or text_column or (coding.card.text if coding else None))
+    if not wanted:
+        raise InputError("Name the column of texts with `text_column`.")
+    source = resolve_source(model, ModelOptions(revision, None, False, pooling, prefix or ""))
     options = parse_options(
         probe=probe,
         codebook=codebook,
@@ -105,8 +127,11 @@ def label(
     with tempfile.TemporaryDirectory() as folder:
         path, copy = _as_a_file(unlabelled, Path(folder)), Path(folder) / "labelled.parquet"
         where_to = Path(write_up).expanduser() if write_up else None
-        request = Request(copy, layer=layer, random_sample=random_sample, by=as_list(by), name=name, write_up=where_to)
-        summary = label_file(source, task, TableFile(path, path.name, wanted, Source(file=path.name)), request, options)
+        request = Request(copy, layer=layer, by=as_list(by), name=name, write_up=where_to)
+        file = TableFile(
+            path, path.name, wanted, Source(file=path.name, encoding=unlabelled_encoding), "unlabelled_encoding"
+        )
+        summary = label_file(source, coding, file, request, options)
         labelled = pandas.read_parquet(copy)
     for line in summary["warnings"]:
         notice(line)

@@ -78,6 +78,8 @@ def run(
     group_column: str | None = None,
     coder_column: str | None = None,
     vote_columns: str | Iterable[str] = (),
+    random_sample: bool = False,
+    id_column: str | None = None,
     test_data: Any = None,
     keep_labels: str | Iterable[Any] = (),
     missing: str | Iterable[Any] = (),
@@ -123,6 +125,8 @@ def run(
         group_column: Rows that share this column's value stay in one split.
         coder_column: Where each coder has a row, the column that names them.
         vote_columns: Where each coder has a column, those, in place of `label_column`.
+        random_sample: The rows were drawn at random from a corpus, though not by `bench sample`.
+        id_column: The column that says which row of that corpus each row is.
         test_data: A second table, used as the test split.
         keep_labels: Keep only the rows of these classes.
         missing: Labels that mean that a row is not coded.
@@ -159,6 +163,8 @@ def run(
         as_list(where),
         coder_column,
         as_labels(vote_columns),
+        random_sample,
+        id_column,
     )
     selection = select_tasks(suite, as_list(tasks), own_task(own, task_name))
     remember_terms(as_list(accept_terms), selection.tasks)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.cards.schema import Card
-from bench.cards.task import Task
+from bench.cards.task import Task, load_task
 from bench.errors import InputError
 
 IN_MEMORY = "data"
@@ -26,7 +26,7 @@ class OwnData:
 
     data: Any = None
     text_columns: Sequence[str] = ()
-    label_column: str | None = None
+    label_column: str | Sequence[str] | None = None
     group_column: str | None = None
     test_data: Any = None
     encoding: str | None = None
@@ -37,6 +37,9 @@ class OwnData:
     where: Sequence[str] = ()
     coder_column: str | None = None
     vote_columns: Sequence[str] = ()
+    random_sample: bool = False
+    id_column: str | None = None
+    label_separator: str | None = None
 
 
 def split_labels(typed: str) -> list[str]:
@@ -52,15 +55,16 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
                 "The options for columns, labels, --test-data and encodings describe a file; name it with --data."
             )
         return None
+    columns = [own.label_column] if isinstance(own.label_column, str) else list(dict.fromkeys(own.label_column or ()))
     if own.vote_columns:
         if own.coder_column or len(set(own.vote_columns)) < max(2, len(own.vote_columns)):
             raise InputError(
                 "--vote-columns names a column for each of two or more coders, and takes no --coder-column."
             )
-        if own.label_column not in (None, *own.vote_columns):
+        if not set(columns) <= set(own.vote_columns):
             raise InputError("With --vote-columns the label is the coders' majority; leave out --label-column.")
-        own = replace(own, label_column=own.vote_columns[0])
-    if not 1 <= len(own.text_columns) <= 2 or not own.label_column:
+        columns = [own.vote_columns[0]]
+    if not 1 <= len(own.text_columns) <= 2 or not columns:
         raise InputError("--data needs --label-column and one --text-column (two for pairs).")
     tables = {"train": own.data} if own.test_data is None else {"train": own.data, "test": own.test_data}
     encodings = {"train": own.train_encoding or own.encoding, "test": own.test_encoding or own.encoding}
@@ -69,18 +73,22 @@ def own_task(own: OwnData, name: str | None = None) -> Task | None:
         if len(sources) > 1 and source.get("file") and not its_own:
             check_shared_encoding(Path(str(source["file"])), own.encoding, f"--{source['split']}-encoding")
     kept = [label for label in own.keep_labels if label.strip()]
-    filters = [{"column": own.label_column, "one_of": kept}] if kept else []
+    filters = [{"column": columns[0], "one_of": kept}] if kept else []
     fields = {
         "id": name or task_id_of(sources[0].get("file") or IN_MEMORY),
         "sources": sources,
         "text": list(own.text_columns),
         "label": {
-            "column": own.label_column,
+            "column": columns[0],
             "missing": [label for label in own.missing if label.strip()],
             "votes": list(own.vote_columns),
             "coder": own.coder_column,
+            "separator": own.label_separator,
+            "columns": columns if len(columns) > 1 else [],
         },
         "group": own.group_column,
+        "random_sample": own.random_sample,
+        "id_column": own.id_column,
         "filters": [*filters, *map(_filter, own.where)],
     }
     in_memory = {split: table for split, table in tables.items() if not isinstance(table, str | os.PathLike)}
@@ -123,3 +131,15 @@ def _source(table: Any, split: str, encoding: str | None) -> dict[str, str | Non
             f"`{argument}` is a path, a pandas DataFrame or one `datasets.Dataset`, not a {type(table).__name__}."
         )
     return {"dataset": argument, "split": split}
+
+
+def own_card(name: str | os.PathLike[str], random_sample: bool = False, id_column: str | None = None) -> Task:
+    """A user's card for `bench label`, with what the command adds about how its rows were drawn."""
+    task = load_task(name)
+    if not task.is_own:
+        raise InputError(
+            f"{task.id} is a benchmark task. `bench label` takes a card of your own coded file, from `bench tasks new`."
+        )
+    card = task.card
+    about_sample = {"random_sample": random_sample or card.random_sample, "id_column": id_column or card.id_column}
+    return replace(task, card=card.model_copy(update=about_sample))

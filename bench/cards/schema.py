@@ -71,11 +71,30 @@ class Label(Schema):
     """A column for each coder, of which `column` is the first."""
     coder: str | None = None
     """Where each coder has a row of their own: the column that names them."""
+    separator: str | None = Field(None, min_length=1, max_length=10)
+    """Where a cell can hold several labels: what stands between them."""
+    columns: list[str] = []
+    """Where each label has a column of 0 and 1: those columns, of which `column` is the first."""
+
+    @property
+    def is_several(self) -> bool:
+        return bool(self.separator or self.columns)
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
         if self.votes and (self.coder or self.column not in self.votes):
             raise ValueError("'votes' must list 'column' too, and takes no 'coder'")
+        if self.columns and (self.votes or self.separator or self.column not in self.columns):
+            raise ValueError("'columns' must list 'column' too, and takes no 'votes' or 'separator'")
+        if self.is_several and self.ranges:
+            raise ValueError("several labels take no 'ranges'")
+        named = [
+            name.strip().casefold() for name in (*(self.votes or self.columns or [self.column]), self.coder) if name
+        ]
+        if len(set(named)) < len(named):
+            raise ValueError(
+                "the columns of labels and of coders must all be different, in more than their letter case"
+            )
         if self.classes and self.ranges:
             raise ValueError("give 'classes' or 'ranges', not both")
         for (name, first), (other, second) in combinations((self.ranges or {}).items(), 2):
@@ -160,6 +179,10 @@ class Card(Schema):
     text: OneOrMore[str] = Field(min_length=1, max_length=2)
     label: Annotated[Label, BeforeValidator(lambda rule: {"column": rule} if isinstance(rule, str) else rule)]
     group: str | list[str] | None = None
+    random_sample: bool = False
+    """Whether the rows were drawn at random from a corpus. A sheet from `bench sample` says so itself."""
+    id_column: str | None = None
+    """Says which row of the corpus each row is. Rows with one id are several coders' votes."""
     filters: list[Filter] = []
     subsample: PositiveInt | None = None
     validation_share: float = Field(0.1, gt=0, lt=0.9)

@@ -23,6 +23,8 @@ class Task:
     """Of a user's card. None where options describe the task."""
     in_memory: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Data frames that stand in for files, by split."""
+    one_label: str | None = None
+    """Where the card has several labels: the one that is read, as a variable with the classes yes and no."""
 
     @property
     def id(self) -> str:

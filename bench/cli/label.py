@@ -19,33 +19,29 @@ BY = "COLUMN, COLUMN:10 for bins of ten years, or COLUMN:A,B,C for an order. Twi
 )
 @click.option("--rows", type=click.IntRange(1, 100_000), required=True, help="How many to draw.")
 @click.option("--by", multiple=True, help=f"Draw as many from each group: {BY}")
+@options.single("--group-column", help="The column that names documents. Draw whole ones, until there are --rows rows.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
 @options.single("--after", type=existing_file, metavar="SHEET", help="Draw the rows that come next after this sheet's.")
+@click.option("--after-encoding", help="That sheet's encoding, if it is not UTF-8.")
 @click.option("--encoding", help="The corpus's encoding, if it is not UTF-8.")
 @click.option("--output", type=options.file, required=True, help="The sheet to fill in: a .csv or .xlsx file.")
-def sample(
-    data: Path,
-    text_columns: tuple[str, ...],
-    rows: int,
-    by: tuple[str, ...],
-    seed: int,
-    after: Path | None,
-    encoding: str | None,
-    output: Path,
-) -> None:
+def sample(data: Path, text_columns: tuple[str, ...], encoding: str | None, **request: Any) -> None:
     """Draw the rows to code. Add your labels to the sheet, and give it to `bench label` as --data."""
     from bench.cards.schema import Source
     from bench.data.cells import TableFile
-    from bench.labelling.sheet import draw_sheet
+    from bench.labelling.sheet import SheetRequest, draw_sheet
 
     file = TableFile(data, data.name, text_columns, Source(file=data.name, encoding=encoding))
-    click.echo(draw_sheet(file, rows, by, seed, after, output))
+    click.echo(draw_sheet(file, SheetRequest(**request)))
 
 
 @click.command()
 @click.option("--model", "source", required=True, help="As for `bench run`, such as baseline:tfidf.")
 @options.how_to_read_a_model
-@options.own_data
+@options.single(
+    "--task", "card", metavar="CARD.yaml", help="A card from `bench tasks new`, in place of --data and its options."
+)
+@options.coded_data
 @options.probe("linear")
 @options.codebook
 @options.single("--unlabelled", "--unlabeled", required=True, type=existing_file, help="The corpus to label.")
@@ -53,9 +49,6 @@ def sample(
 @click.option("--unlabelled-encoding", help="The encoding of --unlabelled alone.")
 @click.option(
     "--output", type=options.file, required=True, help="Its labelled copy: .csv, .xlsx, .dta, .sav or .parquet."
-)
-@click.option(
-    "--random-sample", is_flag=True, help="The coded rows were drawn at random, though not by `bench sample`."
 )
 @click.option("--by", multiple=True, help=f"Give shares by group: {BY}")
 @click.option("--write-up", type=options.folder, help="Write tables, a figure and a methods paragraph to this folder.")
@@ -73,6 +66,7 @@ def sample(
 @options.as_json
 def label(
     source: str,
+    card: str | None,
     unlabelled: Path,
     columns: tuple[str, ...],
     unlabelled_encoding: str | None,
@@ -83,19 +77,29 @@ def label(
 
     The output is model-labelled. Do not use it to profile people.
     """
-    from bench.cards.own_data import check_shared_encoding
+    from bench.cards.own_data import check_shared_encoding, own_card
     from bench.cards.schema import Source
     from bench.data.cells import TableFile
 
-    encoding, wanted = unlabelled_encoding or given["encoding"], columns or given["text_columns"]
+    encoding = unlabelled_encoding or given["encoding"]
+    text_columns = given["text_columns"]
+    wanted = columns or text_columns
     if given["data"] is None:
         # Both then describe the corpus alone.
-        given |= {"text_columns": (), "encoding": None}
+        given |= {"text_columns": (), "encoding": None, "random_sample": given["random_sample"] and bool(card)}
     elif not unlabelled_encoding:
         check_shared_encoding(unlabelled, encoding, "--unlabelled-encoding")
         if not given["train_encoding"] and Path(given["data"]).is_file():
             check_shared_encoding(Path(given["data"]), given["encoding"], "--train-encoding")
-    task, how_to_read = options.take_own_data(given), options.take_model_options(given)
+    # These say more about a card's rows, so they may stand beside it.
+    about_sample = {name: given.pop(name) for name in ("random_sample", "id_column") if card}
+    task = options.take_own_data(given)
+    how_to_read = options.take_model_options(given)
+    if card:
+        if task or text_columns:
+            raise InputError("A card names the coded file and its columns, so --task takes no --data or --text-column.")
+        task = own_card(card, **about_sample)
+        wanted = wanted or task.card.text
     if not wanted:
         raise InputError("Name the column of texts with --text-column.")
     if task and len(wanted) != len(task.card.text):

@@ -84,21 +84,33 @@ which_tasks = _together(
     accept_terms,
 )
 
-own_data = _together(
+_file_and_texts = _together(
     single("--data", metavar="FILE", help="Your own table: CSV, Excel, SPSS, Stata, JSON or Parquet."),
     click.option("--text-column", "text_columns", multiple=True, help="Its column of texts; twice for pairs."),
-    single("--label-column", help="Its column of classes."),
+)
+_one_label = single("--label-column", help="Its column of classes.")
+_several_labels = _together(
+    click.option("--label-column", multiple=True, help="Its column of classes; or repeat it for columns of 0 and 1."),
+    single("--label-separator", metavar="';'", help="What stands between several labels in one cell."),
+)
+_rows_and_coders = _together(
     single("--coder-column", help="Where each coder has a row: the column that names them."),
     single("--vote-columns", metavar="A,B,C", help="Where each coder has a column: those, in place of --label-column."),
-    single("--group-column", help="Keep rows that share this column's value in one split."),
-    single("--test-data", metavar="FILE", help="A second table, used as the test split."),
-    click.option("--keep-labels", multiple=True, metavar="A,B", help="Keep only the rows of these classes."),
+    single("--group-column", help="The column that names each row's document or author, whose rows stay together."),
+    click.option("--random-sample", is_flag=True, help="The rows were drawn at random, though not by `bench sample`."),
+    single("--id-column", help="The column that says which row of the corpus each row is."),
+    click.option("--keep-labels", multiple=True, metavar="A,B", help="Keep only these classes."),
     click.option("--missing", multiple=True, metavar="NA,-99", help="Labels that mean that a row is not coded."),
     click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Keep only the rows that have this value."),
     click.option("--encoding", help="The files' encoding, if it is not UTF-8."),
     click.option("--train-encoding", help="The encoding of --data alone."),
+)
+test_data = _together(
+    single("--test-data", metavar="FILE", help="A second table, used as the test split."),
     click.option("--test-encoding", help="The encoding of --test-data alone."),
 )
+own_data = _together(_file_and_texts, _one_label, _rows_and_coders, test_data)
+coded_data = _together(_file_and_texts, _several_labels, _rows_and_coders)
 
 codebook = _together(
     single("--codebook", metavar="FILE", help="A table of each class's `label` and `description`."),
@@ -161,10 +173,10 @@ def take_model_options(given: dict[str, Any]) -> Any:
 
 
 def take_own_data(given: dict[str, Any]) -> Any:
-    """Remove the `own_data` options from `given`, and return their task or None."""
+    """Remove the `own_data` or `coded_data` options from `given`, and return their task or None."""
     from bench.cards.own_data import OwnData, own_task, split_labels
 
-    named = {field.name: given.pop(field.name) for field in fields(OwnData)}
+    named = {field.name: given.pop(field.name) for field in fields(OwnData) if field.name in given}
     for option in ("keep_labels", "missing"):
         named[option] = [label for typed in named[option] for label in split_labels(typed)]
     named["vote_columns"] = split_labels(named["vote_columns"] or "")

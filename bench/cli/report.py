@@ -75,6 +75,8 @@ def _with_the_runs_options(given: dict[str, Any], read: Any) -> dict[str, Any]:
         "keep_labels": [csv_line(read.kept_labels)],
         "missing": [csv_line(read.missing)],
         "where": read.where,
+        "random_sample": read.random_sample,
+        "id_column": read.id_column,
     }
     if not given["encoding"]:
         recorded |= {f"{split}_encoding": read.encodings.get(split) for split in ("train", "test")}

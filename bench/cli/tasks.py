@@ -53,13 +53,15 @@ def validate(cards: tuple[str, ...]) -> None:
 
 @tasks.command()
 @click.argument("name", required=False, metavar="[ID|CARD.yaml]")
-@options.own_data
+@options.coded_data
+@options.test_data
 @click.option("--output", type=click.Path(path_type=Path), help="The card to write.  [default: ID.yaml]")
 def new(name: str | None, output: Path | None, **given: Any) -> None:
     """Write a card for your own data file."""
     from bench.cards.writing import write_card
     from bench.data.dataset import prepare
     from bench.data.labels import NumbersAsLabels
+    from bench.data.reading import each_variable
 
     task = options.take_own_data(given)
     if task is None:
@@ -69,6 +71,11 @@ def new(name: str | None, output: Path | None, **given: Any) -> None:
     if path.suffix.lower() not in (".yaml", ".yml"):
         path = path / f"{named.name}.yaml" if output else Path(f"{path}.yaml")
     task_id = named.stem if named.suffix.lower() in (".yaml", ".yml") else named.name
+    if task.card.label.is_several:
+        each_variable(task)
+        write_card(task.card.model_copy(update={"id": task_id}), None, path)
+        click.echo(f"Wrote {path}. Label a corpus with: bench label --task {command_line(path)}")
+        return
     try:
         classes, advice = list(prepare(task).label_counts), ""
     except NumbersAsLabels:

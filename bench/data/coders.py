@@ -1,5 +1,6 @@
 """Several coders, as a row each or a column each: their majority, and how far they agree."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,19 +56,14 @@ def votes_in(card: Card, record: Record, name: str) -> dict[str, str]:
     return votes
 
 
-def units_of(card: Card, records: Iterable[Record], name: str) -> list[Unit]:
-    """Where a coder has one text twice, two people gave it, and each coder's second row is the second of them."""
+def units_of(card: Card, records: Iterable[Record], name: str, ids: Mapping[int, str]) -> list[Unit]:
+    """`ids` are by line. Where each coder has a row and there is no id, a coder counts once for a text."""
     units: dict[object, Unit] = {}
-    times_seen = Counter[object]()
     for line, cells in records:
         blank = [cell.strip() for cell in with_label(card, cells, "")]
-        key: object = line
-        if card.label.coder:
-            seen = tuple(blank), class_name(cells[-1])
-            times_seen[seen] += 1
-            key = tuple(blank), times_seen[seen]
-        unit = units.setdefault(key, Unit(line, blank, tuple(blank[: len(card.text)])))
-        unit.votes |= votes_in(card, (line, cells), name)
+        texts = tuple(blank[: len(card.text)])
+        key = ids.get(line) or (tuple(blank) if card.label.coder and all(texts) else line)
+        units.setdefault(key, Unit(line, blank, texts)).votes.update(votes_in(card, (line, cells), name))
     return list(units.values())
 
 
@@ -77,41 +73,41 @@ def majority_records(card: Card, units: Iterable[Unit]) -> Iterator[Record]:
         yield from ((unit.line, with_label(card, unit.cells, label)) for label in unit.leaders or [""])
 
 
-def alpha(votes: np.ndarray, times_drawn: np.ndarray) -> np.ndarray:
-    """Krippendorff's α for classes without an order, from [unit][class] counts and [draw][unit] multiplicities."""
-    coders = votes.sum(axis=1)
-    disagreement = times_drawn @ ((coders**2 - (votes**2).sum(axis=1)) / (coders - 1))
+def alpha(votes: np.ndarray, times_drawn: np.ndarray, is_ordinal: bool = False) -> float:
+    """Krippendorff's α, from [unit][class] counts and how many times each unit counts."""
+    paired = votes * (times_drawn / (votes.sum(axis=1) - 1))[:, None]
     totals = times_drawn @ votes
-    n = totals.sum(axis=1)
-    by_chance = (n**2 - (totals**2).sum(axis=1)) / (n - 1)
-    return 1 - np.divide(disagreement, by_chance, out=np.full(len(n), np.nan), where=by_chance > 0)
+    # Two ordered classes are as far apart as there are votes between their middles.
+    middles = totals.cumsum() - totals / 2
+    distances = np.square(middles[:, None] - middles) if is_ordinal else 1 - np.eye(len(totals))
+    by_chance = totals @ distances @ totals / (totals.sum() - 1)
+    return float(1 - ((paired @ distances) * votes).sum() / by_chance) if by_chance > 0 else np.nan
 
 
-def _alpha_record(units: Sequence[Sequence[str]]) -> dict[str, float] | None:
+def _alpha_record(units: Sequence[Unit], classes: Sequence[str], is_ordinal: bool = False) -> dict[str, float] | None:
     """With a bootstrap interval."""
-    classes = sorted({label for labels in units for label in labels})
     if len(classes) < 2:
         return None
-    votes, rng = (
-        np.array([[labels.count(name) for name in classes] for labels in units], float),
-        np.random.default_rng(0),
-    )
-    count = len(units)
-    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
-    drawn = [alpha(votes, times[None])[0] for times in draws]
-    value, (low, high) = alpha(votes, np.ones((1, len(units))))[0], np.nanpercentile(drawn, (2.5, 97.5))
-    return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
+    votes = np.array([[list(unit.votes.values()).count(name) for name in classes] for unit in units], float)
+    random, count = np.random.default_rng(0), len(units)
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(DRAWS))
+    low, high = np.nanpercentile([alpha(votes, times, is_ordinal) for times in draws], (2.5, 97.5))
+    value = alpha(votes, np.ones(count), is_ordinal)
+    return {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
 
 
 def agreement(units: Sequence[Unit], predicted: Mapping[tuple[str, ...], str] | None = None) -> dict[str, Any] | None:
     """On the texts that several coded. `predicted` are a model's classes for texts that it had not seen."""
-    shared = [unit for unit in units if len(unit.votes) > 1]
+    shared = [unit for unit in units if len(unit.votes) > 1 and all(unit.texts)]
     if not shared:
         return None
-    found: dict[str, Any] = {
+    classes = sorted({label for unit in shared for label in unit.votes.values()})
+    may_be_a_scale = len(classes) > 2 and all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in classes)
+    record: dict[str, Any] = {
         "coders": len({coder for unit in units for coder in unit.votes}),
         "texts": len(shared),
-        "alpha": _alpha_record([list(unit.votes.values()) for unit in shared]),
+        "alpha": _alpha_record(shared, classes),
+        "ordinal_alpha": _alpha_record(shared, sorted(classes, key=float), True) if may_be_a_scale else None,
         "disputed_lines": [unit.line for unit in shared if len(set(unit.votes.values())) > 1],
         "tied_lines": [unit.line for unit in shared if len(unit.leaders) > 1],
         "coder_with_coder": None,
@@ -122,30 +118,36 @@ def agreement(units: Sequence[Unit], predicted: Mapping[tuple[str, ...], str] | 
     ]
     if judged:
         alike = [np.mean([(votes.count(vote) - 1) / (len(votes) - 1) for vote in votes]) for votes, _ in judged]
-        found["coder_with_coder"] = float(np.mean(alike))
-        found["model_with_coder"] = float(np.mean([votes.count(label) / len(votes) for votes, label in judged]))
-    return found
+        record["coder_with_coder"] = float(np.mean(alike))
+        record["model_with_coder"] = float(np.mean([votes.count(label) / len(votes) for votes, label in judged]))
+        always = (np.mean([votes.count(name) / len(votes) for votes, _ in judged]) for name in classes)
+        record["commonest_class_with_coder"] = float(max(always))
+    return record
 
 
-def describe_agreement(found: Mapping[str, Any]) -> str:
-    figure = (
-        "{value:.2f} (95% interval {low:.2f} to {high:.2f})".format(**found["alpha"]) if found["alpha"] else "undefined"
-    )
+def describe_agreement(record: Mapping[str, Any]) -> str:
+    def figure(name: str) -> str:
+        return (
+            "{value:.2f} (95% interval {low:.2f} to {high:.2f})".format(**record[name]) if record[name] else "undefined"
+        )
+
+    ordinal = f", or {figure('ordinal_alpha')} if the classes are an ordinal scale" if record["ordinal_alpha"] else ""
     return (
-        f"Krippendorff's alpha for {found['coders']} coders is {figure}, "
-        f"on the {found['texts']:,} texts that several coded"
+        f"Krippendorff's alpha for {record['coders']} coders is {figure('alpha')} for nominal classes{ordinal}, "
+        f"on the {record['texts']:,} texts that several coded"
     )
 
 
-def describe_disputes(found: Mapping[str, Any]) -> str:
-    lines = found["disputed_lines"]
+def describe_disputes(record: Mapping[str, Any]) -> str:
+    lines = record["disputed_lines"]
     more = f" and {len(lines) - LINES_LISTED:,} more" if lines[LINES_LISTED:] else ""
     listed = f": lines {', '.join(map(str, lines[:LINES_LISTED]))}{more}" if lines else ""
-    return f"they differ on {len(lines):,}, of which {len(found['tied_lines']):,} are ties{listed}"
+    return f"they differ on {len(lines):,}, of which {len(record['tied_lines']):,} are ties{listed}"
 
 
-def describe_model_agreement(found: Mapping[str, Any], model: str) -> str:
+def describe_model_agreement(record: Mapping[str, Any], model: str) -> str:
     return (
-        f"Two coders give a text the same class {found['coder_with_coder']:.0%} of the time, and {model} and a coder "
-        f"{found['model_with_coder']:.0%} of the time."
+        f"Two coders give a text the same class {record['coder_with_coder']:.0%} of the time, and {model} and a coder "
+        f"{record['model_with_coder']:.0%} of the time. Always giving the commonest class would agree with a coder "
+        f"{record['commonest_class_with_coder']:.0%} of the time."
     )

@@ -1,23 +1,26 @@
 """A task's prepared rows: made once from its files, checked against its card, then cached."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from bench.cards.schema import SPLITS, Card
 from bench.cards.task import Task
-from bench.data.labels import FEW_ROWS, classes_in_one_group, listed
+from bench.data.advice import read_advice
+from bench.data.design import Case, read_design, weights_in_sheet
+from bench.data.labels import FEW_ROWS, MIN_ROWS, classes_in_one_group, listed
 from bench.data.reading import Given, files_of, read_rows
 from bench.data.rows import Row
 from bench.data.splits import fingerprint, split_rows
 from bench.data.votes import majority_rows, notes_on, votes_by_text
 from bench.errors import InputError
-from bench.storage import file_digest, remembered
+from bench.storage import digest, file_digest, remembered, text_digest
 
-PREPARATION_VERSION = 6
+PREPARATION_VERSION = 7
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Dataset:
     fingerprint: str
     uncoded_classes: Sequence[str] = ()
     """Those that only a codebook has."""
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """By key, how much a row counts in a score, where that is not 1. See `bench.data.design`."""
+    first_labels: Mapping[str, str] = field(default_factory=dict)
+    """By key, the label that a row is scored against, where it was since changed on a model's advice."""
+    document_column: str | None = None
+    """Of a sheet of whole documents, which are its groups."""
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -67,7 +76,13 @@ def prepare(task: Task) -> Dataset:
     paths = files_of(task)
     if all(paths):
         kind = task.builtin, task.card_path is None
-        key = PREPARATION_VERSION, kind, card.model_dump(), [file_digest(path) for path in paths if path]
+        key = (
+            PREPARATION_VERSION,
+            kind,
+            card.model_dump(),
+            [file_digest(path) for path in paths if path],
+            read_advice(task),
+        )
         fields = remembered("rows", key, lambda: vars(_build(task, paths)))
     else:
         fields = vars(_build(task, paths))
@@ -81,19 +96,70 @@ def prepare(task: Task) -> Dataset:
 
 
 def _build(task: Task, paths: list[Path | None]) -> Dataset:
-    card, given = task.card, read_rows(task, paths)
-    rows, on_votes = _after_votes(given) if task.is_own else (given.rows, [])
-    splits, removals = split_rows(card, rows, task.is_own)
-    notes = given.notes + on_votes + removals + _check_splits(card, splits, on_votes + removals)
+    given = read_rows(task, paths)
+    if not task.is_own:
+        return _split(task, given, given.rows, [])
+    design = read_design(task, given)
+    rows, on_votes = _after_votes(given, [split for split in given.rows if split != "train" or not design.is_random])
+    weights = dict(zip((case.place for case in design.cases), weights_in_sheet(task, design), strict=True))
+    cases = _as_separate_rows(design.cases, given) if design.is_random else design.cases
+    if design.is_random:
+        rows["train"] = [case.row for case in cases]
+        on_votes += design.notes_on_votes
+    dataset = _split(task, given, rows, on_votes + design.notes, design.is_random)
+
+    drawn = [weights[case.place] for case in cases if case.is_drawn]
+    # With hardly a drawn row there is nothing else to score, so all rows count.
+    relative = (
+        {case.row.key: round(weights[case.place] / fmean(drawn), 6) for case in cases} if len(drawn) >= MIN_ROWS else {}
+    )
+    unusual = {key: weight for key, weight in relative.items() if weight != 1}
+    changed = {case.row.key: case.first_label for case in cases if case.first_label != case.row.label}
+    changed = {key: label for key, label in changed.items() if label in dataset.classes}
+    return replace(
+        dataset,
+        weights=unusual,
+        first_labels=changed,
+        document_column=design.draw.document_column if design.draw else None,
+        fingerprint=digest([dataset.fingerprint, sorted(unusual.items()), sorted(changed.items())])
+        if unusual or changed
+        else dataset.fingerprint,
+    )
+
+
+def _split(
+    task: Task, given: Given, rows: Mapping[str, list[Row]], notes: list[str], is_random: bool = False
+) -> Dataset:
+    card = task.card
+    splits, removals = split_rows(card, rows, task.is_own, is_random)
+    notes = given.notes + notes + removals + _check_splits(card, splits, notes + removals)
     notes += classes_in_one_group(card, (row for rows in splits.values() for row in rows))
     return Dataset(splits, given.label_counts, given.dropped, notes, fingerprint(splits))
 
 
-def _after_votes(given: Given) -> tuple[dict[str, list[Row]], list[str]]:
+def _as_separate_rows(cases: Sequence[Case], given: Given) -> list[Case]:
+    """A text that was drawn twice counts twice, so each further copy gets a key of its own.
+
+    Stray classes are left out.
+    """
+    others = [case for case in cases if case.row.label not in given.label_counts]
+    if len(others) < FEW_ROWS:
+        cases = [case for case in cases if case.row.label in given.label_counts]
+    copies = Counter[str]()
+    separate = []
+    for case in cases:
+        earlier = copies[case.row.key]
+        copies[case.row.key] += 1
+        key = text_digest(f"{case.row.key} {earlier}") if earlier else case.row.key
+        separate.append(replace(case, row=case.row._replace(key=key)))
+    return separate
+
+
+def _after_votes(given: Given, splits: Sequence[str]) -> tuple[dict[str, list[Row]], list[str]]:
     """Each text takes its majority's label. In a test file, an answer still counts for each person who gave it."""
     rows, notes = defaultdict[str, list[Row]](list), []
-    for split, its_rows in given.rows.items():
-        votes = votes_by_text([*its_rows, *given.other_classes.get(split, ())])
+    for split in splits:
+        votes = votes_by_text([*given.rows[split], *given.other_classes.get(split, ())])
         votes = [each for each in votes if any(label in given.label_counts for label in each.leaders)]
         rows[split] = majority_rows(votes, keeps_equal_answers=split != "train")
         notes += notes_on(votes, given.places, "are left out")

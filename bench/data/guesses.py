@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from bench.cards.schema import Source
 from bench.cards.task import Task
 from bench.data.cells import cell_text
 from bench.data.labels import MANY_NUMBERS, is_missing_code, listed
@@ -16,6 +18,7 @@ from bench.data.layout import column_key, column_positions
 from bench.data.numbers import is_number, numbers_in, probability
 from bench.data.reading import OTHER, Reader, files_of
 from bench.data.rows import class_name
+from bench.data.sheet import CORPUS_FILE
 from bench.errors import InputError
 
 _YES = ("1", "true", "yes")
@@ -104,15 +107,30 @@ class Column:
         return np.array([self.guesses.probabilities([row[at] for at in positions], "The corpus") for row in rows])
 
 
+def _corpus_beside_sheet(sheet: Reader) -> Reader | None:
+    """Guesses may have been added to the corpus after the sheet was drawn. The sheet names that file."""
+    name = next((Path(cell).name for _, cell in sheet.beside_texts(CORPUS_FILE) if cell), None)
+    path = sheet.paths[0]
+    if not name or not path or not path.with_name(name).is_file():
+        return None
+    card = sheet.task.card.model_copy(update={"sources": [Source(file=name)]})
+    return Reader(replace(sheet.task, card=card), [path.with_name(name)])
+
+
 def guesses_in(task: Task, name: str, classes: Sequence[str], rows: Sequence[tuple[str, ...]]) -> Column:
     """For the rows with these texts. A text that stands in several rows gets the mean of their guesses."""
     reader, wanted = Reader(task, files_of(task)), set(rows)
     check_is_not_the_answer(task, name)
     guesses = Guesses.named(name, reader.has_columns, classes, task)
+    if not reader.has_columns(guesses.columns) and (corpus := _corpus_beside_sheet(reader)):
+        reader = corpus
+        guesses = Guesses.named(name, reader.has_columns, classes, task)
     by_texts = defaultdict[tuple[str, ...], list[np.ndarray]](list)
     for place, texts, cells in reader.cells(guesses.columns):
         if texts in wanted:
             by_texts[texts].append(guesses.probabilities(cells, str(place)))
+    if len(by_texts) < len(wanted):
+        raise InputError(f"column:{name} is in the corpus alone, which lacks some coded texts; copy it into {task.id}.")
     return Column("guesses", np.array([np.mean(by_texts[texts], axis=0) for texts in rows]), guesses)
 
 

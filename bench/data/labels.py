@@ -48,11 +48,12 @@ def _declared(card: Card) -> set[str]:
 def check_one_label_each(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
     """A cell such as `left#right` would be a rare class of its own, and count in neither of its parts' shares."""
     declared = _declared(card)
-    joined = [label for label in _joined(counts) if label not in declared]
+    joined = [label for label in joined_labels(counts) if label not in declared]
     if joined and not card.label.ranges:
         raise InputError(
             f"{card.id}: {sum(counts[label] for label in joined):,} rows seem to hold several labels, such as "
-            f"{listed(joined, 3)}. Give each row one label, or name all the real classes "
+            f"{listed(joined, 3)}. If they do, `bench label` takes what stands between them as "
+            f"{'`separator:`' if has_card else '--label-separator'}. If each is one class, name all the classes "
             f"{'under `classes:`' if has_card else 'with --keep-labels'}."
         )
 
@@ -146,8 +147,8 @@ def check_labels(card: Card, counts: Mapping[str, int]) -> None:
     refusal, hint = InputError, ""
     if _are_numbers(counts):
         refusal, hint = NumbersAsLabels, f" {_RANGES.capitalize()}."
-    elif joined := _joined(counts):
-        hint = f" Some cells seem to hold several labels, such as {listed(joined, 2)}."
+    elif joined := joined_labels(counts):
+        hint = f" Some cells seem to hold several labels, such as {listed(joined, 2)}; see --label-separator."
     if len(counts) > rows / 3:
         raise refusal(
             f"{column} has {len(counts):,} different values in {rows:,} rows, so it looks like an id or a "
@@ -198,7 +199,7 @@ def _are_numbers(labels: Iterable[str]) -> bool:
     return all(is_number(label) or _may_be_missing(label) for label in labels)
 
 
-def _joined(labels: Iterable[str]) -> list[str]:
+def joined_labels(labels: Iterable[str]) -> list[str]:
     """Labels made of parts that are each a label, or that are also found in another order."""
     parts = {
         label: frozenset(filter(None, (part.strip(" '\"[](){}") for part in re.split(r" and |[#|;,+&/\s]", label))))
@@ -208,3 +209,15 @@ def _joined(labels: Iterable[str]) -> list[str]:
     times = Counter(parts.values())
     alone = {part for found in parts.values() if len(found) == 1 for part in found}
     return [label for label, found in parts.items() if len(found) > 1 and (found <= alone or times[found] > 1)]
+
+
+def check_no_kept_label_is_hidden(card: Card, left_out: Iterable[str]) -> None:
+    """With --keep-labels health, a row of `health;budget` would count as another class, and shrink health's share."""
+    kept = set(map(class_name, card.kept_labels))
+    for label in dict.fromkeys(left_out):
+        separator = next((mark for mark in ";|#" if kept.intersection(map(str.strip, label.split(mark)))), None)
+        if separator and label not in kept:
+            raise InputError(
+                f"{card.id}: '{label[:40]}' holds a kept label beside another. Give each row one label, or pass "
+                f"--label-separator {command_line(separator)} to `bench label`."
+            )

@@ -17,7 +17,7 @@ TEST_SHARE = Fraction(1, 10)
 
 
 def split_rows(
-    card: Card, given: Mapping[str, list[Row]], is_own: bool = False
+    card: Card, given: Mapping[str, list[Row]], is_own: bool = False, is_random_sample: bool = False
 ) -> tuple[dict[str, list[Row]], list[str]]:
     """The three splits in key order, and notes on what was removed or overlaps."""
     splits = {name: sorted(given[name]) for name in SPLITS if name in card.published}
@@ -29,9 +29,12 @@ def split_rows(
         pool = pool[:most]
         if is_own:
             _check_groups_are_apart(card, pool, splits.get("test", []))
-            pool, splits, more = keep_together(pool, splits)
+            # In a random sample, near-copies teach each other just as they teach the corpus's.
+            if splits or not is_random_sample:
+                pool, splits, on_near_copies = keep_together(pool, splits)
+                notes += on_near_copies
             pool, lone = _without_lone_classes(pool, splits)
-            notes += more + lone
+            notes += lone
         shares = {"validation": Fraction(str(card.validation_share)), "test": TEST_SHARE}
         shares = {name: share for name, share in shares.items() if name not in splits}
         carved = (_carve_groups if pool and pool[0].group else _carve)(pool, shares)

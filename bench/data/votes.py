@@ -10,7 +10,7 @@ from bench.data.rows import Row
 
 Places = Mapping[str, Sequence[tuple[str, int]]]
 """By key, the file and line of each copy of a text."""
-TIES_LISTED = 200
+TIES_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[st
 
 
 def _describe_tie(tie: Votes, places: Places) -> str:
-    its_places = places[tie.copies[0].key][:10]
+    its_places = list(dict.fromkeys(places[tie.copies[0].key]))[:10]
     files = dict.fromkeys(name for name, _ in its_places)
     lines = ", ".join(str(line) for _, line in its_places)
-    return f"{' and '.join(files)}, lines {lines} ({' or '.join(tie.leaders)})"
+    return f"{' and '.join(files)}, line{'s' if its_places[1:] else ''} {lines} ({' or '.join(tie.leaders)})"

@@ -1,30 +1,29 @@
-"""The coded rows that a probe learns from: all of them, with no split."""
+"""One variable's coded rows, placed to the corpus: where each is, and how many of the corpus's rows it stands for."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from statistics import median_low
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.stats import hypergeom
+from scipy.stats import binom, hypergeom
 
 from bench.cards.catalog import card_files
 from bench.cards.task import Task, builtin_task
+from bench.data.coders import Unit
 from bench.data.dataset import Dataset, prepare
-from bench.data.labels import FEW_ROWS, classes_in_one_group, listed
+from bench.data.design import Case, Design, read_design, with_labels
+from bench.data.labels import FEW_ROWS, MIN_ROWS, classes_in_one_group, listed
 from bench.data.layout import column_key
-from bench.data.near_duplicates import SetFinder, keep_together, sets_of
+from bench.data.near_duplicates import keep_together
 from bench.data.reading import OTHER, Given, Reader, files_of
 from bench.data.rows import Row, key_of
+from bench.data.sheet import ORDER, Draw
 from bench.data.sources import missing_sources
 from bench.data.splits import fingerprint
-from bench.data.votes import Votes, notes_on, votes_by_text
 from bench.errors import InputError
-from bench.labelling.code_next import offered_rows
-from bench.labelling.corpus import Corpus, text_id
-from bench.labelling.locating import locate
-from bench.labelling.sheet import ORDER, Design, drawing_order, places_by_line
+from bench.labelling.corpus import NO_TEXT, Corpus, text_id
+from bench.labelling.locating import MOSTLY, NO_GROUP, NOT_IN_CORPUS, locate
+from bench.labelling.sheet import check_is_drawn_from, check_rows_are_in_place, drawing_order, to_end_of_document
 from bench.storage import file_digest
 
 HOW_TO_GET_SHARES = (
@@ -32,30 +31,60 @@ HOW_TO_GET_SHARES = (
     "random, pass --random-sample."
 )
 MOST_SKIPPED = 0.05
+"""Up to this share, skipped rows widen the intervals by as much as they could matter. Above it there are no shares."""
 FEWEST_COPIES = 10
-SURELY_PASSED_OVER = 0.001
+FALSE_ALARM = 0.001
 FEWEST_UNITS = 5
-ROWS_SEARCHED = 50_000
-FEWEST_IN_CORPUS = 3
-LEAST_EXPECTED_IN_SAMPLE = 0.25
-"""Copies of a text that is rarer than this come from joining files or from coding twice, and not from sampling."""
+
+
+def _no_rows() -> np.ndarray:
+    return np.zeros(0, int)
 
 
 @dataclass(frozen=True)
 class Coded:
+    """Each array has an entry for each row of `dataset`, unless it says otherwise."""
+
     dataset: Dataset
-    text_ids: np.ndarray
-    is_sampled: np.ndarray
-    """For each row, whether it counts towards the shares. Those from --code-next only teach."""
-    positions: np.ndarray
-    """Each row's place in the corpus, or −1."""
-    groups: np.ndarray
-    """Each row's group of `--by`, or −1."""
     unlabelled_ids: np.ndarray
-    """Those of the corpus's texts that she passed over, such as "[deleted]"."""
-    design: Design | None = None
-    why_no_sample: str | None = None
-    """Why the rows are not known to be a random sample of the corpus."""
+    """The ids of the corpus's placeholder texts, such as "[deleted]", which get no label."""
+    why_no_shares: str | None = None
+    draw: Draw | None = None
+    positions: np.ndarray = field(default_factory=_no_rows)
+    groups: np.ndarray = field(default_factory=_no_rows)
+    """Of `--by`."""
+    weights: np.ndarray = field(default_factory=_no_rows)
+    """One over the row's chance of being drawn. It is 0 for a row that only teaches."""
+    first_labels: Sequence[str] = ()
+    """See `Case.first_label`."""
+    skipped_groups: np.ndarray = field(default_factory=_no_rows)
+    """For each row that was drawn and not coded, its group."""
+    skipped_weights: np.ndarray = field(default_factory=_no_rows)
+    has_documents: bool = False
+    """Whether the rows' groups are documents. Otherwise any groups are sets of near-duplicates."""
+    units: Sequence[Unit] = ()
+    """Where the coders are named, their votes."""
+    label: str | None = None
+    """Where texts have several labels, the one that this yes-or-no variable is about."""
+
+    @property
+    def is_drawn(self) -> np.ndarray:
+        return self.weights > 0
+
+    @property
+    def is_drawn_by_row(self) -> bool:
+        """Whether it is known that rows were drawn one by one, whatever documents they are from."""
+        return self.draw is not None and not self.draw.document_column
+
+    @property
+    def is_in_corpus(self) -> bool:
+        return bool(self.is_drawn.any()) and (self.positions[self.is_drawn] >= 0).mean() >= MOSTLY
+
+    @property
+    def documents(self) -> int | None:
+        """How many the drawn rows are from."""
+        drawn = {row.group for row, is_drawn in zip(self.dataset.rows, self.is_drawn, strict=True) if is_drawn}
+        return len(drawn) if self.has_documents else None
 
     @property
     def pools_a_few_others(self) -> bool:
@@ -64,204 +93,235 @@ class Coded:
         return OTHER not in self.dataset.label_counts and 0 < others < FEW_ROWS and len(self.dataset.classes) > 2
 
 
+@dataclass(frozen=True)
+class Placed:
+    """A design's cases with their places in the corpus."""
+
+    cases: list[Case]
+    positions: np.ndarray
+    groups: np.ndarray
+    skipped_positions: np.ndarray
+    skipped_groups: np.ndarray
+    where_skipped: str
+    unlabelled_ids: np.ndarray
+    why_no_shares: str | None = None
+
+
 def no_coded_rows(classes: Sequence[str], corpus: Corpus) -> Coded:
-    none, why_not = np.zeros(0, int), "No row is coded. For shares and a macro-F1, code a sheet from `bench sample`."
-    dataset = _dataset([], {}, 0, [])
-    return Coded(
-        replace(dataset, uncoded_classes=classes), none, none > 0, none, none, placeholders(corpus, none), None, why_not
-    )
-
-
-def _dataset(rows: list[Row], counts: dict[str, int], dropped: int, notes: list[str]) -> Dataset:
-    splits = {"train": rows, "validation": [], "test": []}
-    return Dataset(splits, counts, dropped, notes, fingerprint(splits))
-
-
-def _learnt_rows(task: Task, given: Given, rows: list[Row], notes: list[str]) -> Dataset:
-    rows = [row if row.label in given.label_counts else row._replace(label=OTHER) for row in rows]
-    if given.other_classes:
-        notes.append(f"the classes that are not kept are learnt together, as '{OTHER}'")
-    return _dataset(rows, given.label_counts, given.dropped, notes + classes_in_one_group(task.card, rows))
-
-
-def check_can_teach(task: Task, dataset: Dataset) -> list[str]:
-    """Without guesses, the coded rows are all that there is to learn from. Returns notes on them."""
-    if len(dataset.classes) < 2 or len({row.group or row.key for row in dataset.rows}) < FEWEST_UNITS:
-        raise InputError(
-            f"{task.id} needs two classes and {FEWEST_UNITS} distinct texts or groups ({'; '.join(dataset.notes)})."
-        )
-    counts = Counter(row.label for row in dataset.rows)
-    lone = [label for label in dataset.classes if counts[label] == 1]
-    return (
-        [f"only one row has {listed(lone)}, which macro-F1 leaves out; code more, or use --keep-labels"] if lone else []
-    )
+    splits: dict[str, list[Row]] = {"train": [], "validation": [], "test": []}
+    dataset = Dataset(splits, {}, 0, [], fingerprint(splits), uncoded_classes=classes)
+    why_not = "No row is coded. For shares and a macro-F1, code a sheet from `bench sample`."
+    return Coded(dataset, placeholders(corpus, _no_rows()), why_not)
 
 
 def placeholders(corpus: Corpus, coded_ids: np.ndarray) -> np.ndarray:
     """The ids of texts such as "[deleted]": so frequent that a random sample would hold them, and yet never coded.
 
-    She passed over them, so nothing says what they mean, and they are no part of what she studies.
+    The user never coded these texts, so they get no label, and are left out of the shares.
     """
     ids, copies = corpus.distinct
     is_uncoded = ~np.isin(ids, coded_ids)
     candidates = is_uncoded & (copies >= FEWEST_COPIES)
-    chance_of_none = (
-        hypergeom.pmf(0, corpus.texts + len(coded_ids), copies[candidates], len(coded_ids))
-        if len(coded_ids)
-        else np.ones(candidates.sum())
-    )
-    found = np.union1d(
-        ids[candidates][chance_of_none < SURELY_PASSED_OVER], ids[is_uncoded & np.isin(ids, list(corpus.missing_codes))]
-    )
+    chance_of_none = np.ones(candidates.sum())
+    if len(coded_ids):
+        chance_of_none = hypergeom.pmf(0, corpus.texts + len(coded_ids), copies[candidates], len(coded_ids))
+    missing_codes = ids[is_uncoded & np.isin(ids, list(corpus.missing_codes))]
+    placeholder_ids = np.union1d(ids[candidates][chance_of_none < FALSE_ALARM], missing_codes)
     # A corpus of nothing else is simply unlike the coded rows.
-    return found if len(found) < len(ids) else found[:0]
+    return placeholder_ids if len(placeholder_ids) < len(ids) else placeholder_ids[:0]
 
 
-def from_sheet(task: Task, given: Given, corpus: Corpus, design: Design) -> Coded:
-    """One row for each that was drawn and coded, and then any that she added to the sheet."""
-    design.check_is_of(corpus, task.id)
-    drawn, reader = drawing_order(corpus, design.seed), Reader(task, files_of(task), has_company=True)
-    orders, by_order, added = places_by_line(task, corpus, drawn), defaultdict[int, list[Row]](list), list[Row]()
-    lines = defaultdict[str, list[tuple[str, int]]](list)
-    in_corpus = corpus.rows_at(drawn[list(orders.values())].tolist())
-    for _, name, line, row in [*reader.located_rows(every_vote=True), *reader.other_classes]:
-        if line in orders:
-            texts = in_corpus[drawn[orders[line]]].texts
-            row = row._replace(key=key_of(texts), texts=texts)
-        # Rows were drawn one by one, so an author's other rows are in the sample as they are in the corpus.
-        (by_order[orders[line]] if line in orders else added).append(row._replace(group=""))
-        lines[row.key].append((name, line))
-    coded_orders = sorted(by_order)
-    votes = [Votes(sorted(by_order[order])) for order in coded_orders]
-    sampled_ids = corpus.text_ids[drawn[coded_orders]]
-    extra = [each for each in votes_by_text(added) if text_id(each.copies[0].texts) not in sampled_ids]
-    rows = list(_majorities([*votes, *extra]))
-    ids = np.array([*sampled_ids, *(text_id(row.texts) for row in rows[len(votes) :])], np.int64)
+def _text_ids(cases: Sequence[Case]) -> np.ndarray:
+    return np.array([text_id(case.row.texts) for case in cases], np.int64)
 
-    notes = [note for note in given.notes if "rows with no label" not in note]
-    notes += notes_on([*votes, *extra], lines, "take those labels in turn until then")
-    if extra:
-        notes.append(f"{len(extra):,} rows were not drawn by `bench sample`; they teach the probe, and are not counted")
-    passed = np.setdiff1d(np.arange(max(coded_orders, default=-1) + 1), coded_orders)
-    passed_ids = corpus.text_ids[drawn[passed]]
-    unlabelled = np.intersect1d(placeholders(corpus, ids), [*passed_ids, *corpus.missing_codes]).astype(np.int64)
-    skipped, why_not = passed[~np.isin(passed_ids, unlabelled)], None
-    listing = f"{ORDER} {', '.join(map(str, skipped[:30] + 1))}{' and more' if len(skipped) > 30 else ''}"
-    if len(skipped) > MOST_SKIPPED * (len(skipped) + len(votes)):
-        why_not = (
-            f"There are no shares, since {len(skipped):,} rows were skipped before the last coded one, and the hard "
-            f"cases may be among them. Code them: {listing}."
-        )
-    elif len(skipped):
-        notes.append(f"{len(skipped):,} rows were skipped before the last coded one: {listing}")
 
-    positions = np.append(drawn[coded_orders], _first_places(corpus, ids[len(votes) :])).astype(int)
-    groups = np.where(positions >= 0, corpus.groups.of_rows[positions], -1)
-    is_sampled = np.arange(len(rows)) < len(votes)
-    return Coded(
-        _learnt_rows(task, given, rows, notes), ids, is_sampled, positions, groups, unlabelled, design, why_not
+def _first_few(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:30])) + (" and more" if len(numbers) > 30 else "")
+
+
+def _place_sheet(task: Task, design: Design, draw: Draw, corpus: Corpus) -> Placed:
+    check_is_drawn_from(draw, corpus, task.id)
+    order = drawing_order(corpus, draw.seed)
+    check_rows_are_in_place(task, corpus, order)
+    drawn = [case for case in design.cases if case.is_drawn]
+    added = [case for case in design.cases if not case.is_drawn]
+    turns = np.array([int(case.id) - 1 for case in drawn], int)
+    # The corpus has the texts as they were before any spreadsheet altered them.
+    rows = corpus.rows_at(order[turns].tolist())
+    drawn = [
+        replace(case, row=case.row._replace(key=key_of(rows[at].texts), texts=rows[at].texts))
+        for case, at in zip(drawn, order[turns].tolist(), strict=True)
+    ]
+    cases = drawn + added
+    positions = np.append(order[turns], _first_copies(corpus, _text_ids(added))).astype(int)
+
+    reached = turns.max(initial=-1) + 1
+    passed = np.setdiff1d(np.arange(to_end_of_document(corpus, order, reached)), turns)
+    passed_ids = corpus.text_ids[order[passed]]
+    unlabelled = np.intersect1d(placeholders(corpus, _text_ids(cases)), [*passed_ids, *corpus.missing_codes])
+    skipped = passed[~np.isin(passed_ids, unlabelled)]
+    if corpus.documents is not None and skipped.max(initial=-1) >= reached:
+        # The coding stopped inside a document, whose first part is no fair sample of it.
+        unfinished = corpus.documents[order[reached - 1]]
+        skipped = skipped[corpus.documents[order[skipped]] != unfinished]
+        is_unfinished = corpus.documents[positions] == unfinished
+        cases = [
+            replace(case, is_drawn=False) if is_cut else case for case, is_cut in zip(cases, is_unfinished, strict=True)
+        ]
+    groups = np.where(positions >= 0, corpus.groups.of_rows[positions], NO_GROUP)
+    where = f"{ORDER} {_first_few((skipped + 1).tolist())}"
+    return Placed(
+        cases,
+        positions,
+        groups,
+        order[skipped],
+        corpus.groups.of_rows[order[skipped]],
+        where,
+        unlabelled.astype(np.int64),
     )
 
 
-def _first_places(corpus: Corpus, ids: np.ndarray) -> np.ndarray:
+def _first_copies(corpus: Corpus, ids: np.ndarray) -> list[int]:
     places = np.flatnonzero(np.isin(corpus.text_ids, ids))[::-1]
     first = dict(zip(corpus.text_ids[places].tolist(), places.tolist(), strict=True))
-    return np.array([first.get(its_id, -1) for its_id in ids.tolist()], int)
+    return [first.get(its_id, NOT_IN_CORPUS) for its_id in ids.tolist()]
 
 
-def from_own_file(task: Task, given: Given, corpus: Corpus, is_random_sample: bool) -> Coded:
-    """One row for each text, or for each person who gave it."""
-    others = [row for rows in given.other_classes.values() for row in rows]
-    votes = votes_by_text([*(row for rows in given.rows.values() for row in rows), *others])
-    coders = _coders(votes, corpus)
-    single, common = _apart_from_common_answers(votes, corpus, coders)
-    pool, answers = _apart_from_form_letters(list(_majorities(single)), corpus)
-    pool, _, alike = keep_together(pool, {})
-    notes = given.notes + notes_on(single, given.places, "take those labels in turn until then") + alike
-    answers += [row for at, each in enumerate(common) for row in _once_for_each_person(each, coders, at)]
-    if answers:
-        if pool and pool[0].group and not task.card.group:
-            answers = [row._replace(group=f"copy {at}") for at, row in enumerate(answers)]
-        pool += answers
-        notes.append(f"kept all {len(answers):,} rows whose texts are common in {corpus.file.name} too")
-    pool.sort()
-    ids = np.array([text_id(row.texts) for row in pool], np.int64)
-    was_offered = np.isin(ids, list(offered_rows(task, ids.tolist())))
-    if was_offered.any():
-        notes.append(f"{was_offered.sum():,} rows came from --code-next; they teach the probe, and are not counted")
+def _one_case_for_each_draw(task: Task, given: Given, cases: list[Case], corpus: Corpus) -> list[Case]:
+    """Without ids, lines that share a text are either separate draws of a common answer, or several coders' votes.
 
-    why_not = None if is_random_sample else HOW_TO_GET_SHARES
-    if is_random_sample and given.is_filtered:
+    They are separate draws unless that is impossible, because some text has more lines than the corpus has copies.
+    """
+    repeated = [case for case in cases if len(case.lines) > 1 and not case.id]
+    if not repeated or (corpus.copies_of(_text_ids(repeated)) < [len(case.lines) for case in repeated]).any():
+        return cases
+    draws = [
+        replace(case, lines=lines, place=next(iter(lines)))
+        for case in cases
+        for lines in ([case.lines] if case.id else [{place: rows} for place, rows in case.lines.items()])
+    ]
+    return with_labels(draws, task, given)
+
+
+def _too_rare_in_sample(cases: Sequence[Case], corpus: Corpus) -> Case | None:
+    """A case whose text is far more common in the corpus than a random sample allows, as when copies were removed."""
+    ids = _text_ids(cases)
+    distinct, first, counts = np.unique(ids, return_index=True, return_counts=True)
+    chances = binom.cdf(counts, len(ids), corpus.copies_of(distinct) / corpus.texts)
+    return cases[first[chances.argmin()]] if len(ids) and chances.min() < FALSE_ALARM / 10 else None
+
+
+def _place_own_file(task: Task, given: Given, design: Design, corpus: Corpus) -> Placed:
+    cases = _one_case_for_each_draw(task, given, design.cases, corpus) if design.is_random else design.cases
+    unlabelled = placeholders(corpus, _text_ids(cases))
+    blank = [case for case in design.blank if case.is_drawn and text_id(case.row.texts) not in unlabelled]
+    # A file that holds the whole corpus is no sample, so there the blank rows are those that were not drawn.
+    is_whole_corpus = np.isin(corpus.distinct[0], [*_text_ids([*cases, *design.blank]), *unlabelled]).all()
+    skipped = blank if design.is_random and not is_whole_corpus else []
+    positions, groups = locate(task, corpus, [*cases, *skipped])
+
+    why_not = None
+    if not design.is_random:
+        why_not = HOW_TO_GET_SHARES
+    elif given.is_filtered:
         why_not = (
             "There are no shares, since --where chose among the coded rows. If those that are left are a random "
             "sample of this corpus all the same, save them as a file of their own."
         )
-    positions, groups = locate(task, corpus, pool, ids)
-    dataset = _learnt_rows(task, given, pool, notes)
-    return Coded(dataset, ids, ~was_offered, positions, groups, placeholders(corpus, ids), None, why_not)
+    elif common := _too_rare_in_sample([case for case in cases if case.is_drawn], corpus):
+        why_not = (
+            f"There are no shares, since the text at {common.place} is much more common in {corpus.file.name} than "
+            "among the coded rows. Keep a row for each time that a text was drawn; and where coders have a row each, "
+            "say which rows are one draw with --id-column."
+        )
+    count = len(cases)
+    where = f"lines {_first_few(sorted(case.place.line for case in skipped))}"
+    return Placed(
+        cases, positions[:count], groups[:count], positions[count:], groups[count:], where, unlabelled, why_not
+    )
 
 
-def _coders(votes: Sequence[Votes], corpus: Corpus) -> int:
-    """How many rows she has for one answer. Only a text that the corpus does not repeat can show it."""
-    in_corpus = corpus.copies_of([text_id(each.copies[0].texts) for each in votes])
-    rare = [len(each.copies) for each, copies in zip(votes, in_corpus, strict=True) if copies < FEWEST_IN_CORPUS]
-    return median_low(rare or [1])
+def stratum_sizes(corpus: Corpus, unlabelled_ids: np.ndarray) -> np.ndarray:
+    is_labelled = (corpus.text_ids != NO_TEXT) & ~np.isin(corpus.text_ids, unlabelled_ids)
+    return np.bincount(corpus.strata.of_rows[is_labelled], minlength=len(corpus.strata.keys))
 
 
-def _common_from(corpus: Corpus, coded_rows: int) -> float:
-    return max(FEWEST_IN_CORPUS, LEAST_EXPECTED_IN_SAMPLE * corpus.texts / coded_rows)
+def _why_too_little_is_coded(placed: Placed, corpus: Corpus, drawn_by_stratum: np.ndarray) -> str | None:
+    drawn = [case for case in placed.cases if case.is_drawn]
+    skipped = len(placed.skipped_positions)
+    documents = {case.row.group for case in drawn} - {""}
+    if skipped > MOST_SKIPPED * (skipped + len(drawn)):
+        return (
+            f"There are no shares, since {skipped:,} drawn rows were skipped or left blank, and they may be of "
+            f"one kind. Code them, as `none` where nothing applies: {placed.where_skipped}."
+        )
+    if len(drawn) < MIN_ROWS:
+        return f"Shares need at least {MIN_ROWS} randomly drawn rows, beside any from --code-next; code some."
+    if 0 < len(documents) < FEWEST_UNITS:
+        return f"Shares need at least {FEWEST_UNITS} coded documents, and there are {len(documents)}; code more."
+    uncoded = np.flatnonzero((stratum_sizes(corpus, placed.unlabelled_ids) > 0) & (drawn_by_stratum == 0))
+    names = [corpus.strata.names[at] for at in uncoded]
+    return f"There are no shares, since no row of {listed(names)} is coded yet; code further down." if names else None
 
 
-def _apart_from_common_answers(votes: Sequence[Votes], corpus: Corpus, coders: int) -> tuple[list[Votes], list[Votes]]:
-    """The second are answers that many people give, such as "don't know".
+def coded_rows(task: Task, given: Given, corpus: Corpus) -> Coded:
+    design = read_design(task, given)
+    draw = design.draw
+    placed = _place_sheet(task, design, draw, corpus) if draw else _place_own_file(task, given, design, corpus)
+    rows = [case.row for case in placed.cases]
+    has_documents = bool(rows[0].group)
+    notes = [note for note in given.notes if not draw or "rows with no label" not in note]
+    notes += design.notes_on_votes + design.notes
+    if not design.is_random and not has_documents:
+        # In a random sample, near-copies teach each other just as they teach the corpus's. Elsewhere they flatter.
+        rows, _, on_near_copies = keep_together(rows, {})
+        notes += on_near_copies
+    if given.other_classes:
+        notes.append(f"the classes that are not kept are learnt together, as '{OTHER}'")
 
-    Elsewhere a repeated text counts once, since its copies would flatter a score. But where the corpus repeats it
-    too, the copies are part of a random sample, and the shares and the macro-F1 are wrong without them.
-    """
-    ids = [text_id(each.copies[0].texts) for each in votes]
-    times_given = Counter[int]()
-    for each, its_id in zip(votes, ids, strict=True):
-        times_given[its_id] += each.times_given(coders)
-    enough = _common_from(corpus, times_given.total())
-    single, common = list[Votes](), list[Votes]()
-    for each, its_id, in_corpus in zip(votes, ids, corpus.copies_of(ids), strict=True):
-        (common if in_corpus >= enough and times_given[its_id] > 1 else single).append(each)
-    return single, common
+    is_drawn = np.array([case.is_drawn for case in placed.cases])
+    sizes = stratum_sizes(corpus, placed.unlabelled_ids)
+    strata = corpus.strata.of_rows[placed.positions]
+    drawn_by_stratum = np.bincount(strata[is_drawn], minlength=len(sizes))
+    weights = sizes / drawn_by_stratum.clip(min=1)
+    why_not = placed.why_no_shares or _why_too_little_is_coded(placed, corpus, drawn_by_stratum)
+    if len(placed.skipped_positions) and not why_not:
+        notes.append(
+            f"{len(placed.skipped_positions):,} drawn rows were skipped or left blank, so the intervals are wider and "
+            f"the copy has no corrected_ columns until you code them: {placed.where_skipped}"
+        )
+    splits = {"train": rows, "validation": [], "test": []}
+    notes += classes_in_one_group(task.card, rows)
+    return Coded(
+        Dataset(splits, given.label_counts, given.dropped, notes, fingerprint(splits)),
+        placed.unlabelled_ids,
+        why_not,
+        draw,
+        placed.positions,
+        placed.groups,
+        weights[strata] * is_drawn,
+        [case.first_label for case in placed.cases],
+        placed.skipped_groups,
+        weights[corpus.strata.of_rows[placed.skipped_positions]],
+        has_documents,
+        given.units,
+        task.one_label,
+    )
 
 
-def _apart_from_form_letters(rows: list[Row], corpus: Corpus) -> tuple[list[Row], list[Row]]:
-    """The second are near-duplicates of which the corpus has many more.
-
-    The probe will have seen their like when it judges those, so it must also have when it judges these.
-    """
-    sets = sets_of(rows)
-    finder = SetFinder(rows, sets)
-    if not finder.sizes:
-        return rows, []
-    is_coded = np.isin(corpus.text_ids, [text_id(row.texts) for row in rows])
-    step = 1 + len(is_coded) // ROWS_SEARCHED
-    searched = islice(zip(corpus.rows(), is_coded, strict=True), 0, None, step)
-    found = Counter(finder.set_of(row.texts[0]) for row, coded in searched if not coded)
-    common = {name for name in finder.sizes if step * found[name] >= _common_from(corpus, len(rows))}
-    return [row for row in rows if sets[row.key] not in common], [row for row in rows if sets[row.key] in common]
-
-
-def _majorities(votes: Sequence[Votes]) -> Iterator[Row]:
-    """Leaving ties out would shrink the classes that coders differ on, so the tied labels take turns."""
-    turns = Counter[tuple[str, ...]]()
-    for each in votes:
-        leaders = tuple(each.leaders)
-        yield each.row_with(leaders[turns[leaders] % len(leaders)])
-        turns[leaders] += 1
-
-
-def _once_for_each_person(answer: Votes, coders: int, turn: int) -> list[Row]:
-    """The labels keep their proportions, since people can mean different things by the same words."""
-    people, start = answer.times_given(coders), turn % coders
-    return [
-        answer.copies[min(start + person * len(answer.copies) // people, len(answer.copies) - 1)]
-        for person in range(people)
-    ]
+def check_can_teach(task: Task, coded: Coded) -> list[str]:
+    """Without guesses, the coded rows are all that there is to learn from. Returns notes on them."""
+    dataset = coded.dataset
+    if len(dataset.classes) < 2 or len({row.group or row.key for row in dataset.rows}) < FEWEST_UNITS:
+        raise InputError(
+            f"{task.id} needs two classes and {FEWEST_UNITS} distinct texts or documents ({'; '.join(dataset.notes)})."
+        )
+    units = Counter(label for label, _ in {(row.label, row.group or at) for at, row in enumerate(dataset.rows)})
+    if not coded.label and sum(count > 1 for count in units.values()) < 2:
+        raise InputError("Two classes must each have two coded rows, in different documents if there are documents.")
+    counts = Counter(row.label for row in dataset.rows)
+    lone = [label for label in dataset.classes if counts[label] == 1]
+    return [f"only one row has {listed(lone)}, which gets no F1; code more, or use --keep-labels"] if lone else []
 
 
 def refuse_author_tasks(task: Task) -> None:
@@ -287,5 +347,5 @@ def _is_its_frame(task: Task, name: str) -> bool:
     if not task.in_memory or not same_labels or missing_sources(shipped):
         return False
     theirs = {row.texts for row in prepare(shipped).rows}
-    hers = [texts in theirs for _, texts, _ in Reader(task, files_of(task)).cells([])]
-    return sum(hers) > len(hers) / 2
+    given = [texts in theirs for _, texts, _ in Reader(task, files_of(task)).cells([])]
+    return sum(given) > len(given) / 2

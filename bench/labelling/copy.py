@@ -1,48 +1,102 @@
 """The labelled copy of a corpus."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from bench.data.several_labels import NO_LABEL, YES
+from bench.data.sheet import LINE_COLUMN
 from bench.errors import InputError
+from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus, Row
 from bench.labelling.verdicts import UNLABELLED
 from bench.outputs import Output
 from bench.results.frames import LONGEST_NAME, STATISTICS_ENDINGS
 from bench.results.sheets import check_fits, write_table
 
-LINE_COLUMN = "line_in_file"
 LONGEST_PREFIX = 16
+FEWEST_DOCUMENTS = 30
+"""With fewer whole documents, a regression's clustered standard errors are far too small."""
 
 
-@dataclass(frozen=True)
+def has_too_few_documents(coded: Coded) -> bool:
+    return coded.documents is not None and coded.documents < FEWEST_DOCUMENTS and not coded.is_drawn_by_row
+
+
+def _can_be_corrected(coded: Coded) -> bool:
+    is_complete = not coded.why_no_shares and not len(coded.skipped_weights)
+    return is_complete and coded.is_in_corpus and not has_too_few_documents(coded)
+
+
+def _share_found(coded: Coded) -> float:
+    return float((coded.positions[coded.is_drawn] >= 0).mean())
+
+
 class AddedColumns:
-    classes: Sequence[str]
-    name: str | None = None
-    """Goes before each column's, so that a corpus can be labelled for a second variable."""
-    codes: dict[int, tuple[int, float]] | None = None
-    """By position in the corpus, each coded row's class and sampling weight. Adds `coded_as`."""
-    is_corrected: bool = False
+    """What the copy adds to each row of the corpus."""
 
-    @property
-    def header(self) -> list[str]:
-        names = ["predicted", *(f"p_{name}" for name in self.classes), *(["coded_as"] if self.codes else ())]
-        names += [f"corrected_{name}" for name in self.classes] if self.is_corrected else []
-        return [f"{self.name}_{name}" for name in names] if self.name else names
+    def __init__(
+        self,
+        variables: Sequence[Coded],
+        corpus: Corpus,
+        name: str | None,
+        separator: str,
+        has_coding: bool = True,
+        has_shares: bool = True,
+    ) -> None:
+        """`name` goes before each column's, so that a corpus can be labelled for a second variable."""
+        self.name = name
+        self._variables = variables
+        self._separator = separator
+        self._labels = [coded.label for coded in variables if coded.label]
+        self._classes = variables[0].dataset.classes
+        self._rows_at = [{at: row for row, at in enumerate(coded.positions.tolist()) if at >= 0} for coded in variables]
+        self._has_coding = has_coding and any(self._rows_at)
+        self._is_corrected = self._has_coding and has_shares and all(map(_can_be_corrected, variables))
+        # Rows that could not be found in the corpus have no cell, so the others stand for them too.
+        self._weights = [coded.weights / _share_found(coded) for coded in variables] if self._is_corrected else []
+        shown = self._labels or self._classes
+        names = ["predicted", *(f"p_{each}" for each in shown), *(["coded_as"] if self._has_coding else ())]
+        if self._is_corrected:
+            names += [*(f"corrected_{each}" for each in shown), "is_sampled", "chance_sampled"]
+            self._least_coded = min(range(len(variables)), key=lambda at: variables[at].is_drawn.sum())
+            self._strata = corpus.strata.of_rows
+            coded, weights = variables[self._least_coded], self._weights[self._least_coded]
+            drawn = zip(self._strata[coded.positions[weights > 0]].tolist(), weights[weights > 0], strict=True)
+            self._chances = {stratum: float(f"{1 / weight:.6g}") for stratum, weight in drawn}
+        self.header = [f"{name}_{each}" for each in names] if name else names
+
+    def _named(self, classes: Sequence[str | None]) -> str:
+        """One cell, from the class that each variable has."""
+        if not self._labels:
+            return classes[0] or ""
+        labels = [label for label, its in zip(self._labels, classes, strict=True) if its == YES]
+        return self._separator.join(labels) or ("" if None in classes else NO_LABEL)
+
+    def _shown(self, values: np.ndarray) -> list[float]:
+        """From [variable][class] values."""
+        return (values[:, self._classes.index(YES)] if self._labels else values[0]).round(6).tolist()
 
     def cells(self, position: int, verdict: Any) -> list[object]:
-        if verdict["predicted"] == UNLABELLED:
+        if verdict["predicted"][0] == UNLABELLED:
             return [""] * len(self.header)
-        p, code = verdict["p"].astype(float), self.codes and self.codes.get(position)
-        cells: list[object] = [self.classes[verdict["predicted"]], *(rounded := p.round(6).tolist())]
-        if self.codes:
-            cells.append(self.classes[code[0]] if code else "")
-        if self.is_corrected:
-            # p + (y − p) / π on a sampled row, so that its mean over any rows is an unbiased share.
-            cells += (p + code[1] * (np.eye(len(p))[code[0]] - p)).round(6).tolist() if code else rounded
+        p = verdict["p"].astype(float)
+        cells: list[object] = [self._named([self._classes[at] for at in verdict["predicted"]]), *self._shown(p)]
+        rows = [rows_at.get(position) for rows_at in self._rows_at]
+        if self._has_coding:
+            both = zip(self._variables, rows, strict=True)
+            cells.append(self._named([None if row is None else coded.dataset.rows[row].label for coded, row in both]))
+        if self._is_corrected:
+            for variable, row in enumerate(rows):
+                if row is not None:
+                    # p + (y − p) / π on a drawn row, so that its mean over any rows is an unbiased share.
+                    y = np.array(self._classes) == self._variables[variable].first_labels[row]
+                    p[variable] += self._weights[variable][row] * (y - p[variable])
+            row = rows[self._least_coded]
+            is_sampled = row is not None and self._weights[self._least_coded][row] > 0
+            cells += [*self._shown(p), int(is_sampled), self._chances[self._strata[position]]]
         return cells
 
 
@@ -68,8 +122,7 @@ def write_copy(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]]
 
 
 def write_rows_to_code(output: Output, corpus: Corpus, judged: Iterable[tuple[Row, Any]], added: AddedColumns) -> None:
-    added = AddedColumns(added.classes, added.name)
     rows = ([row.line, *row.values, *added.cells(-1, verdict)] for row, verdict in judged)
     write_table(
-        output, chain([[LINE_COLUMN, *corpus.names, *added.header]], rows), corpus.has_byte_order_mark, corpus.variables
+        output, [[LINE_COLUMN, *corpus.names, *added.header], *rows], corpus.has_byte_order_mark, corpus.variables, True
     )

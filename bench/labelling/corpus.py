@@ -14,6 +14,8 @@ from bench.data.cells import Table, TableFile, cell_text
 from bench.data.labels import is_missing_code
 from bench.data.layout import column_positions, repeats_header
 from bench.data.near_duplicates import likeness
+from bench.data.rows import without_zero_fraction
+from bench.data.sheet import Draw
 from bench.data.tables import open_table, scalar_cells
 from bench.data.variables import Variable, is_declared_missing
 from bench.errors import InputError
@@ -67,6 +69,8 @@ class Corpus:
     """By `--by`."""
     strata: Groups
     """By the `--by` with which the sample was drawn."""
+    documents: np.ndarray | None = None
+    """Where whole documents are drawn: each row's, numbered as they first appear."""
     too_long_for_a_sheet: int | None = None
     """The first line with such a cell."""
 
@@ -111,15 +115,29 @@ class Corpus:
             )
 
 
-def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str] = (), sheet_format: int = 2) -> Corpus:
-    """Any fault in the file shows here, before a model loads."""
-    digest, ids, codes, several_lines, too_long = file_digest(file.path), array("q"), set(), None, None
+def read_corpus(file: TableFile, by: Sequence[str] = (), draw: Draw | None = None) -> Corpus:
+    """Any fault in the file shows here, before a model loads. `draw` says which strata and documents to read."""
+    draw = draw or Draw(0, "")
+    digest = file_digest(file.path)
+    ids = array("q")
+    documents = array("i")
+    document_numbers: dict[str, int] = {}
+    codes = set()
+    several_lines = too_long = None
     with open_rows(file) as (table, rows):
-        groupers = [Grouper(by, table, file.name), Grouper(drawn_by, table, file.name, sheet_format)]
+        groupers = [Grouper(by, table, file.name), Grouper(draw.by, table, file.name, draw.format)]
+        document_columns = column_positions(
+            table.names, [draw.document_column] if draw.document_column else [], file.name
+        )
         for row in rows:
             ids.append(text_id(row.texts))
             for grouper in groupers:
                 grouper.add(row.line, row.values)
+            for column in document_columns:
+                document = without_zero_fraction(cell_text(row.values[column]).strip())
+                if not document and all(row.texts):
+                    raise InputError(f"{file.name}, line {row.line}, names no document in '{draw.document_column}'.")
+                documents.append(document_numbers.setdefault(document, len(document_numbers)))
             if any(len(text) < 12 and is_missing_code(text) for text in row.texts):
                 codes.add(ids[-1])
             if not too_long and not all(map(fits_a_cell, row.values)):
@@ -134,8 +152,9 @@ def read_corpus(file: TableFile, by: Sequence[str] = (), drawn_by: Sequence[str]
             "the quote at its start"
         )
     groups, strata = (grouper.groups() for grouper in groupers)
+    numbers = np.array(documents) if draw.document_column else None
     corpus = Corpus(
-        file, digest, table.names, table.variables, np.array(ids), codes - {NO_TEXT}, groups, strata, too_long
+        file, digest, table.names, table.variables, np.array(ids), codes - {NO_TEXT}, groups, strata, numbers, too_long
     )
     if not corpus.texts:
         raise InputError(f"{file.name} has no text to label in {' and '.join(map(repr, file.wanted))}.")

@@ -1,5 +1,6 @@
 """Reads the coded rows with a source, and fits a method on them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,10 +14,9 @@ from bench.data.codebook import Codebook
 from bench.data.guesses import Column, Guesses, check_is_not_the_answer, guesses_in
 from bench.data.layout import column_positions, has_columns
 from bench.errors import InputError
-from bench.labelling.coded import Coded
+from bench.labelling.coded import FALSE_ALARM, Coded
 from bench.labelling.corpus import NO_TEXT, Corpus, Row
-from bench.labelling.probe import Probe
-from bench.labelling.shares import FALSE_ALARM, sampling_weights
+from bench.labelling.probe import Labeller, Probe
 from bench.methods.method import Method
 from bench.models.devices import choose_device
 from bench.models.identity import MAJORITY, TFIDF, TYPING, Model
@@ -76,21 +76,20 @@ def _column(task: Task | None, name: str, coded: Coded, corpus: Corpus, unlabell
     of_coded = list(map(of_coded_rows.get, coded.positions.tolist()))
     if task and (coded.positions < 0).any():
         # Rows that the corpus lacks have their guesses in the coded file.
-        elsewhere = np.flatnonzero(coded.positions < 0) if coded.design else np.arange(len(of_coded))
+        elsewhere = np.flatnonzero(coded.positions < 0) if coded.draw else np.arange(len(of_coded))
         texts = [coded.dataset.rows[at].texts for at in elsewhere]
         for at, guess in zip(elsewhere, guesses_in(task, name, classes, texts).values, strict=True):
             of_coded[at] = guess
-    if others_are_blank and coded.is_sampled.any():
-        _check_guessed_alike(name, np.ptp(np.array(of_coded), axis=1) == 0, others_are_blank, coded, corpus)
+    if others_are_blank and coded.is_drawn.any():
+        _check_guessed_alike(name, np.ptp(np.array(of_coded), axis=1) == 0, others_are_blank, coded.weights, corpus)
     column = Column("guesses", np.zeros(0), guesses, corpus.names)
     return replace(column, values=np.array([*of_coded, *column.of_later([row.values for row in unlabelled])]))
 
 
 def _check_guessed_alike(
-    name: str, coded_are_blank: np.ndarray, others_are_blank: Sequence[bool], coded: Coded, corpus: Corpus
+    name: str, coded_are_blank: np.ndarray, others_are_blank: Sequence[bool], weights: np.ndarray, corpus: Corpus
 ) -> None:
     """The coded rows say how good the guesses are only if they have guesses as often as the other rows do."""
-    weights = sampling_weights(corpus, coded)
     of_coded, of_others = np.average(coded_are_blank, weights=weights), np.mean(others_are_blank)
     rows = round(weights.sum() ** 2 / np.square(weights).sum())
     counts = [
@@ -105,23 +104,39 @@ def _check_guessed_alike(
         )
 
 
+def probes_on_shared_rows(variables: Sequence[Coded]) -> tuple[list[tuple[str, ...]], list[Probe]]:
+    """The texts of every row that is coded for any variable, and each variable's probe on its own rows among them."""
+    numbers: dict[tuple[tuple[str, ...], int], int] = {}
+    probes = []
+    for coded in variables:
+        copies = Counter[tuple[str, ...]]()
+        rows = []
+        for row in coded.dataset.rows:
+            copies[row.texts] += 1
+            rows.append(numbers.setdefault((row.texts, copies[row.texts]), len(numbers)))
+        probes.append(Probe(coded, np.array(rows, int)))
+    return [texts for texts, _ in numbers], probes
+
+
 def fit(
     model: Model,
     method: Method,
     task: Task | None,
-    coded: Coded,
+    variables: Sequence[Coded],
     corpus: Corpus,
     codebook: Codebook | None,
     layer: int | str | None,
     options: Options,
-) -> tuple[Probe, Model]:
+) -> tuple[Labeller, Model]:
     """Returns the model too, since values that a user brings get their revision here."""
+    # Guesses and codebooks are for one variable, and then this is it.
+    coded = variables[0]
     dataset = coded.dataset
     if len(dataset.rows) > MOST_ROWS_FOR_TERMS and any(member.id in (TFIDF, TYPING) for member in model.members):
         raise InputError(f"Word counts can label from at most {MOST_ROWS_FOR_TERMS:,} coded rows; use a model.")
     unlabelled = _unlabelled_rows(corpus) if codebook or model.has_guesses else []
-    texts, sides = each_text_once([*(Row(0, (), row.texts) for row in dataset.rows), *unlabelled])
-
+    coded_texts, probes = probes_on_shared_rows(variables)
+    texts, sides = each_text_once([*(Row(0, (), its) for its in coded_texts), *unlabelled])
     max_tokens = options.max_tokens or (task.card.max_tokens if task else DEFAULT_MAX_TOKENS)
     in_windows = not options.max_tokens and (task is None or task.reads_whole_texts)
     layers = [layer] if isinstance(layer, int) else layer or "whole"
@@ -135,4 +150,4 @@ def fit(
     subject, _ = source.read(request)
     text_view = next((at for at, member in enumerate(model.members) if member.origin != "column"), None)
     assert method.learner
-    return Probe(method.learner(), subject, problem, coded, text_view), model
+    return Labeller(method.learner(), subject, problem, probes, text_view), model

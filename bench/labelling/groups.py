@@ -5,7 +5,7 @@ import re
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from bench.errors import InputError
 from bench.results.names import natural_order
 
 MAX_GROUPS = 500
-MAX_CONTRASTS = 1000
+EVERY_PAIR_UP_TO = 10
 NO_GROUP = "(none)"
 Key = tuple[str, ...]
 
@@ -34,6 +34,11 @@ class Column:
     bin_width: int | None = None
     order: Sequence[str] = ()
     variable: Variable | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Numbers alone show no order, since they may be ids."""
+        return bool(self.bin_width or self.order or (self.variable and self.variable.period))
 
     def groups_of(self, cells: Sequence[object], places: Sequence[object]) -> list[str]:
         """The name of each cell's group. `places` say where the cells are, for a message."""
@@ -117,15 +122,19 @@ class Groups:
         return [numbers.get(tuple(map(class_name, key)), -1) for key in zip(*by_column, strict=True)]
 
     def pairs(self) -> list[tuple[int, int]]:
-        """The groups to contrast: those that differ in one column. Where those are too many, only neighbours."""
-        pairs = []
+        """The groups to contrast: those that differ in one column.
+        Where a column has many groups, each is set against the next if they have an order, and else against the first.
+        """
+        pairs: list[tuple[int, int]] = []
         for varied in range(len(self.columns)):
             lines: dict[Key, list[int]] = {}
             for at, key in enumerate(self.keys):
                 lines.setdefault(key[:varied] + key[varied + 1 :], []).append(at)
-            every = [pair for line in lines.values() for pair in combinations(line, 2)]
-            neighbours = [pair for line in lines.values() for pair in pairwise(line)]
-            pairs += every if len(every) <= MAX_CONTRASTS else neighbours
+            for line in lines.values():
+                if len(line) <= EVERY_PAIR_UP_TO:
+                    pairs += combinations(line, 2)
+                else:
+                    pairs += pairwise(line) if self.columns[varied].is_ordered else product(line[:1], line[1:])
         return pairs
 
 

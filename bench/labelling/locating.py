@@ -1,4 +1,4 @@
-"""Finds a user's own coded rows in the corpus, and their groups. A sheet from `bench sample` says both itself."""
+"""Finds the rows of a user's own coded file in the corpus, by their ids or by their texts."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,62 +7,83 @@ import numpy as np
 
 from bench.cards.task import Task
 from bench.data.cells import cell_text
+from bench.data.design import Case
+from bench.data.layout import column_positions
 from bench.data.reading import Reader, files_of
-from bench.data.rows import Row, class_name
+from bench.data.rows import class_name
 from bench.errors import InputError
-from bench.labelling.corpus import Corpus
+from bench.labelling.corpus import Corpus, text_id
 
-COLUMNS_COMPARED = 12
-COPIES_COMPARED = 2000
+NOT_IN_CORPUS = -1
+NO_GROUP = -1
 MOSTLY = 0.95
+"""If at least this share of a sample's rows is found in the corpus, the sample counts as part of it."""
 
 
-def _cells_in_turn(reader: Reader, columns: Sequence[str], rows: Sequence[Row]) -> list[list[str]]:
-    """Each row's cells in these columns. The rows with one text take that text's lines in turn."""
-    by_texts = defaultdict[tuple[str, ...], list[list[str]]](list)
-    for _, texts, cells in reader.cells(columns):
-        if cells not in by_texts[texts][-1:]:
-            by_texts[texts].append(cells)
-    found = []
-    for row in rows:
-        found.append(by_texts[row.texts].pop(0))
-        by_texts[row.texts].append(found[-1])
-    return found
-
-
-def _positions(reader: Reader, corpus: Corpus, rows: Sequence[Row], ids: np.ndarray) -> np.ndarray:
-    """Of a text's several copies, a coded row is the one that its other columns fit best, or else any."""
-    copies = defaultdict[int, list[int]](list)
-    for at in np.random.default_rng(0).permutation(np.flatnonzero(np.isin(corpus.text_ids, ids))).tolist():
-        if len(its := copies[int(corpus.text_ids[at])]) < COPIES_COMPARED:
-            its.append(at)
-    repeated = [at for places in copies.values() if len(places) > 1 for at in places]
-    shared = [name for name in corpus.names[:COLUMNS_COMPARED] if reader.has_columns([name])] if repeated else []
-    columns = [corpus.names.index(name) for name in shared]
-    theirs = {
-        at: [class_name(cell_text(row.values[column])) for column in columns]
-        for at, row in corpus.rows_at(repeated).items()
-    }
-
-    positions = []
-    for its_id, cells in zip(ids.tolist(), _cells_in_turn(reader, shared, rows), strict=True):
-        hers = list(map(class_name, cells))
-        fits = [sum(map(str.__eq__, hers, theirs.get(at, ()))) for at in copies[its_id]]
-        positions.append(copies[its_id].pop(int(np.argmax(fits))) if fits else -1)
-    return np.array(positions, int)
-
-
-def locate(task: Task, corpus: Corpus, rows: Sequence[Row], ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's position in the corpus and its group, or −1."""
-    reader, groups = Reader(task, files_of(task), has_company=True), corpus.groups
-    positions, names = _positions(reader, corpus, rows, ids), [column.name for column in groups.columns]
-    if not names:
-        return positions, np.zeros(len(rows), int)
-    if (positions >= 0).mean() >= MOSTLY:
-        return positions, np.where(positions >= 0, groups.of_rows[positions], -1)
-    if not reader.has_columns(names):
+def _positions_by_id(task: Task, corpus: Corpus, cases: Sequence[Case]) -> list[int]:
+    name = str(task.card.id_column)
+    (column,) = column_positions(corpus.names, [name], corpus.file.name)
+    wanted = {case.id for case in cases} - {""}
+    position_of: dict[str, int] = {}
+    for position, row in enumerate(corpus.rows()):
+        row_id = class_name(cell_text(row.values[column]))
+        if row_id in wanted and position_of.setdefault(row_id, position) != position:
+            raise InputError(
+                f"{corpus.file.name}, line {row.line}, repeats the id '{row_id[:40]}' in '{name}'; --id-column "
+                "must name a column in which every row has an id of its own."
+            )
+    matched = [case for case in cases if case.id in position_of]
+    unlike = [case for case in matched if text_id(case.row.texts) != corpus.text_ids[position_of[case.id]]]
+    if len(unlike) > (1 - MOSTLY) * len(matched):
         raise InputError(
-            f"--by needs each coded row's group, and they are not all in {corpus.file.name}; add the column "
-            f"{' and '.join(map(repr, names))} to the coded file."
+            f"{len(unlike):,} coded rows have another text than the row of {corpus.file.name} with their '{name}' (the "
+            f"first: {unlike[0].place}). --id-column must mean the same in both files."
         )
-    return positions, np.array(groups.numbers_of(_cells_in_turn(reader, names, rows), task.id))
+    return [position_of.get(case.id, NOT_IN_CORPUS) for case in cases]
+
+
+def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray | None) -> list[int]:
+    """A random draw is as likely to have been any copy of its text, so a case takes one at random from its group."""
+    is_candidate = np.isin(corpus.text_ids, [text_id(case.row.texts) for case in cases])
+    copies = defaultdict[tuple[tuple[str, ...], int], list[int]](list)
+    for position, row in enumerate(corpus.rows()):
+        if is_candidate[position]:
+            copies[row.texts, 0 if groups is None else corpus.groups.of_rows[position]].append(position)
+    random = np.random.default_rng(0)
+    positions = []
+    for at, case in enumerate(cases):
+        free = copies[case.row.texts, 0 if groups is None else groups[at]]
+        positions.append(free.pop(random.integers(len(free))) if free else NOT_IN_CORPUS)
+    return positions
+
+
+def _groups_in_coded_file(task: Task, corpus: Corpus, cases: Sequence[Case]) -> np.ndarray | None:
+    """None if the coded file lacks the columns of `--by`."""
+    names = [column.name for column in corpus.groups.columns]
+    cells = {place: its for place, _, its in Reader(task, files_of(task), has_company=True).cells_if_present(names)}
+    if not names or not cells:
+        return None
+    return np.array(corpus.groups.numbers_of([cells[case.place] for case in cases], task.id))
+
+
+def locate(task: Task, corpus: Corpus, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's position in the corpus, and its group of `--by`."""
+    own_groups = _groups_in_coded_file(task, corpus, cases)
+    if task.card.id_column:
+        positions = np.array(_positions_by_id(task, corpus, cases))
+    else:
+        positions = np.array(_positions_by_text(corpus, cases, own_groups))
+        if (positions >= 0).mean() < MOSTLY:
+            # A common answer is found in any corpus, whether or not the person who gave it here is in it.
+            positions[corpus.copies_of([text_id(case.row.texts) for case in cases]) > 1] = NOT_IN_CORPUS
+    if not corpus.groups.columns:
+        return positions, np.zeros(len(cases), int)
+    if own_groups is None and (positions >= 0).mean() < MOSTLY:
+        names = " and ".join(repr(column.name) for column in corpus.groups.columns)
+        raise InputError(
+            f"--by needs each coded row's group, and they are not all in {corpus.file.name}; add the column {names} to "
+            "the coded file."
+        )
+    return positions, np.where(
+        positions >= 0, corpus.groups.of_rows[positions], NO_GROUP if own_groups is None else own_groups
+    )

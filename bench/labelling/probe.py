@@ -1,24 +1,20 @@
-"""A method fitted on all coded rows. It lives for one command, and is never saved."""
+"""A method fitted on the coded rows of each variable. It lives for one command, and is never saved."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bench.analysis.bootstrap import Estimate, over_seeds, resampling
-from bench.analysis.verdict import mcc_shows_signal
 from bench.data.labels import MIN_ROWS
-from bench.data.reading import OTHER
-from bench.errors import InputError
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import NO_TEXT
 from bench.labelling.verdicts import UNLABELLED, verdict_type
-from bench.protocols.learning import Features, Known, LaterRow, Learner, Scorer, Subject, scores_of
-from bench.protocols.linear.decisions import classifier
+from bench.protocols.learning import Features, Known, LaterRow, Learner, Scorer, Scores, Subject, View, scores_of
+from bench.protocols.linear.decisions import Predictions, classifier
 from bench.protocols.linear.whole import Mixture, Refits
-from bench.protocols.metrics import MACRO_F1, MCC, Evidence
 from bench.protocols.problem import Problem
+from bench.runner.jobs import examples_of
 
 NEIGHBOURS = 2000
 FAR_SHARE = 0.05
@@ -31,14 +27,14 @@ FEWEST_UNLABELLED = 100
 class Distances:
     """Tells whether texts are far from every coded one."""
 
-    def __init__(self, coded_inputs: Any, known: Known, is_sampled: np.ndarray) -> None:
+    def __init__(self, coded_inputs: Any, known: Known, is_drawn: np.ndarray) -> None:
         # The rows are in hash order, so the first are a fair sample.
         self._neighbours = coded_inputs[:NEIGHBOURS]
         likeness = self._likeness(self._neighbours)
         units = np.arange(len(likeness)) if known.groups is None else known.groups[:NEIGHBOURS]
         likeness[units[:, None] == units] = -1
-        nearest, is_sampled = likeness.max(axis=1), is_sampled[:NEIGHBOURS]
-        self._far_below = min(NEVER_FAR, np.quantile(nearest[is_sampled] if is_sampled.any() else nearest, FAR_SHARE))
+        nearest, is_drawn = likeness.max(axis=1), is_drawn[:NEIGHBOURS]
+        self._far_below = min(NEVER_FAR, np.quantile(nearest[is_drawn] if is_drawn.any() else nearest, FAR_SHARE))
 
     def _likeness(self, inputs: Any) -> np.ndarray:
         products = inputs @ self._neighbours.T
@@ -48,96 +44,103 @@ class Distances:
         return self._likeness(inputs).max(axis=1) < self._far_below
 
 
-class FittedLayer(NamedTuple):
-    """What is kept of a layer, without the coded rows' features."""
-
-    readers: Sequence[Callable[[Sequence[LaterRow]], Features]]
-    """For each view."""
-    scorers: Sequence[Scorer]
-
-
 class Probe:
+    """One variable's classifier. It is shown the layers one at a time, and is ready after `finish`."""
+
+    def __init__(self, coded: Coded, rows: np.ndarray) -> None:
+        """`rows` are where its coded rows stand in the problem."""
+        self.coded = coded
+        self.rows = rows
+        examples = examples_of(coded.dataset)
+        self.known = examples.known(examples.train)
+        self._scorers: list[Sequence[Scorer]] = []
+        self._scores: list[Scores] = []
+        self._refits = Refits(self.known, rows)
+        self._row_at = {position: row for row, position in enumerate(coded.positions.tolist())}
+
+    def add_layer(
+        self, learner: Learner, views: Sequence[View], training: np.ndarray, unlabelled: np.ndarray, is_whole: bool
+    ) -> None:
+        scorers = learner(views, training)(self.rows, self.known)
+        self._scorers.append(scorers)
+        self._scores += scores_of(scorers, views, unlabelled[:0], unlabelled)
+        # Words and other sources without layers are at layer 0, which a whole model never mixes.
+        if is_whole and (mixed_views := [view for view in views if view.layer]):
+            self._refits.add_layer(learner(mixed_views, training), mixed_views)
+
+    def finish(self) -> None:
+        self.mixture = Mixture(self._scores, self.known)
+        self._classifier = classifier(self._refits.replace_held_out(self.mixture.scores), self.known)
+        self.has_guesses = any(scores.trust for scores in self._scores)
+        self.held_out = self._classifier.held_out()
+
+    def predict(self, by_layer: Sequence[Sequence[Features]], positions: np.ndarray) -> Predictions:
+        """A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike."""
+        scores = [
+            scorer.score(features)
+            for scorers, features in zip(self._scorers, by_layer, strict=True)
+            for scorer in scorers
+        ]
+        predictions = self._classifier.predict(self.mixture(scores))
+        coded_rows = np.array([self._row_at.get(position, -1) for position in positions.tolist()])
+        is_coded = coded_rows >= 0
+        predictions.classes[is_coded] = self.held_out.classes[coded_rows[is_coded]]
+        predictions.probabilities[is_coded] = self.held_out.probabilities[coded_rows[is_coded]]
+        return predictions
+
+
+class Labeller:
+    """Every variable's probe. They share the source, so a text is read once however many variables there are."""
+
     def __init__(
-        self, learner: Learner, subject: Subject, problem: Problem, coded: Coded, text_view: int | None
+        self, learner: Learner, subject: Subject, problem: Problem, probes: Sequence[Probe], text_view: int | None
     ) -> None:
         """The problem's first rows are the coded ones, and any others are from the corpus.
+
         `text_view` is the last layer's view that reads the texts.
         """
-        known, rows = problem.examples.known(problem.examples.train), len(problem.sides)
-        self.known, self._coded, self._text_view = known, coded, text_view
-        coded_rows, unlabelled = np.split(np.arange(rows), [len(known.labels)])
+        self.probes = probes
+        self._text_view = text_view
+        every_row = np.arange(len(problem.sides))
+        unlabelled = np.setdiff1d(every_row, np.concatenate([probe.rows for probe in probes]))
         # What is learnt from texts alone must not depend on which were coded, or the shares would be biased.
-        training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else np.arange(rows)
-        self._layers: list[FittedLayer] = []
-        scores, refits = [], Refits(known)
+        training = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else every_row
+        self._readers: list[list[Callable[[Sequence[LaterRow]], Features]]] = []
         for make_views in subject.layers(problem):
-            views = make_views(np.arange(rows))
-            scorers = learner(views, training)(coded_rows, known)
-            scores += scores_of(scorers, views, unlabelled[:0], unlabelled)
-            self._layers.append(FittedLayer([view.later for view in views], scorers))
-            # Words and other sources without layers are at layer 0, which a whole model never mixes.
-            if subject.is_whole and (mixed_views := [view for view in views if view.layer]):
-                refits.add_layer(learner(mixed_views, training), mixed_views)
-        self.mixture = Mixture(scores, known)
-        self._classifier = classifier(refits.replace_held_out(self.mixture.scores), known)
-        self.has_guesses = any(its.trust for its in scores)
-        self.held_out = self._classifier.held_out()
-        self._at_position = {position: row for row, position in enumerate(coded.positions.tolist())}
-        # A common answer is in the corpus more often than it was coded, and those copies are new rows.
-        ids, first_rows, copies = np.unique(coded.text_ids, return_index=True, return_counts=True)
-        is_single = (copies == 1) & (coded.design is None)
-        self._with_text = dict(zip(ids[is_single].tolist(), first_rows[is_single].tolist(), strict=True))
+            views = make_views(every_row)
+            self._readers.append([view.later for view in views])
+            for probe in probes:
+                probe.add_layer(learner, views, training, unlabelled, subject.is_whole)
+        for probe in probes:
+            probe.finish()
+        first = probes[0]
         self._distances = None
-        if text_view is not None and coded.design is None and len(coded_rows) >= MIN_ROWS:
-            self._distances = Distances(views[text_view].rows.inputs[coded_rows], known, coded.is_sampled)
+        if text_view is not None and first.coded.draw is None and len(first.rows) >= MIN_ROWS:
+            self._distances = Distances(views[text_view].rows.inputs[first.rows], first.known, first.coded.is_drawn)
 
-    def cross_validated(self, weights: np.ndarray) -> tuple[Estimate, bool]:
-        """Macro-F1 from the held-out scores, and whether there is a sign of any signal.
-
-        Five folds would train on four fifths of the rows, and promise too little where the curve is steep.
-        """
-        labels, groups, fingerprint = self.known.labels, self.known.groups, self._coded.dataset.fingerprint
-        # Without guesses, a class of one row or group is never predicted when that is left out, so it does not count.
-        testable = self.has_guesses | (self.known.counts_without_each()[np.arange(len(labels)), labels] > 0)
-        if self._coded.pools_a_few_others:
-            testable &= labels != self._coded.dataset.classes.index(OTHER)
-        if self._coded.is_sampled.sum() >= MIN_ROWS:
-            testable &= self._coded.is_sampled
-        if len(np.unique(labels[testable])) < 2 and not self.has_guesses:
-            raise InputError("Two classes must each have two coded rows, in different groups if there are groups.")
-        predictions = self.held_out.classes[None, testable]
-        evidence = Evidence(labels[testable], self.known.classes, predictions, {}, True, weights[testable].clip(min=1))
-        total = resampling(fingerprint, None if groups is None else np.unique(groups[testable], return_inverse=True)[1])
-        assert MACRO_F1.compute and MCC.compute
-        f1, mcc = (over_seeds(compute(evidence, total), fingerprint) for compute in (MACRO_F1.compute, MCC.compute))
-        if len(labels) < MIN_ROWS:
-            # So few rows say nothing about the corpus, even if all are right.
-            return Estimate(f1.value, np.repeat([0.0, 1.0], 2), MACRO_F1.bounds), True
-        # F1 on a few rows of a rare class runs low, and the draws allow for that.
-        expected = Estimate(float(np.clip(f1.draws.mean(), 0, 1)), f1.draws, MACRO_F1.bounds)
-        return expected, mcc_shows_signal(mcc, cross_validated=True)
+    @property
+    def verdict_type(self) -> np.dtype[Any]:
+        return verdict_type(len(self.probes), self.probes[0].known.classes)
 
     def judge(self, rows: Sequence[LaterRow], start: int, ids: np.ndarray, measures_distance: np.ndarray) -> np.ndarray:
-        """A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike."""
-        verdicts = np.zeros(len(rows), verdict_type(self.known.classes))
-        verdicts["predicted"], verdicts["is_far"] = UNLABELLED, -1
-        places = enumerate(ids.tolist(), start)
-        coded_rows = np.array([self._at_position.get(at, self._with_text.get(its_id, -1)) for at, its_id in places])
-        is_coded = coded_rows >= 0
-        # Coded rows are read too, so that a batch is the same in every round and is found in the cache.
-        if len(read := np.flatnonzero([all(row.texts) for row in rows])):
-            with_texts = [rows[at] for at in read.tolist()]
-            scores = []
-            for layer in self._layers:
-                features = [reader(with_texts) for reader in layer.readers]
-                scores += [scorer.score(features) for scorer in layer.scorers]
-            predicted = self._classifier.predict(self.mixture(scores))
-            is_new = ~is_coded[read] & (ids[read] != NO_TEXT)
-            verdicts["predicted"][read[is_new]] = predicted.classes[is_new]
-            verdicts["p"][read[is_new]] = predicted.probabilities[is_new]
-            measured = np.flatnonzero(is_new & measures_distance[read])
-            if self._distances and self._text_view is not None and len(measured):
-                verdicts["is_far"][read[measured]] = self._distances.are_far(features[self._text_view].inputs[measured])
-        verdicts["predicted"][is_coded] = self.held_out.classes[coded_rows[is_coded]]
-        verdicts["p"][is_coded] = self.held_out.probabilities[coded_rows[is_coded]]
+        """The verdicts on the corpus's rows from `start` on. A row whose id is `NO_TEXT` gets no label."""
+        verdicts = np.zeros(len(rows), self.verdict_type)
+        verdicts["predicted"] = UNLABELLED
+        verdicts["is_far"] = -1
+        # Coded rows and placeholders are read too, so that a batch is the same in every round and is found in the
+        # cache.
+        read = np.flatnonzero([all(row.texts) for row in rows])
+        if not len(read):
+            return verdicts
+        with_texts = [rows[at] for at in read.tolist()]
+        by_layer = [[reader(with_texts) for reader in readers] for readers in self._readers]
+        is_labelled = ids[read] != NO_TEXT
+        for variable, probe in enumerate(self.probes):
+            predictions = probe.predict(by_layer, start + read)
+            verdicts["predicted"][read[is_labelled], variable] = predictions.classes[is_labelled]
+            verdicts["p"][read[is_labelled], variable] = predictions.probabilities[is_labelled]
+        is_new = is_labelled & ~np.isin(start + read, self.probes[0].coded.positions)
+        measured = np.flatnonzero(is_new & measures_distance[read])
+        if self._distances and self._text_view is not None and len(measured):
+            verdicts["is_far"][read[measured]] = self._distances.are_far(by_layer[-1][self._text_view].inputs[measured])
         return verdicts

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -11,34 +12,40 @@ import numpy as np
 from bench.analysis.verdict import NO_SIGN
 from bench.cards.task import Task
 from bench.console import forget_notices, notice, progress
+from bench.data.advice import Advice, record_advice
 from bench.data.cells import TableFile
 from bench.data.codebook import Codebook, codebook_for, uncoded_classes
-from bench.data.coders import agreement
-from bench.data.reading import Given, files_of, read_rows
+from bench.data.reading import each_variable, files_of, read_rows
+from bench.data.rows import key_of
 from bench.errors import InputError
-from bench.labelling.code_next import closest_calls, remember_offer
+from bench.labelling.code_next import closest_calls
 from bench.labelling.coded import (
     HOW_TO_GET_SHARES,
     Coded,
     check_can_teach,
-    from_own_file,
-    from_sheet,
+    coded_rows,
     no_coded_rows,
     refuse_author_tasks,
 )
-from bench.labelling.copy import AddedColumns, check_copy_can_be_made, write_copy, write_rows_to_code
+from bench.labelling.copy import (
+    FEWEST_DOCUMENTS,
+    AddedColumns,
+    check_copy_can_be_made,
+    has_too_few_documents,
+    write_copy,
+    write_rows_to_code,
+)
 from bench.labelling.corpus import NO_TEXT, Corpus, Row, read_corpus, text_id
 from bench.labelling.fitting import check_can_label, fit
-from bench.labelling.locating import MOSTLY
-from bench.labelling.probe import Probe
-from bench.labelling.shares import sampling_weights, tally
-from bench.labelling.sheet import design_of
-from bench.labelling.summary import Summary, summarise
+from bench.labelling.probe import Labeller
+from bench.labelling.shares import tally
+from bench.labelling.summary import Measured, Summary, measure, summarise
 from bench.labelling.verdicts import Verdicts
 from bench.methods import registry
 from bench.models.devices import full_precision
 from bench.models.identity import Model
 from bench.outputs import Output, OutputFolder, claiming
+from bench.protocols.linear.whole import mean_weights
 from bench.results.names import named_weights
 from bench.results.sheets import check_fits
 from bench.runner.options import Options
@@ -58,7 +65,6 @@ class Request:
     code_next: Path | None = None
     code_next_rows: int = 50
     layer: int | str | None = None
-    random_sample: bool = False
     by: Sequence[str] = ()
     name: str | None = None
     write_up: Path | None = None
@@ -82,25 +88,52 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: Reques
     with ExitStack() as claims:
         for output in outputs:
             claims.enter_context(claiming(output.path))
-        given, coded, corpus = _read(task, file, request, codebook, has_guesses=bool(codebook) or model.has_guesses)
-        added = _added_columns(coded, corpus, request.name)
+        variables, corpus = _read(task, file, request, codebook, has_guesses=bool(codebook) or model.has_guesses)
+        separator = (task and task.card.label.separator) or ";"
+        columns = partial(AddedColumns, variables, corpus, request.name, separator)
         for output in outputs:
-            check_copy_can_be_made(corpus, added, output)
+            check_copy_can_be_made(corpus, columns(), output)
 
-        probe, model = fit(model, method, task, coded, corpus, codebook, request.layer, options)
+        labeller, model = fit(model, method, task, variables, corpus, codebook, request.layer, options)
         source = corpus.digest, list(file.wanted), file.source.encoding
         how = model.key, method.name, codebook and codebook.digest, request.layer, options.max_tokens
-        summary = _label(model, probe, coded, corpus, added, request, outputs, [how, source])
-    rows, classes = coded.dataset.rows, coded.dataset.classes
-    predicted = {row.texts: classes[at] for row, at in zip(rows, probe.held_out.classes, strict=True)}
-    about: Summary = {"model": model.name, "revision": model.revision or None, "probe": method.name}
-    about["layer_weights"] = named_weights(model, probe.mixture.layer_weights)
-    summary = about | summary | {"agreement": agreement(given.units, predicted) if given else None}
+        # A file of vectors may have changed since, and costs nothing to read again.
+        goes_on = not any(member.vectors for member in model.members)
+        verdicts = Verdicts(request.output, digest([how, source, _fit_key(labeller)]), labeller.verdict_type, goes_on)
+        notice(f"Labelling {len(corpus.text_ids):,} rows.")
+        warnings = _judge_rows(corpus, labeller, verdicts)
+        measured = [
+            measure(probe, tally(verdicts.parts(), corpus, at, probe.known.classes))
+            for at, probe in enumerate(labeller.probes)
+        ]
+
+        for output in outputs:
+            output.check()
+        has_shares = all(variable.shares for variable in measured)
+        write_copy(outputs[0], corpus, verdicts.beside(corpus.rows()), columns(has_shares=has_shares))
+        if request.code_next:
+            coded_ids = [text_id(row.texts) for coded in variables for row in coded.dataset.rows]
+            closest = closest_calls(verdicts.beside(corpus.rows()), coded_ids, request.code_next_rows)
+            if task:
+                record_advice(task, [Advice(key_of(row.texts)) for row, _ in closest])
+            write_rows_to_code(outputs[1], corpus, closest, columns(has_coding=False))
+        verdicts.remove()
+
+    summary: Summary = {"model": model.name, "revision": model.revision or None, "probe": method.name}
+    summary["layer_weights"] = named_weights(model, mean_weights([probe.mixture for probe in labeller.probes]))
+    summary |= summarise(measured, corpus)
+    summary["warnings"] = [*_doubts(measured), *warnings]
     if request.write_up:
         from bench.labelling.write_up import write_up
 
-        write_up(folder, summary, model, method, coded, corpus)
+        write_up(folder, summary, model, method, _variable_name(task, request), corpus)
     return summary
+
+
+def _variable_name(task: Task | None, request: Request) -> str | None:
+    if request.name or not task or task.card.label.votes or task.card.label.columns:
+        return request.name
+    return task.card.label.column
 
 
 def _variable(task: Task | None, file: TableFile, request: Request, options: Options) -> str:
@@ -111,7 +144,8 @@ def _variable(task: Task | None, file: TableFile, request: Request, options: Opt
 
 def _read(
     task: Task | None, file: TableFile, request: Request, codebook: Codebook | None, has_guesses: bool
-) -> tuple[Given | None, Coded, Corpus]:
+) -> tuple[list[Coded], Corpus]:
+    """Each variable's coded rows, and the corpus."""
     if task is None:
         if not codebook or len(codebook.descriptions) < 2 or len(file.wanted) > 1:
             raise InputError(
@@ -119,74 +153,71 @@ def _read(
                 "lists all the classes; one may have an empty description."
             )
         corpus = read_corpus(file, request.by)
-        return None, no_coded_rows(sorted(codebook.descriptions), corpus), corpus
+        return [no_coded_rows(sorted(codebook.descriptions), corpus)], corpus
 
     refuse_author_tasks(task)
-    design = design_of(task)
-    given = read_rows(task, files_of(task), for_labelling=True, described=codebook.descriptions if codebook else None)
-    if not given.label_counts:
+    if any(source.split != "train" for source in task.card.sources):
+        raise InputError(
+            f"{task.id} has test or validation rows, and `bench label` learns from every coded row; join them."
+        )
+    if task.card.label.is_several and has_guesses:
+        raise InputError("A codebook or a column of guesses gives a text one class, so it cannot take several labels.")
+    described = codebook.descriptions if codebook else None
+    tasks = each_variable(task)
+    rows = [read_rows(each, files_of(each), for_labelling=True, described=described) for each in tasks]
+    if not rows[0].label_counts:
         raise InputError(f"No row of {task.id} has a label yet; to label from the codebook alone, leave out --data.")
-    corpus = read_corpus(file, request.by, design.by, design.format) if design else read_corpus(file, request.by)
-    coded = (
-        from_sheet(task, given, corpus, design) if design else from_own_file(task, given, corpus, request.random_sample)
-    )
+    corpus = read_corpus(file, request.by, rows[0].draw)
+    variables = [coded_rows(each, given, corpus) for each, given in zip(tasks, rows, strict=True)]
+    # A text is a placeholder only if no variable has it coded.
+    unlabelled_ids = reduce(np.intersect1d, (coded.unlabelled_ids for coded in variables))
+    variables = [replace(coded, unlabelled_ids=unlabelled_ids) for coded in variables]
     if codebook:
+        (coded,) = variables
         uncoded = uncoded_classes(codebook, task, coded.dataset.classes)
-        coded = replace(coded, dataset=replace(coded.dataset, uncoded_classes=uncoded))
-    needs_no_more = has_guesses and len(coded.dataset.classes) > 1
-    for note in coded.dataset.notes + ([] if needs_no_more else check_can_teach(task, coded.dataset)):
-        notice(f"{task.id}: {note}")
-    return given, coded, corpus
+        variables = [replace(coded, dataset=replace(coded.dataset, uncoded_classes=uncoded))]
+
+    notes = []
+    for coded in variables:
+        needs_no_more = has_guesses and len(coded.dataset.classes) > 1
+        notes.append(coded.dataset.notes + ([] if needs_no_more else check_can_teach(task, coded)))
+    for coded, its_notes in zip(variables, notes, strict=True):
+        for note in its_notes:
+            is_about_all = all(note in others for others in notes)
+            notice(f"{task.id}: {note}" if is_about_all else f"{task.id}, {coded.label}: {note}", once=True)
+    return variables, corpus
 
 
-def _added_columns(coded: Coded, corpus: Corpus, name: str | None) -> AddedColumns:
-    classes, is_found = coded.dataset.classes, coded.positions[coded.is_sampled] >= 0
-    is_corrected = not coded.why_no_sample and is_found.sum() >= max(1, MOSTLY * len(is_found))
-    weights = sampling_weights(corpus, coded) / (is_found.mean() if is_corrected else 1)
-    rows = zip(coded.positions.tolist(), coded.dataset.rows, weights.tolist(), strict=True)
-    codes = {position: (classes.index(row.label), weight) for position, row, weight in rows if position >= 0}
-    return AddedColumns(classes, name, codes, is_corrected)
+def _fit_key(labeller: Labeller) -> str:
+    """Changes whenever saved verdicts would."""
+    content = hashlib.sha256()
+    for probe in labeller.probes:
+        coded = probe.coded
+        content.update(repr((coded.dataset.fingerprint, coded.dataset.classes)).encode())
+        for values in (probe.held_out.probabilities.round(3), coded.is_drawn, coded.positions, coded.unlabelled_ids):
+            content.update(values.tobytes())
+    return content.hexdigest()
 
 
-def _label(
-    model: Model,
-    probe: Probe,
-    coded: Coded,
-    corpus: Corpus,
-    added: AddedColumns,
-    request: Request,
-    outputs: Sequence[Output],
-    key: object,
-) -> Summary:
-    f1, has_signal = probe.cross_validated(sampling_weights(corpus, coded)) if coded.dataset.rows else (None, True)
-    notice((f"Cross-validated macro-F1: {f1.describe()}. " if f1 else "") + f"Labelling {len(corpus.text_ids):,} rows.")
-    fitted = probe.held_out.probabilities.round(3), coded.is_sampled, coded.positions, coded.unlabelled_ids
-    fit_key = hashlib.sha256(b"".join(values.tobytes() for values in fitted)).hexdigest()
-    # A file of vectors may have changed since, and costs nothing to read again.
-    goes_on = not any(member.vectors for member in model.members)
-    verdicts = Verdicts(
-        request.output, digest([key, coded.dataset.fingerprint, added.classes, fit_key]), len(added.classes), goes_on
-    )
-    warnings = _judge_rows(corpus, coded, probe, verdicts)
-    summary = summarise(probe, f1, tally(verdicts.parts(), corpus, len(added.classes)), corpus, coded)
-
-    closest = []
-    if request.code_next:
-        closest = closest_calls(verdicts.beside(corpus.rows()), coded.text_ids.tolist(), request.code_next_rows)
-    for output in outputs:
-        output.check()
-    added = replace(added, is_corrected=added.is_corrected and not summary["why_no_shares"])
-    write_copy(outputs[0], corpus, verdicts.beside(corpus.rows()), added)
-    if request.code_next:
-        remember_offer(coded.text_ids.tolist(), [text_id(row.texts) for row, _ in closest])
-        write_rows_to_code(outputs[1], corpus, closest, added)
-    verdicts.remove()
-
-    if not has_signal:
-        warnings.insert(0, f"There is {NO_SIGN}, so these labels are no better than guesses.")
-    if f1 and summary["why_no_shares"] not in (None, HOW_TO_GET_SHARES):
-        warnings.append(summary["why_no_shares"])
-    return summary | {"warnings": warnings}
+def _doubts(variables: Sequence[Measured]) -> list[str]:
+    """Warnings about the figures."""
+    warnings = []
+    for variable in variables:
+        coded = variable.probe.coded
+        if variable.accuracy and not variable.accuracy.has_signal:
+            about = f"For '{coded.label}', there" if coded.label else "There"
+            warnings.append(f"{about} is {NO_SIGN}, so these labels are no better than guesses.")
+        if coded.dataset.rows and variable.why_no_shares not in (None, HOW_TO_GET_SHARES):
+            is_about_all = all(other.why_no_shares == variable.why_no_shares for other in variables)
+            warnings.append(
+                str(variable.why_no_shares) if is_about_all else f"For '{coded.label}': {variable.why_no_shares}"
+            )
+        if variable.shares and has_too_few_documents(coded):
+            warnings.append(
+                "The copy has no corrected_ columns, since a regression on them needs at least "
+                f"{FEWEST_DOCUMENTS} coded documents. --by compares groups with fewer."
+            )
+    return list(dict.fromkeys(warnings))
 
 
 def _check_outputs(outputs: Sequence[Output], write_up: Path | None) -> None:
@@ -215,9 +246,9 @@ def rows_to_measure(count: int) -> np.ndarray:
     return np.random.default_rng(0).random(count) * count < DISTANCES_MEASURED
 
 
-def _judge_rows(corpus: Corpus, coded: Coded, probe: Probe, verdicts: Verdicts) -> list[str]:
+def _judge_rows(corpus: Corpus, labeller: Labeller, verdicts: Verdicts) -> list[str]:
     """Returns a warning for each text that is left unlabelled."""
-    is_placeholder = np.isin(corpus.text_ids, coded.unlabelled_ids)
+    is_placeholder = np.isin(corpus.text_ids, labeller.probes[0].coded.unlabelled_ids)
     ids, measured = np.where(is_placeholder, NO_TEXT, corpus.text_ids), rows_to_measure(len(corpus.text_ids))
     first_rows: dict[int, Row] = {}
     has_started = False
@@ -230,7 +261,7 @@ def _judge_rows(corpus: Corpus, coded: Coded, probe: Probe, verdicts: Verdicts) 
                 if verdicts.count and not has_started:
                     notice(f"Going on from row {verdicts.count + 1:,}.")
                 has_started = True
-                verdicts.add(batch, probe.judge(batch, part.start, ids[part], measured[part]))
+                verdicts.add(batch, labeller.judge(batch, part.start, ids[part], measured[part]))
             bar.update(len(batch))
     return [
         f"{corpus.file.name}, line {row.line}, has the text {' | '.join(row.texts)[:60]}, which is in "

@@ -1,45 +1,95 @@
 """What `bench label` says of a corpus: only the figures that hold."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bench.analysis.bootstrap import Estimate, with_interval
-from bench.data.coders import describe_agreement, describe_disputes, describe_model_agreement
+from bench.analysis.bootstrap import mean_of, with_interval
+from bench.data.coders import agreement, describe_agreement, describe_disputes, describe_model_agreement
 from bench.data.labels import MIN_ROWS, listed
+from bench.data.several_labels import YES
+from bench.labelling.accuracy import Accuracy, accuracy_of
 from bench.labelling.coded import Coded
 from bench.labelling.corpus import Corpus
 from bench.labelling.probe import Probe
-from bench.labelling.shares import FEWEST_IN_A_GROUP, Sample, Shares, Tally, how_unlike, shares_of, stratum_sizes
+from bench.labelling.shares import FEWEST_IN_A_GROUP, Sample, Shares, Tally, how_unlike, shares_of
+from bench.protocols.learning import HELD_OUT_PARTS
 from bench.results.names import natural_order, weights_in_words
 from bench.results.tables import Table
 
 Summary = dict[str, Any]
+"""What `bench label --json` prints."""
 ROWS_PRINTED = 60
 
 
-def why_no_shares(probe: Probe, found: Tally, corpus: Corpus, coded: Coded) -> str | None:
+@dataclass(frozen=True)
+class Measured:
+    """Every figure about one variable."""
+
+    probe: Probe
+    verdicts: Tally
+    why_no_shares: str | None
+    accuracy: Accuracy | None
+    shares: Shares | None
+    shares_by_group: list[Shares | None]
+
+    @property
+    def agreement(self) -> dict[str, Any] | None:
+        dataset = self.probe.coded.dataset
+        held_out = zip(dataset.rows, self.probe.held_out.classes, strict=True)
+        return agreement(self.probe.coded.units, {row.texts: dataset.classes[at] for row, at in held_out})
+
+
+def _why_no_shares(probe: Probe, verdicts: Tally) -> str | None:
     """No test can show that rows were drawn at random, though some show that they were not."""
-    if not len(coded.is_sampled) or (coded.design and coded.why_no_sample):
-        return coded.why_no_sample
-    sample = Sample.of(probe, corpus, coded)
-    if len(sample.units) < MIN_ROWS or len(np.unique(sample.units)) < 2:
-        return f"Shares need at least {MIN_ROWS} randomly drawn rows, beside any from --code-next; code some."
-    if coded.design:
-        uncoded = np.setdiff1d(
-            np.flatnonzero(stratum_sizes(corpus, coded)), corpus.strata.of_rows[coded.positions[coded.is_sampled]]
-        )
-        names = [corpus.strata.names[at] for at in uncoded]
-        return (
-            f"There are no shares, since no row of {listed(names)} is coded yet; code further down." if names else None
-        )
-    if unlike := how_unlike(sample, found):
+    coded = probe.coded
+    can_be_tested = not coded.draw and coded.is_drawn.sum() >= MIN_ROWS and coded.documents != 1
+    if can_be_tested and (unlike := how_unlike(Sample.of(probe).where(coded.is_drawn), verdicts)):
         return (
             f"The corpus's texts are unlike the coded ones: {unlike}. Expect a lower macro-F1 there; for shares, "
             "code a sheet that `bench sample` draws from this corpus."
         )
-    return coded.why_no_sample
+    return coded.why_no_shares
+
+
+def measure(probe: Probe, verdicts: Tally) -> Measured:
+    coded = probe.coded
+    sizes = verdicts.predicted.sum(axis=1).tolist()
+    if why_not := _why_no_shares(probe, verdicts):
+        accuracy = accuracy_of(probe, None) if coded.dataset.rows else None
+        return Measured(probe, verdicts, why_not, accuracy, None, [None] * len(sizes))
+    sample = Sample.of(probe).where(coded.is_drawn)
+    sums = verdicts.probability_sums
+    shares = shares_of(sample, sample, sums.sum(axis=0), verdicts.labelled, coded.skipped_weights.sum())
+    by_group = [
+        shares_of(
+            sample.where(sample.groups == at),
+            sample,
+            sums[at],
+            size,
+            coded.skipped_weights[coded.skipped_groups == at].sum(),
+        )
+        for at, size in enumerate(sizes)
+    ]
+    accuracy = accuracy_of(probe, None if len(coded.skipped_weights) else verdicts.expected_confusion)
+    return Measured(probe, verdicts, None, accuracy, shares, by_group)
+
+
+Shown = dict[str, tuple[Measured, int]]
+"""The classes of the tables. For each: its variable, and its number there."""
+
+
+def _shown(variables: Sequence[Measured]) -> Shown:
+    """Every class of a single variable; or with several labels, each label's class `yes`."""
+    shown = {}
+    for variable in variables:
+        coded = variable.probe.coded
+        for at, name in enumerate(coded.dataset.classes):
+            if coded.label is None or name == YES:
+                shown[coded.label or name] = variable, at
+    return shown
 
 
 def _figures(shares: Shares | None, at: int) -> dict[str, float | None]:
@@ -47,120 +97,189 @@ def _figures(shares: Shares | None, at: int) -> dict[str, float | None]:
     return dict(zip(("share", "low", "high"), values, strict=True))
 
 
-def _by_group(sample: Sample | None, found: Tally, corpus: Corpus, coded: Coded) -> Summary:
-    names, classes, sizes = corpus.groups.names, coded.dataset.classes, found.predicted.sum(axis=1).tolist()
-    shares = [
-        shares_of(sample.where(sample.groups == at), sample, found.probability_sums[at], size) if sample else None
-        for at, size in enumerate(sizes)
-    ]
-    counts = [
-        {"rows": size, "coded": int((coded.groups[coded.is_sampled] == at).sum())} for at, size in enumerate(sizes)
-    ]
+def _of_class(variable: Measured, at: int) -> Summary:
+    f1 = variable.accuracy.by_class.get(at) if variable.accuracy else None
+    record: Summary = _figures(variable.shares, at) | {
+        "coded": int(variable.probe.known.counts[at]),
+        "predicted": int(variable.verdicts.predicted[:, at].sum()),
+        "f1": f1.record if f1 else None,
+    }
+    if variable.probe.coded.label:
+        record |= {"agreement": variable.agreement, "why_no_shares": variable.why_no_shares}
+    return record
+
+
+def _by_group(shown: Shown, corpus: Corpus) -> Summary:
+    names = corpus.groups.names
+    groups = []
+    for number, group in enumerate(names):
+        for name, (variable, at) in shown.items():
+            coded = variable.probe.coded
+            rows = int(variable.verdicts.predicted[number].sum())
+            counts = {"rows": rows, "coded": int((coded.groups[coded.is_drawn] == number).sum())}
+            groups.append({"group": group, "class": name, **_figures(variable.shares_by_group[number], at), **counts})
     contrasts = []
     for a, b in corpus.groups.pairs():
-        first, second = shares[a], shares[b]
-        gaps = first.minus(second).tolist() if first and second else [[None] * 3] * len(classes)
-        contrasts += [
-            {"a": names[a], "b": names[b], "class": name, "difference": gap, "low": low, "high": high}
-            for name, (gap, low, high) in zip(classes, gaps, strict=True)
-        ]
-    groups = [
-        {"group": group, "class": name, **_figures(its_shares, at), **its_counts}
-        for group, its_shares, its_counts in zip(names, shares, counts, strict=True)
-        for at, name in enumerate(classes)
-    ]
+        for name, (variable, at) in shown.items():
+            first, second = variable.shares_by_group[a], variable.shares_by_group[b]
+            gap, low, high = first.minus(second)[at].tolist() if first and second else [None] * 3
+            contrasts.append({"a": names[a], "b": names[b], "class": name, "difference": gap, "low": low, "high": high})
     return {"by": [column.name for column in corpus.groups.columns], "groups": groups, "contrasts": contrasts}
 
 
-def summarise(probe: Probe, f1: Estimate | None, found: Tally, corpus: Corpus, coded: Coded) -> Summary:
-    why_not = why_no_shares(probe, found, corpus, coded)
-    sample = None if why_not else Sample.of(probe, corpus, coded)
-    shares = shares_of(sample, sample, found.probability_sums.sum(axis=0), found.labelled) if sample else None
-    counts = zip(coded.dataset.classes, probe.known.counts.tolist(), found.predicted.sum(axis=0).tolist(), strict=True)
-    summary = {
-        "coded_rows": len(coded.is_sampled),
-        "code_next_rows": int((~coded.is_sampled).sum()),
-        "rows": found.rows,
-        "labelled_rows": found.labelled,
-        "macro_f1": f1.record if f1 else None,
-        "classes": {
-            name: _figures(shares, at) | {"coded": its_coded, "predicted": predicted}
-            for at, (name, its_coded, predicted) in enumerate(counts)
-        },
-        "rows_for_the_same_precision": round(min(shares.rows_alone, 1e9)) if shares else None,
-        "why_no_shares": why_not,
+def _design(variables: Sequence[Measured], corpus: Corpus) -> Summary:
+    """Where labels differ, the counts are those of the label that is coded on the most rows."""
+    coded: Coded = max((variable.probe.coded for variable in variables), key=lambda each: len(each.weights))
+    rows = coded.dataset.rows
+    return {
+        "is_random": any(variable.shares for variable in variables),
+        "strata": [column.name for column in corpus.strata.columns],
+        "drawn_rows": int(coded.is_drawn.sum()),
+        "documents": coded.documents,
+        "whole_documents": bool(coded.draw and coded.draw.document_column),
+        "near_duplicates_kept_together": coded.dataset.has_groups and not coded.has_documents,
+        "teaching_rows": int((~coded.is_drawn).sum()),
+        "skipped_rows": max(len(variable.probe.coded.skipped_weights) for variable in variables),
+        "changed_labels": sum(row.label != first for row, first in zip(rows, coded.first_labels, strict=True)),
     }
-    return summary | _by_group(sample, found, corpus, coded) if corpus.groups.columns else summary
+
+
+def summarise(variables: Sequence[Measured], corpus: Corpus) -> Summary:
+    first, shown, design = variables[0], _shown(variables), _design(variables, corpus)
+    has_several_labels = first.probe.coded.label is not None
+    if has_several_labels:
+        scores = [each.accuracy.by_class[at] for each, at in shown.values() if each.accuracy]
+        macro_f1 = mean_of(scores) if scores else None
+    else:
+        macro_f1 = first.accuracy.macro_f1 if first.accuracy else None
+    rows_alone = [min(variable.shares.rows_alone, 1e9) for variable in variables if variable.shares]
+    summary = {
+        "coded_rows": design["drawn_rows"] + design["teaching_rows"],
+        "code_next_rows": design["teaching_rows"],
+        "rows": first.verdicts.rows,
+        "labelled_rows": first.verdicts.labelled,
+        "design": design,
+        "several_labels": has_several_labels,
+        "macro_f1": macro_f1.record if macro_f1 else None,
+        "classes": {name: _of_class(*its) for name, its in shown.items()},
+        "rows_for_the_same_precision": round(np.median(rows_alone)) if rows_alone else None,
+        "why_no_shares": None if rows_alone else first.why_no_shares,
+        "agreement": None if has_several_labels else first.agreement,
+    }
+    return summary | _by_group(shown, corpus) if corpus.groups.columns else summary
 
 
 def _percentages(record: Summary, value: str = "share", sign: str = "") -> list[str]:
     return ["" if record[value] is None else f"{100 * record[key]:{sign}z.1f}" for key in (value, "low", "high")]
 
 
-def tables(found: Summary) -> dict[str, Table]:
+def _score(record: Summary | None) -> str:
+    return with_interval(**record, digits=2) if record else ""
+
+
+def tables(summary: Summary) -> dict[str, Table]:
     """By the name that each has in a write-up."""
-    has_shares, ends = not found["why_no_shares"], ["95% interval from", "to"]
+    has_shares = not summary["why_no_shares"]
+    ends = ["95% interval from", "to"]
+    kind = "label" if summary["several_labels"] else "class"
+    classes = sorted(summary["classes"].items(), key=lambda item: natural_order(item[0]))
+    header = [kind, *(["share (%)", *ends] if has_shares else ()), "rows predicted", "rows coded"]
     rows = [
         [name, *(_percentages(its) if has_shares else ()), str(its["predicted"]), str(its["coded"])]
-        for name, its in sorted(found["classes"].items(), key=lambda item: natural_order(item[0]))
+        for name, its in classes
     ]
-    header = ["class", *(["share (%)", *ends] if has_shares else ()), "rows predicted", "rows coded"]
-    made = {"shares": Table("Each class in the whole corpus", header, rows)}
-    if has_shares and "groups" in found:
+    further = {
+        "F1": [_score(its["f1"]) for _, its in classes],
+        "coders' alpha": [_score((its.get("agreement") or {}).get("alpha")) for _, its in classes],
+    }
+    for heading, cells in further.items():
+        if any(cells):
+            header.append(heading)
+            rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
+    made = {"shares": Table(f"Each {kind} in the whole corpus", header, rows)}
+    if has_shares and "groups" in summary:
         rows = [
-            [its["class"], its["group"], *_percentages(its), str(its["coded"])] for its in _by_class(found, "groups")
+            [its["class"], its["group"], *_percentages(its), str(its["coded"])] for its in _by_class(summary, "groups")
         ]
-        header = ["class", ", ".join(found["by"]), "share (%)", *ends, "rows coded"]
-        made["groups"] = Table("Each class's share in each group", header, rows, names=2)
+        header = [kind, ", ".join(summary["by"]), "share (%)", *ends, "rows coded"]
+        made["groups"] = Table(f"Each {kind}'s share in each group", header, rows, names=2)
         rows = [
             [its["class"], its["a"], its["b"], *_percentages(its, "difference", "+")]
-            for its in _by_class(found, "contrasts")
+            for its in _by_class(summary, "contrasts")
         ]
-        header = ["class", "A", "B", "A minus B (points)", *ends]
+        header = [kind, "A", "B", "A minus B (points)", *ends]
         made["contrasts"] = Table("Differences between groups, not corrected for their number", header, rows, names=3)
     return made
 
 
-def _by_class(found: Summary, key: str) -> Sequence[Summary]:
-    return sorted(found[key], key=lambda record: natural_order(record["class"]))
+def _by_class(summary: Summary, key: str) -> Sequence[Summary]:
+    return sorted(summary[key], key=lambda record: natural_order(record["class"]))
 
 
-def how_held_out(found: Summary) -> str:
-    return f"leaving out {'a twentieth' if found['layer_weights'] else 'one'} at a time"
+def how_held_out(summary: Summary) -> str:
+    design = summary["design"]
+    unit = (
+        "document"
+        if design["documents"]
+        else "set of near-duplicates"
+        if design["near_duplicates_kept_together"]
+        else "text"
+    )
+    if summary["layer_weights"] and (design["documents"] or summary["coded_rows"]) > HELD_OUT_PARTS:
+        return "leaving out a twentieth at a time" + ("" if unit == "text" else f", with each {unit} kept whole")
+    return f"leaving out one {unit} at a time"
 
 
-def f1_in_words(found: Summary) -> str:
-    return with_interval(**found["macro_f1"], named="95% interval")
+def f1_in_words(summary: Summary) -> str:
+    return with_interval(**summary["macro_f1"], named="95% interval")
 
 
-def describe(found: Summary) -> str:
-    blank, sampled = found["rows"] - found["labelled_rows"], found["coded_rows"] - found["code_next_rows"]
-    lines = [f"{found['labelled_rows']:,} rows labelled by {found['model']}"]
+def is_f1_of_corpus(summary: Summary) -> bool:
+    """Skipped rows may be the hard ones, so with any the score is only that of the coded rows."""
+    return summary["design"]["is_random"] and not summary["design"]["skipped_rows"]
+
+
+def what_intervals_are_about(summary: Summary) -> str:
+    documents = summary["design"]["documents"]
+    allowing = f", and allow for the coded texts coming from {documents:,} documents" if documents else ""
+    return f"The intervals are about this corpus{allowing}. They say nothing of other documents like these."
+
+
+def _about_f1(summary: Summary) -> str:
+    score = "mean F1 over the labels" if summary["several_labels"] else "macro-F1"
+    if is_f1_of_corpus(summary):
+        rows = summary["design"]["drawn_rows"]
+        return f"Expect a {score} of {f1_in_words(summary)}, from {rows:,} random rows, {how_held_out(summary)}."
+    return f"Measured on the coded rows, {how_held_out(summary)}, {score} is {f1_in_words(summary)}."
+
+
+def describe(summary: Summary) -> str:
+    blank = summary["rows"] - summary["labelled_rows"]
+    lines = [f"{summary['labelled_rows']:,} rows labelled by {summary['model']}"]
     lines[0] += f", and {blank:,} left blank." if blank else "."
-    if found["layer_weights"] and found["coded_rows"]:
-        lines.append(f"It was read whole, with these weights: {weights_in_words(found['layer_weights'])}.")
-    if not found["why_no_shares"]:
-        lines.append(f"Expect a macro-F1 of {f1_in_words(found)}, from {sampled:,} random rows, {how_held_out(found)}.")
-    elif found["macro_f1"]:
-        lines.append(f"Measured on the coded rows, {how_held_out(found)}, macro-F1 is {f1_in_words(found)}.")
-    if found["macro_f1"]:
-        lines.append(
-            "That differs a little from the figure of `bench run`, whose probes learn from four fifths of the rows."
-        )
-    if agreed := found["agreement"]:
+    if summary["layer_weights"] and summary["coded_rows"]:
+        lines.append(f"It was read whole, with these weights: {weights_in_words(summary['layer_weights'])}.")
+    if summary["macro_f1"]:
+        lines.append(_about_f1(summary))
+    if agreed := summary["agreement"]:
         lines.append(f"{describe_agreement(agreed)}; {describe_disputes(agreed)}.")
         lines += [describe_model_agreement(agreed, "the model")] if agreed["model_with_coder"] is not None else []
 
-    for name, table in tables(found).items():
+    for name, table in tables(summary).items():
         if name != "shares" and len(table.rows) > ROWS_PRINTED:
             lines += ["", f"{table.caption}: {len(table.rows):,} rows, which --write-up FOLDER and --json give."]
         else:
             lines += ["", f"{table.caption}:", table.as_text()]
-    if found["why_no_shares"]:
-        return "\n".join([*lines, "", f"Counts of predictions are not shares. {found['why_no_shares']}"])
-    if few := list(dict.fromkeys(its["group"] for its in found.get("groups", ()) if its["share"] is None)):
-        lines += ["", f"A group needs {FEWEST_IN_A_GROUP} coded rows for its shares, and {listed(few)} lack them."]
-    alone = found["rows_for_the_same_precision"]
-    return "\n".join(
-        [*lines, "", f"Without the model, shares this precise would take about {alone:,} random coded rows."]
-    )
+    lines.append("")
+    if summary["why_no_shares"]:
+        return "\n".join([*lines, f"Counts of predictions are not shares. {summary['why_no_shares']}"])
+    groups = summary.get("groups", ())
+    with_shares = {its["group"] for its in groups if its["share"] is not None}
+    if few := list(dict.fromkeys(its["group"] for its in groups if its["group"] not in with_shares)):
+        need = f"{FEWEST_IN_A_GROUP} coded rows" + (" from two documents" if summary["design"]["documents"] else "")
+        lines.append(f"A group needs {need} for its shares, and {listed(few)} lack them.")
+    if summary["several_labels"]:
+        lines.append("A text can have several labels or none, so the shares need not add up to 100%.")
+    lines.append(what_intervals_are_about(summary))
+    alone = summary["rows_for_the_same_precision"]
+    return "\n".join([*lines, f"Without the model, shares this precise would take about {alone:,} random coded rows."])

@@ -16,9 +16,11 @@ AT_ONCE = 20_000
 UNLABELLED = -1
 
 
-def verdict_type(classes: int) -> np.dtype[Any]:
+def verdict_type(variables: int, classes: int) -> np.dtype[Any]:
     """`is_far` is 0 or 1 where it was looked at, and otherwise -1."""
-    return np.dtype([("predicted", "<i2"), ("is_far", "i1"), ("p", "<f4", (classes,)), ("checksum", "<u4")])
+    return np.dtype(
+        [("predicted", "<i2", (variables,)), ("is_far", "i1"), ("p", "<f4", (variables, classes)), ("checksum", "<u4")]
+    )
 
 
 def _checksum(row: Row, verdict: Any) -> int:
@@ -27,8 +29,8 @@ def _checksum(row: Row, verdict: Any) -> int:
 
 
 class Verdicts:
-    def __init__(self, output: Path, key: str, classes: int, goes_on: bool) -> None:
-        self._path, self._kind = hidden_beside(output, f".{key[:16]}{PARTIAL_SUFFIX}"), verdict_type(classes)
+    def __init__(self, output: Path, key: str, kind: np.dtype[Any], goes_on: bool) -> None:
+        self._path, self._kind = hidden_beside(output, f".{key[:16]}{PARTIAL_SUFFIX}"), kind
         if not goes_on:
             self.remove()
         self._path.touch(0o600)

@@ -19,9 +19,20 @@ class Examples:
     test: np.ndarray
     groups: np.ndarray | None = None
     group_names: Sequence[str] | None = None
+    weights: np.ndarray | None = None
+    """How much each row counts when predictions are scored, where a sample's design says that rows differ."""
+    first_labels: np.ndarray | None = None
+    """What predictions are scored against, where some labels were since changed on a model's advice."""
 
     def known(self, rows: np.ndarray) -> Known:
         return Known(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
+    def truth(self, rows: np.ndarray, of_predictions: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """The labels that these rows are scored against, and their weights. A code sends the labels as they are."""
+        if not of_predictions:
+            return self.labels[rows], None
+        labels = self.labels if self.first_labels is None else self.first_labels
+        return labels[rows], None if self.weights is None else self.weights[rows]
 
     def unit_name(self, row: int) -> str:
         """Of the row's group, or else of the row."""
@@ -41,7 +52,7 @@ class Examples:
         labels = self.labels.copy()
         for rows in (self.train, self.validation, self.test):
             labels[rows] = self.labels[self.in_hash_order(rows, "shuffle")]
-        return replace(self, labels=labels)
+        return replace(self, labels=labels, first_labels=None)
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,13 @@ class Evidence:
     tested_classes_only: bool = False
     """Whether macro-F1 leaves out the classes that no row has, which otherwise count as 0."""
     weights: np.ndarray | None = None
-    """For macro-F1 on a sample with unequal chances: how many rows each stands for."""
+    """For predictions on a sample with unequal chances: how much each row counts. It is 0 for one that only taught."""
     phrasings: int = 1
     """Where a model was asked in several ways, the arrays hold every seed of one phrasing, and then of the next."""
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,11 @@ class Metric:
         return self.by_phrasing(evidence, total).mean(axis=1)
 
 
-def confusion(predictions: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+def confusion(
+    predictions: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     cells = labels.astype(int) * classes + predictions
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    return np.bincount(cells, weights, minlength=classes**2).reshape(classes, classes)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -83,11 +89,12 @@ def macro_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarr
 def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, np.ndarray, float]:
     """Macro-F1, how much each row adds to it, and by how much so few rows are expected to understate it."""
     labels, classes = evidence.labels, evidence.classes
-    weights = np.ones(len(labels)) if evidence.weights is None else evidence.weights
+    weights = evidence.row_weights
+    is_counted = weights > 0
     hits = weights * (predictions == labels)
     right = np.bincount(labels, hits, classes)
     true_and_given = np.bincount(labels, weights, classes) + np.bincount(predictions, weights, classes)
-    f1, rows = ratio(2 * right, true_and_given), np.bincount(labels, minlength=classes)
+    f1, rows = ratio(2 * right, true_and_given), np.bincount(labels, is_counted, classes)
     counted = np.count_nonzero(rows) if evidence.tested_classes_only else classes
 
     # Without a row, its own class changes, and so does a class that it was wrongly given.
@@ -95,11 +102,11 @@ def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, n
     other = np.where(
         hits > 0, 0, ratio(2 * right[predictions], true_and_given[predictions] - weights) - f1[predictions]
     )
-    still_counted = counted - evidence.tested_classes_only * (rows[labels] == 1)
+    still_counted = counted - evidence.tested_classes_only * (rows[labels] == 1) * is_counted
     without_each = (f1.sum() + own + other) / np.maximum(still_counted, 1)
 
     # F1 is a concave function of its counts, so its mean over samples is low by about F1·(1 − F1) / (true + given).
-    shortfall = ratio(f1 * (1 - f1), rows + np.bincount(predictions, minlength=classes))
+    shortfall = ratio(f1 * (1 - f1), rows + np.bincount(predictions, is_counted, classes))
     return f1.sum() / counted, without_each.mean() - without_each, shortfall.sum() / counted
 
 
@@ -114,15 +121,22 @@ def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
 
 
 def _accuracy(evidence: Evidence, total: Total) -> np.ndarray:
-    return total(evidence.by_seed == evidence.labels) / total(np.ones((1, len(evidence.labels))))
+    weights = evidence.row_weights
+    return total(weights * (evidence.by_seed == evidence.labels)) / total(weights[None])
+
+
+def _weighted(evidence: Evidence, flags: np.ndarray) -> np.ndarray:
+    """Without weights the flags stay as they are, in an eighth of the memory."""
+    return flags if evidence.weights is None else flags * evidence.weights
 
 
 def _mcc(evidence: Evidence, total: Total) -> np.ndarray:
     classes = np.arange(evidence.classes)[:, None]
-    true, given = total((evidence.labels == classes)[None]), total(evidence.by_seed[:, None] == classes)
+    true = total(_weighted(evidence, evidence.labels == classes)[None])
+    given = total(_weighted(evidence, evidence.by_seed[:, None] == classes))
     n = true.sum(-1)
-    spread = np.sqrt((n**2 - (true**2).sum(-1)) * (n**2 - (given**2).sum(-1)))
-    return ratio(n * total(evidence.by_seed == evidence.labels) - (true * given).sum(-1), spread)
+    spread = np.sqrt(((n**2 - (true**2).sum(-1)) * (given.sum(-1) ** 2 - (given**2).sum(-1))).clip(min=0))
+    return ratio(n * total(_weighted(evidence, evidence.by_seed == evidence.labels)) - (true * given).sum(-1), spread)
 
 
 MACRO_F1 = Metric("macro_f1", "macro-F1", _macro_f1, bounds=(0, 1))

@@ -14,7 +14,7 @@ from bench.data.reading import files_of
 from bench.errors import InputError
 from bench.outputs import Output, OutputFolder
 from bench.report import exhibits, prose
-from bench.report.doubts import has_probabilities, rows_to_check, workbook_beside, write_workbook
+from bench.report.doubts import has_probabilities, record_doubts, rows_to_check, workbook_beside, write_workbook
 from bench.report.runs import Run, Runs
 from bench.results.escape import latex
 from bench.storage import shipped
@@ -81,6 +81,8 @@ def write_report(runs: Runs, own_rows: Task | None, doubts: int, folder: Path) -
             f"{name}.csv": table.as_csv(),
             f"{name}.tex": table.as_text("latex") + "\n",
         }
+    if own_rows:
+        record_doubts(own_rows, doubted)
     OutputFolder(folder, "report").write(files)
     workbook = Output(workbook_beside(folder), "labels to check", files_of(own_rows) if own_rows else ())
     # An earlier report's workbook must not pass for this one's.

@@ -11,8 +11,10 @@ import numpy as np
 from bench.analysis.verdict import shows_signal
 from bench.cards.task import Task
 from bench.console import notice
+from bench.data.advice import Advice, record_advice
 from bench.data.dataset import Dataset, prepare
 from bench.data.reading import Reader, files_of
+from bench.data.rows import key_of
 from bench.errors import InputError
 from bench.outputs import Output
 from bench.results.sheets import write_table
@@ -90,5 +92,11 @@ def write_workbook(table: Table, doubts: Sequence[Doubt], output: Output) -> Non
         [row[0], *(text[:SHOWN_CHARACTERS] for text in doubt.texts), *row[1:]]
         for row, doubt in zip(table.rows, doubts, strict=True)
     )
-    write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows])
+    write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows], is_for_people=True)
     notice(f"The rows to check are in {output.path}, with their texts. The report itself holds none.")
+
+
+def record_doubts(task: Task, doubts: Sequence[Doubt]) -> None:
+    column = task.card.label.column
+    advised = [doubt for doubt in doubts if doubt.likelier not in ("", doubt.label)]
+    record_advice(task, [Advice(key_of(doubt.texts), column, doubt.label, doubt.likelier) for doubt in advised])

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from bench.analysis.bootstrap import Estimate, estimate
-from bench.analysis.classes import class_scores, classes_in_order, confusion_by_seed
+from bench.analysis.classes import class_scores, classes_in_order, confusion_by_seed, scored_labels
 from bench.analysis.curves import LABELS_ALONE, worth_of_codebook
 from bench.analysis.figures import COLOURS, STYLE, Curve, Figure, draw_curves
 from bench.analysis.forecast import Forecast
@@ -85,7 +85,7 @@ def codebook_table(run: Run) -> Table:
 
 def class_table(run: Run) -> Table:
     scores, classes = class_scores(run.stored), run.result.task.classes
-    counts = np.bincount(run.stored.evidence["labels"], minlength=len(classes))
+    counts = np.bincount(scored_labels(run.stored), minlength=len(classes))
     rows = [
         [name, str(counts[at]), *(f"{values[at]:.3f}" for values in scores.values())]
         for at, name in classes_in_order(run.stored)

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bench import citations
 from bench.analysis.bootstrap import estimate
-from bench.analysis.classes import class_scores, classes_in_order, untested_classes
+from bench.analysis.classes import class_scores, classes_in_order, scored_labels, untested_classes
 from bench.analysis.curves import worth_of_codebook
 from bench.analysis.forecast import Forecast
 from bench.analysis.verdict import NO_SIGN
 from bench.console import listing
+from bench.data.reading import OTHER
+from bench.data.rows import class_name
 from bench.models.identity import TFIDF
 from bench.protocols.folds import FOLDS
 from bench.report.runs import Run, Runs
@@ -37,12 +41,28 @@ def _groups(run: Run) -> str | None:
 
 
 def how_scored(run: Run) -> str:
-    rows, whole = len(run.stored.evidence["labels"]), f", with {_groups(run)} kept whole" if _groups(run) else ""
+    rows, whole = len(scored_labels(run.stored)), f", with {_groups(run)} kept whole" if _groups(run) else ""
     if run.result.settings.cross_validation:
         times = len(run.result.settings.seeds) if run.result.settings.repeated_folds else 1
         repeated = f", repeated {times} times" if times > 1 else ""
         return f"{FOLDS}-fold cross-validation on {rows:,} coded texts{repeated}{whole}"
     return f"a test on {rows:,} held-out texts, after training on {run.sizes[-1]:,}"
+
+
+def _about_design(run: Run) -> list[str]:
+    """How the sample's design entered the score."""
+    weights, read = run.stored.evidence.get("weights", np.ones(1)), run.result.task.read_from
+    sentences = []
+    if np.ptp(weights[weights > 0]) > 0:
+        sentences.append("Each text was weighted by the inverse of its chance of being drawn.")
+    if (weights == 0).any():
+        sentences.append("Texts that were not drawn at random served only for training.")
+    if read and read.labels_changed_on_advice:
+        sentences.append(
+            f"Where a label was changed on a model's advice ({read.labels_changed_on_advice:,} texts), the first label "
+            "was the one scored."
+        )
+    return sentences
 
 
 def _about_classes(run: Run) -> str:
@@ -84,6 +104,7 @@ def answer(runs: Runs) -> list[str]:
         if rivals
         else f"With {_called(best)}, you get a macro-F1 of {best.score.in_prose()}.",
         f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.",
+        *_about_design(best),
     ]
     words = [run for run in rivals if run.is_words and not best.is_words]
     for rival in {run.name: run for run in (*rivals[:1], *words[:1])}.values():
@@ -142,7 +163,8 @@ def _representation(run: Run) -> str:
 def _left_out(task: TaskInfo) -> list[str]:
     if not (read := task.read_from):
         return []
-    kept = [f"coded as {_quoted(read.kept_labels, 'or')}"] if read.kept_labels else []
+    pools_others = OTHER in task.classes and OTHER not in map(class_name, read.kept_labels)
+    kept = [f"coded as {_quoted(read.kept_labels, 'or')}"] if read.kept_labels and not pools_others else []
     kept += ["whose {} was “{}”".format(*condition.split("=", 1)) for condition in read.where]
     codes = f" (or marked {_quoted(read.missing, 'or')})" if read.missing else ""
     gone = [
@@ -169,13 +191,14 @@ def methods(runs: Runs) -> str:
         return _source(run) + (f" ({method.title})" if method and several_methods and not run.is_majority else "")
 
     sentences = [
-        f"We classified {sum(task.splits.values()):,} distinct coded texts into {len(task.classes)} classes with "
+        f"We classified {sum(task.splits.values()):,} coded texts into {len(task.classes)} classes with "
         f"sociobench {result.versions.get('sociobench', '')}.",
         *_left_out(task),
         _representation(best),
         result.method.sentence if result.method else "",
         whole_model_in_prose(result.layer_weights) if result.layer_weights else "",
         f"By {how_scored(best)}, macro-F1 was {best.score.in_prose()}.",
+        *_about_design(best),
         f"The model was {result.leak}, which may flatter it." if result.leak else "",
     ]
     if others := list(dict.fromkeys(map(described, runs.ranked[1:]))):

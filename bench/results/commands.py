@@ -83,9 +83,12 @@ def data_options(task: TaskInfo) -> Words:
         ("--vote-columns", [csv_line(read.votes)]) if read.votes else ("--label-column", [read.label]),
         ("--coder-column", [read.coder] if read.coder else []),
         ("--group-column", read.group),
+        ("--id-column", [read.id_column] if read.id_column else []),
         ("--where", read.where),
     ):
         words += [word for value in values for word in (option, value)]
+    if read.random_sample:
+        words.append("--random-sample")
     if "test" in read.files:
         words += ["--test-data", read.files["test"]]
     if read.kept_labels:

@@ -16,7 +16,7 @@ from typing import IO, Any
 from bench.console import listing, notice
 from bench.data.cells import cell_text
 from bench.data.variables import Variable
-from bench.errors import InputError
+from bench.errors import BenchError, InputError, first_line
 
 STATISTICS_ENDINGS = (".dta", ".sav")
 ENDINGS = (".parquet", *STATISTICS_ENDINGS)
@@ -26,6 +26,7 @@ LONGEST_LABEL = 80
 LONGEST_FIXED_TEXT = 80
 """Stata gives every row the room of the longest, so longer texts are stored apart."""
 SPSS_TEXT_BYTES = 32_767
+LARGEST_NUMBER = 8e307
 _RESERVED = re.compile(
     r"all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with|byte|double|float|if|in|int|long|using|str\d*|strl", re.IGNORECASE
 )
@@ -115,10 +116,14 @@ def _for_statistics(column: Any) -> Any:
     kind = column.type
     is_exact = pa.types.is_integer(kind) and pc.max(pc.abs(column.cast(pa.float64(), safe=False))).as_py() < 1e15
     if is_exact or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return column.cast(pa.float64()).to_pandas()
+        numbers = column.cast(pa.float64()).to_pandas()
+        # Neither program has a number as large as infinity, so such a column becomes text.
+        if not (numbers.abs() > LARGEST_NUMBER).any():
+            return numbers
     if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.tz is None):
         return column.cast(pa.timestamp("us"), safe=False).to_pandas()
-    return pandas.Series(list(map(as_text, column.to_pylist())), dtype=object)
+    # A NUL would end a text there.
+    return pandas.Series([as_text(cell).replace("\0", "\ufffd") for cell in column.to_pylist()], dtype=object)
 
 
 def write_frame(
@@ -141,6 +146,7 @@ def write_frame(
         return
 
     import pandas
+    import pyreadstat
 
     names = variable_names(header, [name for name, its in variables.items() if its.ending == ending])
     if renamed := [f"{heading!r} is {name}" for heading, name in zip(header, names, strict=True) if heading != name]:
@@ -154,7 +160,13 @@ def write_frame(
             columns[name] = pandas.Series(codes, dtype=object if str in map(type, codes) else float)
         else:
             columns[name] = _for_statistics(_column(parts.pop(0)))
-    _write_statistics_file(pandas.DataFrame(columns), labels, described, ending, file)
+    try:
+        _write_statistics_file(pandas.DataFrame(columns), labels, described, ending, file)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise BenchError(
+            f"The {ending} file could not be written ({first_line(error)}). Check the free space here and in the "
+            "temporary folder, then repeat the command, which goes on from the labels that it has."
+        ) from error
 
 
 def _can_carry(variable: Variable, ending: str) -> bool:

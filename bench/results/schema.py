@@ -86,6 +86,9 @@ class ReadFrom(Written):
     codebook: str | None = None
     votes: list[str] = []
     coder: str | None = None
+    random_sample: bool = False
+    id_column: str | None = None
+    labels_changed_on_advice: NonNegativeInt = 0
     rows_dropped: NonNegativeInt = 0
     """For want of a text, label or group."""
     rows_removed: NonNegativeInt = 0
@@ -194,10 +197,15 @@ class Settings(Written):
         return self.tested_classes_only or self.uncoded_classes > 0
 
     def evidence(
-        self, labels: np.ndarray, classes: int, by_seed: np.ndarray, beside: dict[str, np.ndarray]
+        self,
+        labels: np.ndarray,
+        weights: np.ndarray | None,
+        classes: int,
+        by_seed: np.ndarray,
+        beside: dict[str, np.ndarray],
     ) -> Evidence:
         phrasings = PHRASINGS if self.phrasings else 1
-        return Evidence(labels, classes, by_seed, beside, self.leaves_out_untested_classes, phrasings=phrasings)
+        return Evidence(labels, classes, by_seed, beside, self.leaves_out_untested_classes, weights, phrasings)
 
     @property
     def is_chat(self) -> bool:

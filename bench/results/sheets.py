@@ -19,6 +19,7 @@ from bench.results.frames import as_text
 
 ENDINGS = (".csv", ".xlsx", *frames.ENDINGS)
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL = 1_048_575, 16_384, 32_767
+WIDEST_COLUMN = 70
 FIRST_SHEET_DAY = date(1900, 3, 1)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # What XML cannot hold or would change, and the underscore of what would be taken for an escape.
@@ -46,11 +47,15 @@ def write_table(
     rows: Iterable[Sequence[object]],
     with_mark: bool = False,
     variables: Mapping[str, Variable] | None = None,
+    is_for_people: bool = False,
 ) -> None:
-    """Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark."""
+    """Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
+
+    A workbook that `is_for_people` is laid out for reading and typing in, and holds plain numbers as numbers.
+    """
     with output.writing() as file:
         if output.path.suffix.lower() == ".xlsx":
-            _write_workbook(rows, file)
+            _write_workbook(rows, file, is_for_people)
             return
         if output.path.suffix.lower() in frames.ENDINGS:
             frames.write_frame(rows, output.path.suffix.lower(), file, variables or {})
@@ -83,13 +88,35 @@ def _is_kept_by_a_sheet(value: object) -> bool:
     return not is_too_early and getattr(value, "microsecond", 0) % 1000 == 0
 
 
-def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
+def _as_numbers(cells: Sequence[object]) -> Sequence[object]:
+    """A column's cells as numbers, if all are plain ones. 007 and a long id are not."""
+    texts = list(map(as_text, cells))
+    if not all(re.fullmatch(r"(-?(0|[1-9]\d{0,8})(\.\d{1,6})?)?", text) for text in texts):
+        return cells
+    numbers = [(float(text) if "." in text else int(text)) if text else None for text in texts]
+    # The codes 1.1 and 1.10 are two.
+    return numbers if len(set(numbers)) == len(set(texts)) else cells
+
+
+def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes], is_for_people: bool) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
     from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("labelled")
+
+    wrapped = Alignment(wrap_text=True, vertical="top")
+    if is_for_people:
+        header, *body = rows
+        columns = [_as_numbers(cells) for cells in zip(*body, strict=True)]
+        rows = [header, *zip(*columns, strict=True)]
+        sheet.freeze_panes = "A2"
+        for number, cells in enumerate(zip(*rows, strict=True), 1):
+            longest = max(len(as_text(each)) for each in cells)
+            sheet.column_dimensions[get_column_letter(number)].width = min(WIDEST_COLUMN, longest + 3)
 
     def cell(value: object) -> object:
         if _is_kept_by_a_sheet(value):
@@ -99,6 +126,8 @@ def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes]) -> None:
         # Left to itself, openpyxl would round a number to 16 digits, and take a text for a formula.
         made = WriteOnlyCell(sheet, _escaped(text))
         made.data_type = "n" if isinstance(value, float) and math.isfinite(value) else "s"
+        if is_for_people:
+            made.alignment = wrapped
         return made
 
     # After a failure `book.save` leaves the sheet and the archive open, and each prints a traceback when collected.

@@ -49,7 +49,9 @@ class Stored:
 
     @cached_property
     def evidence(self) -> dict[str, np.ndarray]:
-        """The highest layer's arrays: `labels`, perhaps `groups`, and `n<size>` with any `n<size>.<name>`."""
+        """The highest layer's arrays: `labels`, perhaps `groups` and `weights`, and `n<size>` with any
+        `n<size>.<name>`.
+        """
         return _unpacked(self.evidence_bytes())
 
     @cached_property
@@ -70,7 +72,7 @@ class Stored:
                 )
         beside = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
         labels, classes = self.evidence["labels"], len(result.task.classes)
-        return result.settings.evidence(labels, classes, arrays[name], beside)
+        return result.settings.evidence(labels, self.evidence.get("weights"), classes, arrays[name], beside)
 
 
 def _checked(path: Path, checksum: str) -> bytes:

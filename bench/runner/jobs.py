@@ -176,7 +176,10 @@ def read_from(task: Task, dataset: Dataset, codebook: Codebook | None) -> ReadFr
     return ReadFrom(
         text=card.text,
         label=card.label.column,
-        group=card.group_columns,
+        group=[dataset.document_column] if dataset.document_column else card.group_columns,
+        random_sample=card.random_sample,
+        id_column=card.id_column,
+        labels_changed_on_advice=len(dataset.first_labels),
         kept_labels=card.kept_labels,
         missing=card.label.missing,
         where=[f"{test.column}={test.equals}" for test in card.filters if test.equals is not None],
@@ -206,7 +209,10 @@ def examples_of(dataset: Dataset) -> Examples:
         names = sorted({row.group for row in rows})
         group_number = {name: at for at, name in enumerate(names)}
         groups = np.array([group_number[row.group] for row in rows])
-    return Examples([row.key for row in rows], labels, len(number), train, validation, test, groups, names)
+    keys = [row.key for row in rows]
+    weights = np.array([dataset.weights.get(key, 1.0) for key in keys]) if dataset.weights else None
+    first_labels = np.array([number[dataset.first_labels.get(row.key, row.label)] for row in rows], int)
+    return Examples(keys, labels, len(number), train, validation, test, groups, names, weights, first_labels)
 
 
 def make_job(model: Model, task: Task, dataset: Dataset, protocol: str, options: Options) -> Job:

@@ -159,7 +159,10 @@ def save(
             evidence[name] = compact[-1]
             lower_layers |= {f"layer{layer}.{name}": compact[at] for at, layer in enumerate(account.layers[:-1])}
         evidence |= outcome.details
-    evidence["labels"] = examples.labels[rows].astype(np.uint8)
+    labels, weights = examples.truth(rows, job.protocol.has_curve)
+    evidence["labels"] = labels.astype(np.uint8)
+    if weights is not None:
+        evidence["weights"] = weights
     if examples.groups is not None:
         evidence["groups"] = np.unique(examples.groups[rows], return_inverse=True)[1].astype(np.int32)
     fields = {

@@ -85,7 +85,8 @@ def _scores(job: Job, examples: Examples, outcomes: Sequence[Outcome], layers: S
     for outcome in outcomes:
         for at, layer in enumerate(layers):
             beside = {name: array[at] for name, array in outcome.beside.items()}
-            evidence = settings.evidence(examples.labels[outcome.rows], examples.classes, outcome.by_seed[at], beside)
+            labels, weights = examples.truth(outcome.rows, job.protocol.has_curve)
+            evidence = settings.evidence(labels, weights, examples.classes, outcome.by_seed[at], beside)
             values = job.protocol.score(evidence)
             values |= {name: figure[at] for name, figure in outcome.figures.items()}
             for name, by_seed in values.items():

@@ -88,15 +88,16 @@ class Refits:
     A mixture's own are too good: among many layers one looks good by luck, and so gets a light penalty and much weight.
     """
 
-    def __init__(self, known: Known) -> None:
+    def __init__(self, known: Known, rows: np.ndarray) -> None:
+        """`rows` are where the known rows stand in the views."""
         self._known = known
+        self._rows = rows
         self._by_part: list[list[Scores]] = [[] for _ in known.parts]
 
     def add_layer(self, learn: Learn, views: Sequence[View]) -> None:
-        """The known rows are the views' first rows."""
         for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
-            rest, left_out = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)
-            scores += scores_of(learn(rest, self._known[rest])[: len(views)], views, left_out, left_out[:0])
+            scorers = learn(self._rows[~is_left_out], self._known[~is_left_out])
+            scores += scores_of(scorers[: len(views)], views, self._rows[is_left_out], self._rows[:0])
 
     def replace_held_out(self, mixed: Sequence[Scores]) -> list[Scores]:
         held_out: dict[int, np.ndarray] = defaultdict(lambda: np.zeros_like(mixed[0].held_out))

@@ -1,0 +1,133 @@
+"""A sample's design: how each coded row came to be coded. `run`, `report` and `label` all read it from here.
+
+It comes from the columns of a `bench sample` sheet, or from the user's word that the rows were drawn at random.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bench.cards.task import Task
+from bench.data.advice import Advised
+from bench.data.numbers import probability
+from bench.data.reading import OTHER, Given, Place, Reader
+from bench.data.rows import Row, key_of
+from bench.data.sheet import CHANCE, LINE_COLUMN, Draw, changed_cell
+from bench.data.votes import Votes, notes_on
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the corpus as it was put to the coders."""
+
+    row: Row
+    """Its group is its document, and its label is empty if it was left blank."""
+    id: str
+    """Its `sample_order`, or its cell in the id column. Empty where only its text says which row it is."""
+    place: Place
+    """Its first line in the coded file."""
+    is_drawn: bool
+    """Whether it was drawn at random. A row that the model chose, or that was added to a sheet, only teaches."""
+    first_label: str
+    """Its label before any was changed on the model's advice. Every figure is measured against this one."""
+    lines: Mapping[Place, Sequence[Row]]
+    """For each of its lines in the coded file, the labels that lead there."""
+
+    @property
+    def votes(self) -> Votes:
+        return Votes(sorted(row for rows in self.lines.values() for row in rows))
+
+
+@dataclass(frozen=True)
+class Design:
+    cases: list[Case]
+    """Those with a label."""
+    blank: list[Case]
+    draw: Draw | None
+    """Of a sheet."""
+    is_random: bool
+    """Whether the drawn rows are known to be a random sample."""
+    notes_on_votes: list[str]
+    notes: list[str]
+
+
+def read_design(task: Task, given: Given) -> Design:
+    """Of the training file.
+
+    Lines with one id are votes on one case, and so are lines without an id that share a text.
+    """
+    reader = Reader.of_training_rows(task)
+    draw = given.draw
+    advised = Advised(task)
+    chosen_places = {place for place, _, (cell,) in reader.cells_if_present([LINE_COLUMN]) if cell[:1].isdigit()}
+    by_case = defaultdict[tuple[str, str], list[tuple[Place, tuple[str, ...]]]](list)
+    for place, texts, _ in reader.cells([]):
+        if all(texts):
+            case_id = given.ids.get(place, "")
+            by_case[case_id, "" if case_id else key_of(texts)].append((place, texts))
+
+    cases = []
+    for (case_id, _), lines in by_case.items():
+        place, texts = lines[0]
+        coded_lines = {line: given.by_place[line] for line, _ in lines if line in given.by_place}
+        was_chosen = place in chosen_places or key_of(texts) in advised.chosen_texts
+        is_drawn = bool(case_id) if draw else not was_chosen
+        cases.append(Case(Row(key_of(texts), "", "", texts), case_id, place, is_drawn, "", coded_lines))
+    # File order must not matter, since it decides which way a tie goes.
+    cases.sort(key=lambda case: (not case.is_drawn, int(case.id) if draw and case.id else 0, case.row.key, case.id))
+    if draw:
+        drawn_texts = {case.row.key for case in cases if case.is_drawn and case.lines}
+        cases = [case for case in cases if case.is_drawn or case.row.key not in drawn_texts]
+
+    coded = with_labels([case for case in cases if case.lines], task, given)
+    notes = []
+    on_votes = notes_on([case.votes for case in coded], given.places, "take those labels in turn")
+    if added := sum(not case.is_drawn for case in coded):
+        origin = "were not drawn by `bench sample`" if draw else "came from --code-next"
+        notes.append(f"{added:,} rows {origin}; they teach the probe, and count in no figure")
+    if changed := sum(case.first_label != case.row.label for case in coded):
+        notes.append(
+            f"{changed:,} labels were changed on the model's advice; figures count the labels that they had first"
+        )
+    is_random = bool(draw) or task.card.random_sample
+    return Design(coded, [case for case in cases if not case.lines], draw, is_random, on_votes, notes)
+
+
+def with_labels(cases: Iterable[Case], task: Task, given: Given) -> list[Case]:
+    """Each case takes its majority's label.
+
+    Leaving ties out would shrink the hard classes, so tied labels take turns.
+    """
+    advised = Advised(task)
+    turns = Counter[tuple[str, ...]]()
+    labelled = []
+    for case in cases:
+        votes = case.votes
+        leaders = tuple(votes.leaders)
+        row = votes.row_with(leaders[turns[leaders] % len(leaders)])
+        turns[leaders] += 1
+        if row.label not in given.label_counts:
+            row = row._replace(label=OTHER)
+        labelled.append(replace(case, row=row, first_label=advised.first_label(row.key, row.label)))
+    # A class that was since renamed or merged says nothing about its rows.
+    classes = {case.row.label for case in labelled}
+    return [case if case.first_label in classes else replace(case, first_label=case.row.label) for case in labelled]
+
+
+def weights_in_sheet(task: Task, design: Design) -> list[float]:
+    """For each case, in proportion to how many of the corpus's rows it stands for.
+
+    For when the corpus is not at hand.
+    """
+    if not design.draw or not design.draw.by:
+        return [float(case.is_drawn) for case in design.cases]
+    reader = Reader.of_training_rows(task)
+    cells = {place: cell for place, _, (cell,) in reader.cells([CHANCE])}
+
+    def weight(case: Case) -> float:
+        chance = probability(cells[case.place])
+        if not chance:
+            raise changed_cell(cells[case.place], case.place, CHANCE)
+        return 1 / chance
+
+    return [weight(case) if case.is_drawn else 0.0 for case in design.cases]
