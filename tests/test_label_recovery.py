@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bench.labelling import run
-from bench.labelling.probe import Probe
+from bench.labelling.probe import Labeller
 from tests.made import survey_rows, write_csv
 from tests.test_label import CORPUS, labelling, read
 
@@ -23,7 +23,7 @@ def at_third_batch(cli, survey, monkeypatch):
     write_csv(Path("corpus.csv"), CORPUS)
     monkeypatch.setattr(run, "ROWS_AT_ONCE", 10)
     cli(*LABEL, "--output", "whole.csv")
-    judge, judged = Probe.judge, []
+    judge, judged = Labeller.judge, []
 
     def arrange(event):
         def judging(probe, rows, *rest):
@@ -32,7 +32,7 @@ def at_third_batch(cli, survey, monkeypatch):
                 event()
             return judge(probe, rows, *rest)
 
-        monkeypatch.setattr(Probe, "judge", judging)
+        monkeypatch.setattr(Labeller, "judge", judging)
         return judged
 
     return arrange
