@@ -144,7 +144,7 @@ def test_alpha_is_that_of_krippendorffs_worked_example():
     # Computing Krippendorff's Alpha-Reliability (2011), example C, without its unit of one value.
     units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11"]
     votes = np.array([[unit.count(value) for value in "12345"] for unit in units], float)
-    assert alpha(votes, np.ones((1, len(units))))[0] == pytest.approx(0.743, abs=5e-4)
+    assert alpha(votes, np.ones(len(units))) == pytest.approx(0.743, abs=5e-4)
 
 
 def test_coders_in_rows_and_in_columns_give_one_result(cli, sheet):

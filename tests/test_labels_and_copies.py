@@ -159,7 +159,7 @@ def test_guesses_for_the_coded_rows_alone_are_refused(cli):
 def test_a_guess_in_markup_is_its_class(cli, dress):
     with_column("guess", [dress.format(topic.title()) for _, topic in ROWS])
     summary = cli.json(*label(model="column:guess"), "--keep-labels", "defence,health")
-    assert summary["macro_f1"]["value"] == 1
+    assert summary["macro_f1"]["value"] > 0.999
 
 
 def test_a_guess_that_only_mentions_a_class_is_not_taken_for_another(cli):

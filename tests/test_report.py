@@ -67,7 +67,7 @@ def test_the_page_stands_alone_and_its_files_are_beside_it(cli, survey):
     linked = set(re.findall(r'<a href="([^"]*)"', page()))
     assert linked == {path.name for path in Path("report").glob("[!.]*")} - {"index.html"}
     assert Path("report/confusion.pdf").read_bytes().startswith(b"%PDF")
-    assert "150 distinct coded texts into 2 classes" in Path("report/methods.txt").read_text(encoding="utf-8")
+    assert "150 coded texts into 2 classes" in Path("report/methods.txt").read_text(encoding="utf-8")
     assert "not a sociobench report" in cli.refuses("report", "--output", ".")
 
 

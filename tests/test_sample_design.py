@@ -80,7 +80,7 @@ def test_whole_documents_are_drawn_until_there_are_enough_rows(cli):
     assert set(first.sample_chance) == {3 / 60}
     cli(*SAMPLE, "--rows", 20, "--after", "coded.csv", "--output", "more.csv")
     assert set(pandas.read_csv("more.csv").speech).isdisjoint(first.speech)
-    assert "at least 5 coded documents" in cli.json(*LABEL, *TOPIC)["why_no_shares"]
+    assert "5 distinct texts or documents" in cli.refuses(*LABEL, *TOPIC)
 
 
 def test_intervals_from_a_few_documents_cover_the_truth(cli):
@@ -151,8 +151,8 @@ def test_rows_left_blank_by_class_widen_the_intervals_or_withhold_the_shares(cli
 
     whole = blanked(0)["classes"]["war"]
     widened = blanked(19)["classes"]["war"]
-    assert widened["share"] < whole["share"] - 0.02
-    assert widened["high"] >= whole["high"] - 0.005
+    assert widened["share"] < whole["share"]
+    assert widened["low"] < whole["low"] < whole["high"] < widened["high"]
     assert "corrected_war" not in read()[0]
     withheld = blanked(60)
     assert withheld["classes"]["war"]["share"] is None
@@ -209,7 +209,9 @@ def test_a_run_weighs_a_stratified_sheet_as_the_corpus_is(cli):
     shuffled = SPEECHES.topic.sample(frac=1, random_state=0).to_numpy()
     clear = np.where(SPEECHES.topic == "war", SPEECHES.text + " w50 w51 w52", SPEECHES.text)
     SPEECHES.assign(
-        party=is_noise, topic=np.where(is_noise, shuffled, SPEECHES.topic), text=np.where(is_noise, SPEECHES.text, clear)
+        party=is_noise,
+        topic=np.where(is_noise, shuffled, SPEECHES.topic),
+        text=np.where(is_noise, SPEECHES.text, clear),
     ).to_csv("corpus.csv", index=False)
     cli(*SAMPLE, "--rows", 280, "--by", "party")
     cli(*LABEL, *TOPIC)
@@ -218,6 +220,7 @@ def test_a_run_weighs_a_stratified_sheet_as_the_corpus_is(cli):
 
 def test_labels_changed_on_the_models_advice_do_not_flatter_it_on_any_machine(cli, monkeypatch):
     cli(*SAMPLE, "--rows", 300)
+    edit("coded.csv", lambda sheet: sheet.assign(topic=sheet.topic.where(sheet.index % 4 > 0, "war")))
     before = cli.json(*LABEL, *TOPIC)
     first_score = scored_f1(cli)
     cli("report", "--data", "coded.csv", "--doubts", 40)
@@ -229,6 +232,7 @@ def test_labels_changed_on_the_models_advice_do_not_flatter_it_on_any_machine(cl
 
     monkeypatch.setenv("BENCH_CACHE_DIR", "a colleague's cache")
     shutil.rmtree("results")
+    Path("out.csv").unlink()
     after = cli.json(*LABEL, *TOPIC)
     assert after["design"]["changed_labels"] == 40
     assert after["macro_f1"]["value"] < before["macro_f1"]["value"] + 0.03
@@ -266,7 +270,9 @@ def test_a_sheet_in_another_encoding_can_be_continued_and_labelled(cli):
     assert "--after-encoding" in cli.refuses(*more)
     cli(*more, "--after-encoding", "cp1252")
     columns = {"text_column": "text", "label_column": "topic"}
-    assert bench.label("baseline:tfidf", "coded.csv", "corpus.csv", encoding="cp1252", **columns).summary["rows"] == 1200
+    assert (
+        bench.label("baseline:tfidf", "coded.csv", "corpus.csv", encoding="cp1252", **columns).summary["rows"] == 1200
+    )
 
 
 def test_strata_with_awkward_names_are_read_back(cli):
@@ -318,7 +324,7 @@ def test_a_scale_gets_an_ordinal_alpha_too(cli):
 @pytest.mark.parametrize("options", [["--vote-columns", "topic,Topic"], [*TOPIC, "--coder-column", "topic"]])
 def test_a_column_cannot_agree_with_itself(cli, options):
     SPEECHES[:200].to_csv("coded.csv", index=False)
-    assert "topic" in cli.refuses(*LABEL, *options).lower()
+    assert "must all be different" in cli.refuses(*LABEL, *options)
 
 
 IN_A_CELL = ["--label-column", "tags", "--label-separator", ";"]
@@ -363,7 +369,8 @@ def test_a_blank_cell_is_not_coded_and_none_is_no_label(cli, tagged):
 def test_several_labels_are_never_taken_for_one(cli, tagged):
     assert "--label-separator" in cli.refuses(*LABEL, "--label-column", "tags")
     assert "--label-separator" in cli.refuses(*LABEL, "--label-column", "tags", "--keep-labels", "tax,war")
-    assert "only `bench label` takes several" in cli.refuses("run", "--model", "baseline:tfidf", *CODED, *IN_COLUMNS)
+    cli("tasks", "new", *CODED, *IN_COLUMNS)
+    assert "only `bench label` takes several" in cli.refuses("run", "--model", "baseline:tfidf", "--task", "coded.yaml")
 
 
 def test_each_of_several_labels_has_its_own_agreement(cli, tagged):

@@ -217,7 +217,8 @@ def test_a_released_sheet_gives_its_shares_and_can_be_continued(cli, sheet):
     label = ("label", "--model", "baseline:tfidf", "--text-column", "text", "--label-column", "label")
     classes = cli.json(*label, "--data", coded, "--unlabelled", corpus, "--output", "out.csv")["classes"]
     released = json.loads((folder / "shares.json").read_text())[sheet]
-    assert classes == {name: pytest.approx(figures, abs=1e-4) for name, figures in released.items()}
+    for name, figures in released.items():
+        assert {key: classes[name][key] for key in figures} == pytest.approx(figures, abs=1e-4)
     cli("sample", "--data", corpus, "--text-column", "text", "--rows", 10, "--after", coded, "--output", "more.csv")
     Path("both.csv").write_text(coded.read_text() + Path("more.csv").read_text())
     assert cli.json(*label, "--data", "both.csv", "--unlabelled", corpus, "--output", "out.csv")["coded_rows"] == 55

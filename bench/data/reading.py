@@ -166,10 +166,8 @@ class Reader:
                 yield Place(name, line), tuple(stripped[:sides]), stripped[sides:]
 
     def has_columns(self, columns: Sequence[str]) -> bool:
-        try:
-            return next(self.cells(columns), None) is not None
-        except InputError:
-            return False
+        """Whether any row has a value in them. A JSON row need not have every key, so no header can say."""
+        return any(any(cells) for _, _, cells in self.cells_if_present(columns))
 
     def cells_if_present(self, columns: Sequence[str]) -> Iterator[tuple[Place, tuple[str, ...], list[str]]]:
         """As `cells`, for columns that the tables need not have."""

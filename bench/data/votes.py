@@ -56,7 +56,8 @@ def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[
 
 def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[str]:
     """They give places and labels, and never a text, since a report repeats them."""
-    notes, ties = [], [each for each in votes if each.is_tied]
+    notes = []
+    ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key])
     if repeated := sum(len(each.copies) > 1 for each in votes):
         contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
         majority = f"; with several labels, and so given their majority's: {contested:,}" if contested else ""

@@ -16,9 +16,11 @@ from bench.data.labels import MIN_ROWS
 from bench.data.reading import OTHER
 from bench.labelling.probe import Probe
 from bench.labelling.shares import Sample, Z
-from bench.protocols.metrics import MCC, Evidence, class_f1, ratio
+from bench.protocols.metrics import MCC, Evidence, class_f1, f1_shortfall, ratio
 
 IMAGINED_ROWS = 1
+LUCK_OF_TRAINING = np.sqrt(2)
+"""The coded rows both teach the probe and test it, which can double the variance that resampling them sees."""
 DRAWS_AT_ONCE = 100
 UNKNOWN = np.repeat([0.0, 1.0], DRAWS // 2)
 """The draws of a score that could be anything."""
@@ -56,16 +58,15 @@ def accuracy_of(probe: Probe, expected_confusion: np.ndarray | None) -> Accuracy
     """On the corpus, given its `Tally.expected_confusion`; or else on the coded rows. None if nothing can be tested."""
     coded, known = probe.coded, probe.known
     sample = Sample.of(probe)
-    if coded.is_drawn.sum() >= MIN_ROWS:
-        sample = sample.where(coded.is_drawn)
-    else:
+    if coded.is_drawn.sum() < MIN_ROWS:
         sample = replace(sample, weights=np.ones(len(known.labels)))
     # Without guesses, a class of one row or document is never predicted when that is left out, so it is not tested.
     can_be_learnt = probe.has_guesses | (known.counts_without_each()[np.arange(len(known.labels)), known.labels] > 0)
     tested = set(known.labels[can_be_learnt].tolist())
     if coded.pools_a_few_others:
         tested.discard(coded.dataset.classes.index(OTHER))
-    if len(tested) < (1 if probe.has_guesses else 2):
+    sample = sample.where((sample.weights > 0) & can_be_learnt)
+    if len(tested) < (1 if probe.has_guesses else 2) or not len(sample.weights):
         return None
 
     if expected_confusion is None:
@@ -76,16 +77,19 @@ def accuracy_of(probe: Probe, expected_confusion: np.ndarray | None) -> Accuracy
     draws = _draws_of_f1(sample, expected_confusion, int(fingerprint[:16], 16))
     units = len(np.unique(sample.units))
     # A bootstrap of few documents understates their spread.
-    widening = np.sqrt((units + 1) / max(1, units - 1)) * sample.quantile(0.025) / Z
+    widening = LUCK_OF_TRAINING * np.sqrt((units + 1) / max(1, units - 1)) * sample.quantile(0.025) / Z
+    f1 = draws.mean(axis=0)
+    rows_by_class = sample.labels.sum(axis=0) + np.bincount(sample.predicted, minlength=known.classes)
+    draws = f1 + f1_shortfall(f1, rows_by_class) + widening * (draws - f1)
 
-    def estimate(values: np.ndarray) -> Estimate:
-        mean = float(values.mean())
+    def estimate(classes: list[int]) -> Estimate:
         # So few rows say nothing about the corpus, even if all are right.
-        return Estimate(mean, mean + widening * (values - mean) if len(known.labels) >= MIN_ROWS else UNKNOWN, (0, 1))
+        is_too_few = len(known.labels) < MIN_ROWS
+        return Estimate(float(f1[classes].mean()), UNKNOWN if is_too_few else draws[:, classes].mean(axis=1), (0, 1))
 
     evidence = Evidence(sample.labels.argmax(axis=1), known.classes, sample.predicted[None], {})
     total = resampling(fingerprint, np.unique(sample.units, return_inverse=True)[1])
     mcc = over_seeds(MCC.by_seed(evidence, total), fingerprint)
     has_signal = len(known.labels) < MIN_ROWS or mcc_shows_signal(mcc, cross_validated=True)
-    by_class = {at: estimate(draws[:, at]) for at in sorted(tested)}
-    return Accuracy(by_class, estimate(draws[:, sorted(tested)].mean(axis=1)), has_signal)
+    by_class = {at: estimate([at]) for at in sorted(tested)}
+    return Accuracy(by_class, estimate(sorted(tested)), has_signal)

@@ -314,7 +314,8 @@ def check_can_teach(task: Task, coded: Coded) -> list[str]:
     dataset = coded.dataset
     if len(dataset.classes) < 2 or len({row.group or row.key for row in dataset.rows}) < FEWEST_UNITS:
         raise InputError(
-            f"{task.id} needs two classes and {FEWEST_UNITS} distinct texts or documents ({'; '.join(dataset.notes)})."
+            "; ".join([f"{task.id} needs two classes and {FEWEST_UNITS} distinct texts or documents", *dataset.notes])
+            + "."
         )
     units = Counter(label for label, _ in {(row.label, row.group or at) for at, row in enumerate(dataset.rows)})
     if not coded.label and sum(count > 1 for count in units.values()) < 2:

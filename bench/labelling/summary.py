@@ -11,7 +11,7 @@ from bench.data.coders import agreement, describe_agreement, describe_disputes, 
 from bench.data.labels import MIN_ROWS, listed
 from bench.data.several_labels import YES
 from bench.labelling.accuracy import Accuracy, accuracy_of
-from bench.labelling.coded import Coded
+from bench.labelling.coded import HOW_TO_GET_SHARES, Coded
 from bench.labelling.corpus import Corpus
 from bench.labelling.probe import Probe
 from bench.labelling.shares import FEWEST_IN_A_GROUP, Sample, Shares, Tally, how_unlike, shares_of
@@ -45,6 +45,8 @@ class Measured:
 def _why_no_shares(probe: Probe, verdicts: Tally) -> str | None:
     """No test can show that rows were drawn at random, though some show that they were not."""
     coded = probe.coded
+    if coded.why_no_shares not in (None, HOW_TO_GET_SHARES):
+        return coded.why_no_shares
     can_be_tested = not coded.draw and coded.is_drawn.sum() >= MIN_ROWS and coded.documents != 1
     if can_be_tested and (unlike := how_unlike(Sample.of(probe).where(coded.is_drawn), verdicts)):
         return (

@@ -86,6 +86,11 @@ def macro_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarr
     return class_f1(right, true, given).mean(-1)
 
 
+def f1_shortfall(f1: np.ndarray, true_and_given: np.ndarray) -> np.ndarray:
+    """By about how much a sample of so few rows understates each class's F1, which is concave in its counts."""
+    return ratio(f1 * (1 - f1), true_and_given)
+
+
 def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, np.ndarray, float]:
     """Macro-F1, how much each row adds to it, and by how much so few rows are expected to understate it."""
     labels, classes = evidence.labels, evidence.classes
@@ -105,8 +110,7 @@ def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, n
     still_counted = counted - evidence.tested_classes_only * (rows[labels] == 1) * is_counted
     without_each = (f1.sum() + own + other) / np.maximum(still_counted, 1)
 
-    # F1 is a concave function of its counts, so its mean over samples is low by about F1·(1 − F1) / (true + given).
-    shortfall = ratio(f1 * (1 - f1), rows + np.bincount(predictions, is_counted, classes))
+    shortfall = f1_shortfall(f1, rows + np.bincount(predictions, is_counted, classes))
     return f1.sum() / counted, without_each.mean() - without_each, shortfall.sum() / counted
 
 
