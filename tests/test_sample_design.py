@@ -21,7 +21,7 @@ CODED = ["--data", "coded.csv", "--text-column", "text"]
 INTO_COPY = ["label", "--model", "baseline:tfidf", "--unlabelled", "corpus.csv", "--output", "out.csv"]
 LABEL = [*INTO_COPY, *CODED]
 TOPIC = ["--label-column", "topic"]
-RUN = ["run", "--model", "baseline:tfidf", *CODED, *TOPIC, "--protocol", "classic", "--seeds", "0,1"]
+RUN = ["run", "--model", "baseline:tfidf", *CODED, *TOPIC, "--protocol", "classic"]
 TAGS = ("tax", "war", "farm")
 
 
