@@ -50,7 +50,8 @@ def damage_explained(name: str, kind: str) -> Iterator[None]:
 
 def system_failure(error: BaseException) -> str | None:
     """The cause and the fix, if the system refused a read or a write. Libraries each word a full disk their own way."""
-    code, text = getattr(error, "errno", None), str(error)
+    code = getattr(error, "errno", None)
+    text = str(error)
     if code in (errno.ENOSPC, errno.EDQUOT) or re.search("No space left|ENOSPC|file write failed|unexpected pos", text):
         return "No space left on device. Free some space (`bench cache list`) or choose another folder"
     if not isinstance(error, OSError):

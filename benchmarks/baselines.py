@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from bench.protocols.examples import Examples, Fit
+from bench.probes.problem import Examples, Fit
 
 
 @torch.no_grad()

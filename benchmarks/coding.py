@@ -20,19 +20,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bench
-from bench.analysis.forecast import forecast, why_no_forecast
-from bench.cards.catalog import suite_tasks
-from bench.cards.task import load_task
 from bench.cli.main import main
-from bench.data.dataset import prepare
-from bench.data.rows import Row
 from bench.models.devices import choose_device
 from bench.models.features import cached_vectors
 from bench.models.resolve import resolve_model
+from bench.probes.sources import open_embedder
+from bench.results.details import forecast, why_no_forecast
 from bench.results.store import load_all
-from bench.runner.jobs import examples_of
-from bench.sources.opening import open_embedder
+from bench.runs.job import examples_of
 from bench.storage import shipped
+from bench.tasks.catalog import suite_tasks
+from bench.tasks.dataset import prepare
+from bench.tasks.rows import Row
+from bench.tasks.task import load_task
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TASKS = ("cap-sotu", "fomc", "claimbuster")

@@ -15,9 +15,9 @@ import click
 import torch
 import transformers
 
-from bench.cards.task import load_task
-from bench.data.dataset import prepare
 from bench.results.store import load_all
+from bench.tasks.dataset import prepare
+from bench.tasks.task import load_task
 from benchmarks.measure import run_bench
 
 CONFIG = {

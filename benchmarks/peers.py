@@ -13,8 +13,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from bench.models.linear import DTYPES
-from bench.parallel import results_in_order
+from bench.models.devices import results_in_order
+from bench.models.kernels import DTYPES
 
 Inputs = tuple[Tensor, ...]
 """A padded batch's ids, its attention mask, and each token's weight in the mean."""

@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.cards.task import load_task
-from bench.data.dataset import prepare
 from bench.results.store import load_all
+from bench.tasks.dataset import prepare
+from bench.tasks.task import load_task
 from benchmarks.coding import COLUMNS, MODEL, save
 from benchmarks.measure import run_bench
 

@@ -19,30 +19,28 @@ import numpy as np
 import torch
 from sklearn.metrics import f1_score
 
-from bench.cards.own_data import OwnData, own_task
-from bench.cards.schema import Source
-from bench.cards.task import load_task
-from bench.data.cells import TableFile
-from bench.data.dataset import prepare
-from bench.data.reading import Reader, each_variable, files_of, read_rows
-from bench.data.rows import class_name
-from bench.data.sheet import DRAW, ORDER, ROW, Draw
-from bench.evaluate_modules.standalone import OneLayer
-from bench.labelling.code_next import closest_calls
-from bench.labelling.coded import coded_rows
-from bench.labelling.corpus import Corpus, Row, read_corpus
-from bench.labelling.fitting import probes_on_shared_rows
-from bench.labelling.probe import Labeller
-from bench.labelling.shares import Z, tally
-from bench.labelling.sheet import drawing_order, fingerprint_of, to_end_of_document
-from bench.labelling.summary import Summary, measure, summarise
+from bench.coding.coded import coded_rows
+from bench.coding.copy import closest_calls
+from bench.coding.corpus import Corpus, CorpusRow, read_corpus
+from bench.coding.labeller import Labeller, probes_on_shared_rows
+from bench.coding.shares import Z, tally
+from bench.coding.sheet import drawing_order, fingerprint_of, to_end_of_document
+from bench.coding.summary import Summary, measure, summarise
+from bench.models.embedder import OneLayer
 from bench.models.features import cached_vectors
 from bench.models.frozen import FrozenModel
 from bench.models.resolve import resolve_model
-from bench.protocols.linear.inputs import ModelVectors, each_text_once
-from bench.protocols.linear.learners import ridges
-from bench.protocols.problem import Problem
-from bench.runner.jobs import examples_of
+from bench.probes.inputs import ModelVectors, each_text_once
+from bench.probes.linear import ridges
+from bench.probes.problem import Problem
+from bench.runs.job import examples_of
+from bench.tables.cells import TableFile, TableSource
+from bench.tasks.dataset import prepare
+from bench.tasks.own_data import OwnData, own_task
+from bench.tasks.reader import Reader, each_variable, files_of, read_rows
+from bench.tasks.rows import class_name
+from bench.tasks.sheet import DRAW, ORDER, ROW, Draw
+from bench.tasks.task import load_task
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CODED = 500
@@ -72,9 +70,9 @@ SCENARIOS = {
 
 @dataclass(frozen=True)
 class CorpusInMemory(Corpus):
-    every_row: Sequence[Row] = ()
+    every_row: Sequence[CorpusRow] = ()
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CorpusRow]:
         return iter(self.every_row)
 
 
@@ -122,7 +120,9 @@ class Trials:
         draw = Draw(0, "", by if scenario.is_stratified else (), "speech" if scenario.documents else None)
         # A few speeches fall in different decades, so they are compared by party alone.
         corpus = read_corpus(
-            TableFile(path, path.name, ["text"], Source(file=path.name)), by[: 1 if scenario.documents else 2], draw
+            TableFile(path, path.name, ["text"], TableSource(file=path.name)),
+            by[: 1 if scenario.documents else 2],
+            draw,
         )
         self._corpus = CorpusInMemory(
             **{field.name: getattr(corpus, field.name) for field in fields(corpus)}, every_row=list(corpus.rows())
@@ -157,7 +157,7 @@ class Trials:
             return np.stack([vectors[text] for text in texts])
 
         coded_texts, probes = probes_on_shared_rows(variables)
-        texts, sides = each_text_once([Row(0, (), its) for its in coded_texts])
+        texts, sides = each_text_once([CorpusRow(0, (), its) for its in coded_texts])
         problem = Problem("sheet", examples_of(variables[0].dataset), texts, sides, [0], [])
         labeller = Labeller(ridges, ModelVectors(OneLayer(embed(texts)), embed), problem, probes, 0)
         ids = self._corpus.text_ids

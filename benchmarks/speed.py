@@ -15,28 +15,25 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
-from bench.cards.schema import PHRASINGS
-from bench.cards.task import load_task
-from bench.data.dataset import prepare
 from bench.errors import InputError
 from bench.models.answers import AnsweringModel, DecoderAnswerer
 from bench.models.devices import default_batch_tokens, describe_device
 from bench.models.encoder import Encoder, batches_within, length_sorted
 from bench.models.features import TaskFeatures
-from bench.models.files import local_folder
+from bench.models.files import estimate_size, local_folder
 from bench.models.frozen import FrozenModel
-from bench.models.identity import ASKS, Model
-from bench.models.linear import measure_kernels, supports_bf16
-from bench.models.resolve import ModelOptions, resolve_model, resolve_source
-from bench.models.size import estimate_size
+from bench.models.identity import ASKS, Model, ModelOptions
+from bench.models.kernels import measure_kernels, supports_bf16
+from bench.models.resolve import resolve_model, resolve_source
 from bench.models.tokens import Tokens
-from bench.protocols.classic import classic
-from bench.protocols.examples import Trainer
-from bench.protocols.mdl import mdl
-from bench.protocols.mlp_inputs import row_features
+from bench.probes.mlp_protocols import classic, mdl, row_features
+from bench.probes.problem import Trainer
 from bench.results.store import load_all
-from bench.runner.jobs import Job
-from bench.runner.options import Options
+from bench.runs.job import Job
+from bench.runs.options import Options
+from bench.tasks.card import PHRASINGS
+from bench.tasks.dataset import prepare
+from bench.tasks.task import load_task
 from benchmarks.baselines import encode_padded, one_at_a_time
 from benchmarks.measure import Usage, run_bench, seconds
 from benchmarks.peers import Peer, peers, plain_transformers

@@ -29,7 +29,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own cache and working folder, and can reach loopback servers only."""
     import socket
 
-    from bench.data import download
+    from bench.tasks import files as download
 
     look_up = socket.getaddrinfo
 

@@ -4,15 +4,15 @@ import zlib
 
 import numpy as np
 
-from bench.cards.catalog import suite_tasks
-from bench.cards.task import builtin_task
-from bench.data.codebook import codebook_of
-from bench.methods import registry
-from bench.protocols.mdl import cuts
-from bench.protocols.metrics import Evidence, prior_bits
+from bench.leaderboard.official import is_on_codebook_board
+from bench.probes import registry
+from bench.probes.folds import cuts
+from bench.probes.metrics import Evidence, prior_bits
 from bench.results import store
 from bench.storage import text_digest
-from bench.submissions.matrix import is_on_codebook_board
+from bench.tasks.catalog import suite_tasks
+from bench.tasks.guesses import codebook_of
+from bench.tasks.task import builtin_task
 
 
 def revision_of(model):

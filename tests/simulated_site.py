@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
-from bench.results.findings import StudyNotes
-from bench.results.tables import Table
-from bench.site.build import build_site
+from bench.leaderboard.site import build_site
+from bench.results.schema import StudyNotes
 from bench.storage import write_text
+from bench.tables.printing import Table
 from tests import simulated
 
 HOSTILE = '=<img src=x onerror="alert(1)">|</script>'

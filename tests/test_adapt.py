@@ -13,11 +13,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import bench
-from bench.adapt import masking, training
+from bench.adapt import stream as masking
+from bench.adapt import training
 from bench.adapt.network import count_parameters, load_masked_model
+from bench.models.checkpoints import albert_layers
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
-from bench.models.tess import albert_layers
 from tests import made
 from tests.masked_models import difference, masked_model, masking_tokenizer
 

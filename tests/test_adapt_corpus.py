@@ -33,7 +33,7 @@ def test_a_folder_of_text_files_is_read_whole_in_blocks(monkeypatch):
     for name, text in texts.items():
         Path("texts", name).parent.mkdir(exist_ok=True)
         Path("texts", name).write_text(text)
-    files = corpus.Corpus([Path("texts")], None, None, "skip")
+    files = corpus.CorpusFiles([Path("texts")], None, None, "skip")
     assert " ".join(files.documents()).split() == made.WORDS + made.COMMON
     assert max(map(len, files.documents())) <= 50
     assert len(corpus.survey(files, io.BytesIO(), io.BytesIO()).held_out) == 1
@@ -60,7 +60,7 @@ def test_a_short_run_draws_on_the_whole_corpus(monkeypatch):
     monkeypatch.setattr(stream, "SHUFFLED_SEQUENCES", 50)
     rng = np.random.default_rng(0)
     halves = [[" ".join(rng.choice(words, 8))] for words in (made.WORDS[:30], made.WORDS[30:]) for _ in range(2000)]
-    files = corpus.Corpus([made.write_csv(Path("sorted.csv"), [["text"], *halves])], "text", None)
+    files = corpus.CorpusFiles([made.write_csv(Path("sorted.csv"), [["text"], *halves])], "text", None)
     found = corpus.survey(files, io.BytesIO(), io.BytesIO())
     first = islice(stream.Sequences(found, Splitter(masking_tokenizer(), 32), 8, 0, 0), 200)
     from_first_half = [np.median(example["input_ids"][1:-1]) < made.VOCABULARY.index("w30") for example in first]

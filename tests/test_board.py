@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from bench.analysis import published
-from bench.analysis.place import provisional_places
-from bench.cards.catalog import suite_tasks
-from bench.submissions import official
-from bench.submissions.files import Submission
+from bench.leaderboard import official
+from bench.leaderboard.submission import Submission
+from bench.results import published
+from bench.results.board import provisional_places
+from bench.tasks.catalog import suite_tasks
 from tests import simulated
 
 SKILLS = {"org/best": 1.3, "org/worst": 0.5, "org/seen": 2}

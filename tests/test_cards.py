@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.cards.catalog import card_files, suites
-from bench.cards.task import builtin_task, load_task
+from bench.tasks.catalog import card_files, suites
+from bench.tasks.task import builtin_task, load_task
 from tests.made import ROOT
 
 CARD = "sources:\n  - file: survey.csv\ntext: text\nlabel: label\n"

@@ -14,26 +14,25 @@ from sklearn.metrics import roc_auc_score
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 import bench
-from bench.analysis.bootstrap import Estimate, resampling
-from bench.cards.catalog import card_files
-from bench.cards.own_data import OwnData, own_task
-from bench.cards.task import builtin_task
-from bench.data.codebook import phrasings_for
-from bench.data.dataset import prepare
-from bench.data.rows import class_name
 from bench.models.answers import AnsweringModel
-from bench.models.chat import Chat
-from bench.models.features import fresh_vectors
+from bench.models.embedder import EncodingRecord, Profile
+from bench.models.features import fresh_vectors, in_windows
 from bench.models.frozen import FrozenModel
-from bench.models.resolve import ModelOptions, resolve_source
-from bench.models.source import Account, Profile
+from bench.models.identity import Chat, ModelOptions
+from bench.models.resolve import resolve_source
 from bench.models.tokens import Frame
-from bench.models.windows import in_windows
-from bench.protocols.metrics import ANSWER_AUC, Evidence
+from bench.probes.metrics import ANSWER_AUC, Evidence
+from bench.probes.sources import Answers, AnswerSource
 from bench.results.commands import commands
+from bench.results.intervals import Estimate, resampling
 from bench.results.store import load_all
-from bench.sources.answers import Answers, AnswerSource
 from bench.studies.chat import Knowledge, findings_of
+from bench.tasks.catalog import card_files
+from bench.tasks.dataset import prepare
+from bench.tasks.guesses import phrasings_for
+from bench.tasks.own_data import OwnData, own_task
+from bench.tasks.rows import class_name
+from bench.tasks.task import builtin_task
 from tests import made
 from tests.made import one
 
@@ -272,8 +271,8 @@ def small_tasks(monkeypatch):
         made.write_csv(Path(f"{task.id}.csv"), made.survey_rows(150, classes, seed=task.id))
         return prepare(own_task(OwnData(f"{task.id}.csv", ["text"], "label")))
 
-    monkeypatch.setattr("bench.runner.selection.prepare", prepare_made_up)
-    monkeypatch.setattr("bench.runner.selection.missing_sources", lambda _: [])
+    monkeypatch.setattr("bench.runs.options.prepare", prepare_made_up)
+    monkeypatch.setattr("bench.runs.options.missing_sources", lambda _: [])
     return prepare_made_up
 
 
@@ -305,7 +304,7 @@ def test_a_probe_reads_the_size_of_an_answer_and_credits_one_that_is_backwards(c
         is_second = np.array([sum(word in made.WORDS[10:20] for word in text.split()) >= 6 for text in request.texts])
         # Every answer has the same sign. The first phrasing is right, the second backwards, and the third says nothing.
         log_odds = 9 + np.array([[1], [-1], [0]], np.float32) * is_second
-        return Answers(log_odds), Account(Profile("decoder", 1, [3], None))
+        return Answers(log_odds), EncodingRecord(Profile("decoder", 1, [3], None))
 
     monkeypatch.setattr(AnswerSource, "read", answer)
     records = cli.json("run", "--model", "asks:model", "--task", "trustpilot-gender", "--protocol", "mdl")

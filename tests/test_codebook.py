@@ -11,7 +11,8 @@ import transformers
 
 import bench
 from bench.models.entailment import EntailmentModel, WithStatement
-from bench.models.resolve import ModelOptions, resolve_source
+from bench.models.identity import ModelOptions
+from bench.models.resolve import resolve_source
 from bench.results.store import load_all
 from tests import made
 from tests.made import WORDS, one, write_csv

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.cards.own_data import OwnData, own_task
-from bench.data import workbooks
-from bench.data.dataset import prepare
-from bench.data.near_duplicates import sets_of
-from bench.data.rows import Row
 from bench.storage import text_digest
+from bench.tables import workbooks
+from bench.tasks.dataset import prepare
+from bench.tasks.own_data import OwnData, own_task
+from bench.tasks.rows import Row
+from bench.tasks.splits import sets_of
 from tests.made import one, survey_rows, write_csv
 from tests.test_own_data import COLUMNS, WORDS_ONLY, data
 

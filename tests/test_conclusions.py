@@ -6,16 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.analysis.boards import gather
-from bench.analysis.bootstrap import DRAWS, Estimate, over_tasks
-from bench.analysis.curves import LearningCurve, need
-from bench.cards.catalog import suite_tasks
-from bench.conclusions.conclusion import as_markdown
-from bench.conclusions.order import rank_correlation, swaps, swaps_in_words
-from bench.conclusions.questions import conclude
-from bench.conclusions.tuning import overtaking
+from bench.leaderboard.conclusion import as_markdown
+from bench.leaderboard.questions import conclude, overtaking, rank_correlation, swaps, swaps_in_words
+from bench.results.details import LearningCurve, labels_to_reach
+from bench.results.intervals import DRAWS, Estimate, over_tasks
 from bench.results.names import Names
+from bench.results.ranking import gather
 from bench.results.store import load_all
+from bench.tasks.catalog import suite_tasks
 from tests import simulated
 
 BASE, LARGE = "FacebookAI/roberta-base", "FacebookAI/roberta-large"
@@ -84,7 +82,7 @@ def test_a_curve_has_the_target_score_where_it_first_reaches_it(scores, target):
     ],
 )
 def test_labels_are_counted_on_a_logarithmic_axis_and_never_past_the_curve(scores, said, is_marked):
-    found = need(curve(dict(zip((50, 200, 800), scores, strict=True))), np.full(3, 0.6))
+    found = labels_to_reach(curve(dict(zip((50, 200, 800), scores, strict=True))), np.full(3, 0.6))
     assert (found.count, found.high < 800) == (said, is_marked)
 
 

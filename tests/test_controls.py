@@ -11,21 +11,18 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import bench
-from bench.analysis.boards import gather, suite_rule
-from bench.analysis.bootstrap import Estimate, resampling
-from bench.analysis.firmness import Firmness, firmness_of_ranks
-from bench.analysis.ranking import rank
-from bench.analysis.verdict import side
-from bench.cards.catalog import suite_tasks
-from bench.cards.task import builtin_task
-from bench.evaluate_modules.standalone import OneLayer
-from bench.protocols.linear.baselines import WORDS
-from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.linear.tfidf import bleached
-from bench.protocols.metrics import auc_and_effects
+from bench.models.embedder import OneLayer
+from bench.probes.baselines import WORDS
+from bench.probes.inputs import ModelVectors
+from bench.probes.metrics import auc_and_effects
+from bench.probes.tfidf import bleached
+from bench.results.intervals import Estimate, resampling, side
+from bench.results.ranking import Firmness, firmness_of_ranks, gather, rank, suite_rule
 from bench.results.store import load_all
 from bench.storage import text_digest
-from bench.studies.transfer import Corpus, findings_of, joint_problem, transfer_matrix
+from bench.studies.transfer import AttributeTask, findings_of, joint_problem, transfer_matrix
+from bench.tasks.catalog import suite_tasks
+from bench.tasks.task import builtin_task
 from tests import made, simulated
 from tests.made import QUICK, one, write_csv
 from tests.test_vector_sources import counting
@@ -110,7 +107,7 @@ def test_transfer_finds_a_shared_cue_a_reversed_one_and_none():
         rng = random.Random(name)
         labels = np.array([int(rng.random() < share) for _ in range(300)])
         texts = [" ".join([cues[label], *rng.choices(made.WORDS, k=6)]) for label in labels]
-        return Corpus(name, "0" * 64, texts, labels, np.arange(240))
+        return AttributeTask(name, "0" * 64, texts, labels, np.arange(240))
 
     cues = {"first": ("cat", "dog"), "alike": ("cat", "dog"), "reversed": ("dog", "cat"), "other": ("sun", "fir")}
     corpora = [corpus(name, its, 0.9 if name == "alike" else 0.5) for name, its in cues.items()]
@@ -140,7 +137,7 @@ def test_two_halves_of_the_same_training_rows_seldom_differ_in_transfer(shared, 
             rng.normal(size=(count, width)) + 0.5 * rng.normal(size=(count, width))[groups] + np.outer(labels, gap)
         )
         texts = [f"{name} {at}" for at in range(count)]
-        return Corpus(
+        return AttributeTask(
             name, text_digest(name), texts, labels, np.arange(rows), groups if group_size > 1 else None
         ), vectors
 

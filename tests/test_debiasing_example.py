@@ -11,8 +11,8 @@ import pandas
 import pytest
 
 import bench
-from bench.protocols.erasure import means_are_too_close
-from bench.protocols.learning import Known
+from bench.probes.inputs import means_are_too_close
+from bench.probes.problem import KnownLabels
 from tests import made
 
 
@@ -81,11 +81,11 @@ def test_chance_is_never_taken_for_an_erasure(rows, width, rank, classes, group_
     rng, groups = np.random.default_rng(0), np.arange(rows) // group_size
     for _ in range(400):
         hidden = rng.standard_t(3, size=(rows, rank)) + rng.normal(size=(rows, rank))[groups]
-        known = Known(rng.integers(classes, size=rows)[groups], classes, groups if group_size > 1 else None)
+        known = KnownLabels(rng.integers(classes, size=rows)[groups], classes, groups if group_size > 1 else None)
         assert not means_are_too_close(hidden @ rng.normal(size=(rank, width)), known)
 
 
 def test_minimal_pairs_in_groups_are_not_taken_for_an_erasure():
     vectors = np.repeat(np.random.default_rng(0).normal(size=(200, 50)), 2, axis=0)
     vectors += np.random.default_rng(1).normal(0, 0.01, vectors.shape)
-    assert not means_are_too_close(vectors, Known(np.arange(400) % 2, 2, np.arange(400) // 2))
+    assert not means_are_too_close(vectors, KnownLabels(np.arange(400) % 2, 2, np.arange(400) // 2))

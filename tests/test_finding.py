@@ -11,8 +11,8 @@ import pyreadstat
 import pytest
 
 import bench
-from bench.data.coders import alpha
 from bench.models.frozen import FrozenModel
+from bench.tasks.coders import alpha
 from benchmarks.shares import slopes
 from tests.made import WORDS, one, write_csv
 from tests.test_label import read

@@ -9,14 +9,13 @@ import torch
 from safetensors.torch import save_file
 
 import bench
-from bench.analysis.boards import few_labels_rule
-from bench.cards import task as cards
-from bench.methods import registry
 from bench.models.files import local_folder
 from bench.models.resolve import resolve_model
-from bench.protocols import finetune
+from bench.probes import finetune, registry
+from bench.results.ranking import few_labels_rule
 from bench.results.store import load_all
-from bench.runner import selection
+from bench.runs import options as selection
+from bench.tasks import task as cards
 from tests import made, true_shape
 from tests.made import one
 from tests.test_models import TEXTS, assert_same, by_hand, load
@@ -124,7 +123,7 @@ def test_the_best_epoch_is_the_one_that_predicts(tiny):
             model.head.bias.data = 100 * torch.eye(2)[favoured]
             yield epoch
 
-    run = partial(finetune.run_trial, model, validation=finetune.Labelled(tokens, np.ones(4, int)), test=tokens)
+    run = partial(finetune.run_trial, model, validation=finetune.LabelledTokens(tokens, np.ones(4, int)), test=tokens)
     assert run(epochs(), to_beat=0.4) == finetune.Trial(0.5, [1, 1, 1, 1])
     assert run(epochs(), to_beat=0.5) == finetune.Trial(0.5, None)
 
@@ -212,7 +211,7 @@ def test_tess_loads_every_weight_and_keeps_attention_shared(prefix):
     model = finetune.Classifier(encoder, 2, False, None)
     first, _, last = (group.albert_layers[0] for group in encoder.network.encoder.albert_layer_groups)
     before = first.attention.query.weight.clone()
-    list(finetune.train(model, finetune.Labelled(encoder.tokenize(TEXTS, 64), np.arange(4) % 2), 1e-3, 0, int))
+    list(finetune.train(model, finetune.LabelledTokens(encoder.tokenize(TEXTS, 64), np.arange(4) % 2), 1e-3, 0, int))
     assert load("random:tess")[1] == profile
     assert profile.limit == 768 and first.ffn.weight is not last.ffn.weight
     assert first.attention.query.weight is last.attention.query.weight and not first.attention.query.weight.equal(

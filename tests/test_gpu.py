@@ -11,7 +11,7 @@ import transformers
 import bench
 from bench.models import devices
 from bench.models.encoder import Encoder
-from bench.protocols.linear import ridge
+from bench.probes import ridge
 from tests import made
 from tests.masked_models import difference
 from tests.pretend_gpu import pretend
@@ -73,14 +73,14 @@ def test_the_linear_probe_and_the_codebook_give_the_cpus_scores(cli, tiny, surve
 
 
 def test_the_mlp_probe_gives_the_cpus_scores(cli, tiny, survey, gpu, monkeypatch):
-    monkeypatch.setattr("bench.protocols.mlp.MAX_EPOCHS", 4)
+    monkeypatch.setattr("bench.probes.mlp.MAX_EPOCHS", 4)
     options = ["--model", tiny, *survey, "--probe", "mlp", "--precision", "fp32"]
     assert scores(cli, gpu, *options) == pytest.approx(scores(cli, "cpu", *options), abs=0.03)
 
 
 def test_fine_tuning_learns_there(cli, tiny, survey, gpu, monkeypatch):
     # The protocol's rates are too low for a model that starts from random weights.
-    monkeypatch.setattr("bench.protocols.finetune.LEARNING_RATES", (1e-2,))
+    monkeypatch.setattr("bench.probes.finetune.LEARNING_RATES", (1e-2,))
     precision = "bf16" if gpu == "cuda" else "fp32"
     assert scores(cli, gpu, "--model", tiny, *survey, "--protocol", "finetune", "--precision", precision)[-1] > 0.75
 

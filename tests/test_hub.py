@@ -16,7 +16,8 @@ import bench
 from bench.models.checks import SAMPLE_TEXTS
 from bench.models.files import local_folder
 from bench.models.frozen import FrozenModel
-from bench.models.resolve import ModelOptions, resolve_model
+from bench.models.identity import ModelOptions
+from bench.models.resolve import resolve_model
 from benchmarks.baselines import encode_padded
 from tests import made
 from tests.made import one

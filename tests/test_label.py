@@ -175,7 +175,7 @@ def test_labels_that_are_noise_are_called_that(cli, label):
 
 
 def test_a_shipped_author_task_is_refused(cli, label, real_data):
-    from bench.cards.task import builtin_task
+    from bench.tasks.task import builtin_task
 
     file = real_data / builtin_task("trustpilot-gender").card.sources[0].file
     for column in ("gender", "age_cat"):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.labelling import run
-from bench.labelling.probe import Labeller
+from bench.coding import label as run
+from bench.coding.labeller import Labeller
 from tests.made import survey_rows, write_csv
 from tests.test_label import CORPUS, labelling, read
 

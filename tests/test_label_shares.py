@@ -9,7 +9,7 @@ import pandas
 import pytest
 from sklearn.metrics import f1_score
 
-from bench.protocols.linear.tfidf import Tfidf, count_words
+from bench.probes.tfidf import Tfidf, count_words
 from tests.made import WORDS, survey_rows, write_csv
 from tests.test_label import labelling, noisy_rows, read
 

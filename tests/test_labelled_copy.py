@@ -16,7 +16,7 @@ from openpyxl.utils.escape import unescape
 from python_calamine import CalamineWorkbook
 
 from bench.outputs import Output
-from bench.results.sheets import write_table
+from bench.tables.writing import write_table
 from tests.made import survey_rows, write_csv
 from tests.test_label import labelling, read
 

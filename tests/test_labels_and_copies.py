@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.data.numbers import numbers_in
 from bench.errors import InputError
-from bench.results.frames import variable_names
+from bench.tables.cells import numbers_in
+from bench.tables.writing import variable_names
 from tests import made
 from tests.made import one, write_csv
 

@@ -8,8 +8,8 @@ import transformers
 
 import bench
 from bench.models import devices, frozen
+from bench.models.files import count_parameters
 from bench.models.resolve import resolve_model
-from bench.models.size import count_parameters
 from tests import made
 from tests.test_models import BROKEN, CPU, TEXTS, assert_same
 

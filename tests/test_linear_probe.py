@@ -9,18 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from bench.methods import registry
-from bench.protocols.examples import Examples
-from bench.protocols.learning import Known
-from bench.protocols.linear import iterative, ridge
-from bench.protocols.linear.baselines import NOTHING, WORDS, fit_sparse
-from bench.protocols.linear.blocks import blocks_of
-from bench.protocols.linear.decisions import calibrate
-from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.linear.ridge import fit_vectors
-from bench.protocols.linear.tfidf import Tfidf, count_words, inner_products
-from bench.protocols.metrics import Evidence
-from bench.protocols.problem import Problem
+from bench.probes import registry, ridge
+from bench.probes import ridge as iterative
+from bench.probes.baselines import NOTHING, WORDS, fit_sparse
+from bench.probes.decisions import calibrate
+from bench.probes.inputs import ModelVectors
+from bench.probes.mdl import blocks_of
+from bench.probes.metrics import Evidence
+from bench.probes.problem import Examples, KnownLabels, Problem
+from bench.probes.ridge import fit_vectors
+from bench.probes.tfidf import Tfidf, count_words, inner_products
 from benchmarks import plain_linear
 from tests import made
 from tests.test_label import noisy_rows
@@ -76,7 +74,7 @@ def test_held_out_scores_equal_refitting_without_the_row_or_group(rows, width, g
     inputs = (rng.normal(size=(rows + 5, width)) / width**0.5).astype(np.float32)
     inputs[:rows] += np.eye(3, width, dtype=np.float32)[labels]
     group = groups and np.append(np.arange(groups), rng.integers(groups, size=rows - groups))
-    held_out, score = fit_vectors(torch.from_numpy(inputs[:rows]), Known(labels, 3, group))
+    held_out, score = fit_vectors(torch.from_numpy(inputs[:rows]), KnownLabels(labels, 3, group))
     units = np.arange(rows) if group is None else group
     expected, new = plain_linear.ridge_scores(inputs[:rows].astype(float), labels, 3, units, inputs[rows:])
     np.testing.assert_allclose(held_out, expected, atol=2e-4)
@@ -89,7 +87,7 @@ def test_probabilities_equal_a_general_optimisers(seed, classes, strengths):
     rng = np.random.default_rng(seed)
     labels = rng.integers(classes, size=60)
     held_out = [0.2 * rng.normal(size=(60, classes)) + 0.3 * slope * np.eye(classes)[labels] for slope in strengths]
-    found = calibrate(Known(labels, classes), held_out).log_probabilities(held_out, 60)
+    found = calibrate(KnownLabels(labels, classes), held_out).log_probabilities(held_out, 60)
     expected = plain_linear.log_probabilities(labels, classes, held_out, held_out)
     np.testing.assert_allclose(np.exp(found), np.exp(expected), atol=1e-3)
 
@@ -182,7 +180,7 @@ def test_the_iterative_ridge_gives_the_exact_ones_scores(monkeypatch, grouped, c
     inputs = sparse.random(500, 3000, 0.01, "csr", np.float32, rng) + sparse.csr_matrix(
         np.eye(classes, 3000, dtype=np.float32)[labels] * (rng.random((500, 1)) < 0.4)
     )
-    known = Known(labels[:400], classes, np.arange(400) // 7 if grouped else None)
+    known = KnownLabels(labels[:400], classes, np.arange(400) // 7 if grouped else None)
     monkeypatch.setattr(ridge, "PENALTIES", (3.0,))
     monkeypatch.setattr(iterative, "PENALTIES", (3.0,))
     monkeypatch.setattr(iterative, "FIRST_PENALTY", 0)
@@ -191,7 +189,7 @@ def test_the_iterative_ridge_gives_the_exact_ones_scores(monkeypatch, grouped, c
         score(inputs[400:]), fit_sparse(planted()[0], inputs[:400], known)[1](inputs[400:]), atol=3e-3
     )
     is_left_out = (np.arange(400) // (7 if grouped else 1)) % 5 == 2
-    rest = Known(labels[:400][~is_left_out], classes)
+    rest = KnownLabels(labels[:400][~is_left_out], classes)
     refitted = fit_sparse(planted()[0], inputs[:400][~is_left_out], rest)[1](inputs[:400][is_left_out])
     np.testing.assert_allclose(held_out[is_left_out], refitted, atol=3e-3)
 
@@ -203,7 +201,7 @@ def test_the_iterative_ridge_learns_nothing_from_rows_that_are_alike(rows, odd_r
     inputs = np.tile(rng.random(24, dtype=np.float32), (rows, 1))
     inputs[:odd_rows, 0] += 0.01
     inputs = sparse.csr_matrix(inputs)
-    held_out, score = iterative.fit_iteratively(inputs, Known(rng.integers(3, size=rows), 3))
+    held_out, score = iterative.fit_iteratively(inputs, KnownLabels(rng.integers(3, size=rows), 3))
     assert np.abs(held_out[odd_rows:]).max() < 1e-4 and np.abs(score(inputs[-5:])).max() < 1e-4
 
 
@@ -213,6 +211,6 @@ def test_words_on_large_own_data_keep_their_code_length(monkeypatch):
     examples = replace(problem.examples, labels=np.unique(labels, return_inverse=True)[1])
     problem = replace(problem, texts=texts, examples=examples)
     exact = scores(problem, WORDS)["codelength_bits"]
-    monkeypatch.setattr("bench.protocols.problem.EXACT_WORD_ROWS", 200)
+    monkeypatch.setattr("bench.probes.problem.EXACT_WORD_ROWS", 200)
     found = scores(replace(problem, own_data=True), WORDS)["codelength_bits"]
     assert 0 < abs(found.mean() / exact.mean() - 1) < 0.01

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench
+from bench.models.features import in_windows
 from bench.models.in_memory import PairEmbedder
-from bench.models.windows import in_windows
 from bench.results.commands import commands
 from bench.results.store import load_all
 from tests import made

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import bench
-from bench.analysis import bootstrap
-from bench.analysis.verdict import Verdict, side
-from bench.methods import registry
-from bench.methods.method import Method, learning_curves
-from bench.protocols.learning import Scorer
-from bench.protocols.metrics import MACRO_F1, Evidence, confusion, macro_f1, tallies
+from bench.probes import registry
+from bench.probes.metrics import MACRO_F1, Evidence, confusion, macro_f1, tallies
+from bench.probes.problem import Scorer
+from bench.probes.registry import Method, learning_curves
+from bench.results import intervals as bootstrap
+from bench.results.intervals import Verdict, side
 from tests import made
 from tests.made import QUICK, one, survey_rows, write_csv
 from tests.test_codebook import hard_rows

@@ -11,7 +11,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import bench
-from bench.models import devices, fixes
+from bench.models import devices
+from bench.models import files as fixes
 from bench.models.checks import SAMPLE_TEXTS
 from bench.models.devices import choose_device
 from bench.models.loading import load_tokenizer

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import bench
-from bench.models import frozen, linear
+from bench.models import frozen
+from bench.models import kernels as linear
+from bench.models.embedder import CUT, OWN_TOKENS
 from bench.models.encoder import Encoder
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
-from bench.models.source import CUT, OWN_TOKENS
 from tests import made
 
 TEXTS = ["w1 w2 w3", "w4", "strange w5 </s> w6 w7 w8 w9 the a", "w9 " * 30]

@@ -11,12 +11,12 @@ import pytest
 import yaml
 
 import bench
-from bench.cards.own_data import OwnData, own_task
 from bench.cli.main import main
-from bench.data.dataset import prepare
 from bench.results.commands import commands
 from bench.results.store import load_all
-from bench.results.tables import render
+from bench.tables.printing import render
+from bench.tasks.dataset import prepare
+from bench.tasks.own_data import OwnData, own_task
 from tests.made import WORDS, one, survey_rows, write_csv
 
 COLUMNS = ["--text-column", "text", "--label-column", "label"]

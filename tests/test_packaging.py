@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from bench.analysis.boards import gather
-from bench.analysis.published import published_results
-from bench.results.findings import load_notes
+from bench.results.published import published_results
+from bench.results.ranking import gather
+from bench.results.schema import load_notes
 from bench.results.store import load_all
 from tests import made
 from tests.stand_ins import git

@@ -8,14 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bench.methods import registry
-from bench.protocols import mlp
-from bench.protocols.classic import classic, cross_validate
-from bench.protocols.examples import Examples, Fit
-from bench.protocols.folds import assign_folds
-from bench.protocols.mdl import cuts, mdl
-from bench.protocols.metrics import Evidence
-from bench.protocols.mlp import class_frequencies, train_probes
+from bench.probes import mlp, registry
+from bench.probes.folds import assign_folds, cuts
+from bench.probes.metrics import Evidence
+from bench.probes.mlp import class_frequencies, train_probes
+from bench.probes.mlp_protocols import classic, cross_validate, mdl
+from bench.probes.problem import Examples, Fit
 from benchmarks.baselines import one_at_a_time
 
 

@@ -3,13 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.analysis import bootstrap
-from bench.analysis.boards import few_labels_rule, gather, suite_rule
-from bench.analysis.printout import warnings
-from bench.analysis.ranking import rank, relative_gains
-from bench.analysis.verdict import side
-from bench.methods import registry
-from bench.protocols.metrics import ACCURACY, Evidence
+from bench.probes import registry
+from bench.probes.metrics import ACCURACY, Evidence
+from bench.results import intervals as bootstrap
+from bench.results.intervals import side
+from bench.results.printout import warnings
+from bench.results.ranking import few_labels_rule, gather, rank, relative_gains, suite_rule
 from bench.results.schema import ModelInfo
 from bench.results.store import load_all
 from bench.storage import text_digest

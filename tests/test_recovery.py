@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.models import cache
+from bench.models import features as cache
 from tests.made import one
 
 # A real process that saves after every batch, and is slow enough to be stopped midway.

@@ -15,7 +15,7 @@ import openpyxl
 import pytest
 from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_support
 
-from bench.analysis.forecast import forecast, why_no_forecast
+from bench.results.details import forecast, why_no_forecast
 from bench.results.store import load_all
 from tests import simulated
 from tests.made import WORDS, one, survey_rows, write_csv

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 import bench
-from bench.analysis.bootstrap import estimate
 from bench.models.encoder import Encoder
+from bench.results.intervals import estimate
 from bench.results.store import load_all
 from tests import made
 from tests.made import one

@@ -14,8 +14,8 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from bench import citations
-from bench.cards.catalog import suite_tasks
-from bench.site.build import build_site
+from bench.leaderboard.site import build_site
+from bench.tasks.catalog import suite_tasks
 from tests import made, simulated
 from tests.simulated_site import HOSTILE
 

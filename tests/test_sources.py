@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from bench.cards.task import load_task
-from bench.data.dataset import prepare
 from bench.errors import DataUnavailable
+from bench.tasks.dataset import prepare
+from bench.tasks.task import load_task
 from tests import true_shape
 from tests.made import serving, survey_rows, write_csv
 

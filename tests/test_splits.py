@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.cards.catalog import card_files
-from bench.cards.schema import Card
-from bench.cards.task import builtin_task
-from bench.data.dataset import prepare
-from bench.data.rows import Dropped, make_rows
-from bench.data.splits import fingerprint, split_rows
 from bench.errors import InputError
+from bench.tasks.card import Card
+from bench.tasks.catalog import card_files
+from bench.tasks.dataset import prepare
+from bench.tasks.rows import Dropped, make_rows
+from bench.tasks.splits import fingerprint, split_rows
+from bench.tasks.task import builtin_task
 
 
 def card(*published, **fields):

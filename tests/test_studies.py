@@ -8,14 +8,14 @@ import pytest
 from scipy import stats
 
 import bench
-from bench.analysis.bootstrap import estimate
-from bench.analysis.layers import concentration
-from bench.results.findings import load_notes
+from bench.results.details import concentration
+from bench.results.intervals import estimate
+from bench.results.schema import load_notes
 from bench.results.store import load_all, save
 from bench.storage import shipped
-from bench.studies import answers
-from bench.studies.analyses import families, pretraining_cost
-from bench.studies.definition import load_study
+from bench.studies import papers as answers
+from bench.studies.papers import families, pretraining_cost
+from bench.studies.study import load_study
 from tests import made, simulated
 from tests.made import one
 
@@ -158,7 +158,7 @@ def test_a_layers_lead_is_resampled_where_its_evidence_was_kept(tmp_path):
     lower = {f"layer0.{name}": array for name, array in first.evidence.items()}
     whole = save(tmp_path, last.result.model_dump(), last.evidence, lower)
     lead = estimate(first, "mdl_gain") - estimate(last, "mdl_gain")
-    (line,) = answers.layers({"org/a": [whole]})
+    (line,) = answers._layers_answer({"org/a": [whole]})
     assert f"layer 0 of 2, above the last by {lead.describe().replace('(', '(95% interval ')}." in line
 
 
@@ -166,9 +166,9 @@ def test_without_that_evidence_only_several_tasks_give_an_interval(tmp_path):
     tasks = ("trustpilot-age", "trustpilot-gender", "fb-wiki-gender-lite")
     results = [simulated.result(tmp_path, "org/a", task, "mdl", 1.5, slope=-1) for task in tasks]
     leads = [stored.result.score("mdl_gain").mean for stored in results]
-    assert f"above the last by {leads[0]:.3f}. " in answers.layers({"org/a": results[:1]})[0]
+    assert f"above the last by {leads[0]:.3f}. " in answers._layers_answer({"org/a": results[:1]})[0]
     low, high = stats.ttest_1samp(leads, 0).confidence_interval()
-    assert f"(95% interval over tasks {low:.3f} to {high:.3f})" in answers.layers({"org/a": results})[0]
+    assert f"(95% interval over tasks {low:.3f} to {high:.3f})" in answers._layers_answer({"org/a": results})[0]
 
 
 def test_the_published_studies_hold_the_published_scores():

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.analysis.published import declared_training, published_results
+from bench.leaderboard.official import read_upload
+from bench.leaderboard.submission import read_submission, read_submissions
 from bench.results import store
-from bench.submissions.artifacts import read_upload
-from bench.submissions.files import read_submission, read_submissions
+from bench.results.published import declared_training, published_results
 from tests import made, simulated
 from tests.stand_ins import COMMIT, GitHub, Hub, git
 

@@ -13,8 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.cards.schema import Source
-from bench.data import cells, tables
+from bench.tables import cells
+from bench.tables import reading as tables
+from bench.tables.cells import TableSource
 from tests.made import survey_rows, write_csv
 
 AWKWARD = [
@@ -143,14 +144,14 @@ def test_every_way_of_saving_gives_the_same_rows(cli, clean, name):
 )
 def test_any_text_survives_a_round_trip(texts, separator):
     path = write_csv(Path("any.csv"), [["text", "label"], *([text, "x"] for text in texts)], delimiter=separator)
-    read = [cells[0].strip() for _, cells in tables.read_table(path, ["text", "label"], Source(file="any.csv"))]
+    read = [cells[0].strip() for _, cells in tables.read_table(path, ["text", "label"], TableSource(file="any.csv"))]
     assert read == [text.strip() for text in texts]
 
 
 def test_stray_quotes_in_a_tsv_merge_no_rows():
     path = Path("raw.tsv")
     path.write_text('text\tlabel\tnote\n"Well\ta\t\nso\tb\nthen"\ta\t\n')
-    rows = tables.read_table(path, ["text"], Source(file="raw.tsv"))
+    rows = tables.read_table(path, ["text"], TableSource(file="raw.tsv"))
     assert [cells[0] for _, cells in rows] == ['"Well', "so", 'then"']
 
 

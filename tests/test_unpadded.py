@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from transformers.models.bert.modeling_bert import BertOutput
 
 import bench
-from bench.models import linear
+from bench.models import kernels as linear
 from bench.models.attention import attend, lay_out
 from bench.models.encoder import Encoder
 from bench.models.frozen import FrozenModel
-from bench.models.linear import Kernel
+from bench.models.kernels import Kernel
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
 from bench.models.unpadded import BertStack, LlamaStack, stack_for

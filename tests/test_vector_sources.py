@@ -12,7 +12,7 @@ import torch
 import transformers
 
 import bench
-from bench.evaluate_modules.standalone import online_code
+from bench.probes.mdl_probe import online_code
 from tests import made
 from tests.made import QUICK
 
@@ -183,7 +183,7 @@ def test_a_sentence_models_own_code_is_never_run_unasked(sentence_model, monkeyp
     Path("sentences/modules.json").write_text(json.dumps([listed[0] | {"type": "custom.Module"}, *listed[1:]]))
     with pytest.raises(bench.InputError, match="cannot load"):
         bench.embed("sentences", TEXTS, pooling="model")
-    monkeypatch.setattr("bench.models.sentence.version", lambda _: "5.4.1")
+    monkeypatch.setattr("bench.models.in_memory.version", lambda _: "5.4.1")
     with pytest.raises(bench.InputError, match="sentence-transformers>=6"):
         bench.embed("sentences", TEXTS, pooling="model")
     assert not Path("ran").exists()
@@ -234,8 +234,8 @@ def test_a_missing_value_in_a_data_frame_is_no_class(survey, capsys):
 def test_the_evaluate_module_gives_a_runs_code(cli, survey, monkeypatch, tmp_path):
     import evaluate
 
-    from bench.cards.own_data import OwnData, own_task
-    from bench.data.dataset import prepare
+    from bench.tasks.dataset import prepare
+    from bench.tasks.own_data import OwnData, own_task
 
     rows = prepare(own_task(OwnData("survey.csv", ["text"], "label"))).splits["train"]
     texts, labels = [row.texts[0] for row in rows], [row.label for row in rows]

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench.analysis.bootstrap import estimate
-from bench.cards.catalog import suite_tasks
-from bench.methods import registry
+from bench.leaderboard import official
+from bench.leaderboard.official import read_upload
+from bench.leaderboard.submission import Submission
+from bench.probes import registry
 from bench.results import store
-from bench.submissions import official
-from bench.submissions.artifacts import read_upload
-from bench.submissions.files import Submission
+from bench.results.intervals import estimate
+from bench.tasks.catalog import suite_tasks
 from tests import made, simulated
 from tests.made import one
 
@@ -201,7 +201,7 @@ def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monke
         for task in suite_tasks("coding")[:4]:
             simulated.result(RESULTS, model, task, "classic", 1, probe="codebook")
 
-    monkeypatch.setattr("bench.analysis.published.published_results", list)
+    monkeypatch.setattr("bench.results.published.published_results", list)
     board = ("board", "--suite", "coding", "--probe", "codebook")
     result("org/old", 1)
     assert "codebook, earlier version 1" in (printed := cli(*board).stdout) and "org/old" in printed

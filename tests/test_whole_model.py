@@ -14,14 +14,13 @@ from scipy.optimize import minimize
 from sklearn.metrics import f1_score
 
 import bench
-from bench.methods import registry
-from bench.methods.linear import MDL
 from bench.models.features import layers_of_whole
-from bench.protocols.examples import Examples
-from bench.protocols.linear.blocks import blocks_of
-from bench.protocols.linear.inputs import ModelVectors
-from bench.protocols.linear.whole import EVEN_ROWS, weights_of
-from bench.protocols.problem import Problem
+from bench.probes import registry
+from bench.probes.inputs import ModelVectors
+from bench.probes.linear import EVEN_ROWS, weights_of
+from bench.probes.mdl import blocks_of
+from bench.probes.problem import Examples, Problem
+from bench.probes.registry import MDL
 from bench.results.store import load_all
 from tests import made, simulated
 from tests.made import one
@@ -231,7 +230,7 @@ def test_labelling_reads_the_whole_model_and_each_text_once(survey):
 @pytest.fixture
 def board(monkeypatch):
     """Two models that were run in both ways, and change places; one with only its last layer; and word counts."""
-    monkeypatch.setattr("bench.analysis.published.published_results", list)
+    monkeypatch.setattr("bench.results.published.published_results", list)
     for model, last, whole in (("org/deep", 0.5, 2), ("org/flat", 1, 1.1), ("org/old", 0.8, None)):
         simulated.suite(RESULTS, model, last)
         if whole:

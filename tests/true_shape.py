@@ -6,7 +6,7 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-from bench.cards.task import builtin_task
+from bench.tasks.task import builtin_task
 from tests.made import WORDS, write_csv
 
 # Further columns, rows, rows by men, authors, empty texts and characters in a text.

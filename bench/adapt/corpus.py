@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
-from bench.cards.schema import Source
 from bench.console import progress
-from bench.data.archives import ENDINGS
-from bench.data.cells import TableFile, check_size, text_lines
-from bench.data.tables import READERS, read_table
 from bench.errors import InputError
 from bench.models.seen import hashes_of, text_hash
+from bench.tables.cells import TableFile, TableSource, check_size, text_lines
+from bench.tables.reading import ENDINGS, READERS, read_table
 
 PLAIN_ENDINGS = (".txt", ".md", ".text", "")
 BLOCK_CHARACTERS = 20_000
@@ -24,7 +22,7 @@ MOST_HELD_OUT = 500
 
 
 @dataclass(frozen=True)
-class Corpus:
+class CorpusFiles:
     paths: Sequence[Path]
     text_column: str | None
     encoding: str | None
@@ -40,7 +38,8 @@ class Corpus:
                 continue
             unknown = Counter[str]()
             for file in sorted(path.rglob("*")):
-                ending, is_hidden = file.suffix.lower(), any(p.startswith(".") for p in file.relative_to(path).parts)
+                ending = file.suffix.lower()
+                is_hidden = any(p.startswith(".") for p in file.relative_to(path).parts)
                 if not file.is_file() or is_hidden:
                     continue
                 if ending in (*PLAIN_ENDINGS, *READERS, *ENDINGS):
@@ -55,7 +54,7 @@ class Corpus:
     def documents(self) -> Iterator[str]:
         """A very long one comes in blocks, so that none is ever held whole."""
         for path, is_table in list(self.files()):
-            source = Source(file=path.name, encoding=self.encoding)
+            source = TableSource(file=path.name, encoding=self.encoding)
             if is_table:
                 for _, (text,) in read_table(path, [self.text_column or "text"], source):
                     yield from _blocks(iter(text.splitlines(keepends=True)))
@@ -97,7 +96,8 @@ class Documents:
     """A copy of a corpus in a scratch file, from which any document can be read."""
 
     def __init__(self, scratch: IO[bytes]) -> None:
-        self._file, self._ends = scratch, array("q", [0])
+        self._file = scratch
+        self._ends = array("q", [0])
 
     def append(self, document: str) -> None:
         self._ends.append(self._ends[-1] + self._file.write(document.encode()))
@@ -125,9 +125,11 @@ class Survey:
         return text_hash(self.held_out[-1])
 
 
-def survey(corpus: Corpus, hashes: IO[bytes], scratch: IO[bytes]) -> Survey:
+def survey(corpus: CorpusFiles, hashes: IO[bytes], scratch: IO[bytes]) -> Survey:
     """Also writes the hashes by which a later run can tell whether its test texts were here."""
-    documents, characters, fingerprint = Documents(scratch), 0, hashlib.sha256()
+    documents = Documents(scratch)
+    characters = 0
+    fingerprint = hashlib.sha256()
     lowest: list[tuple[int, str]] = []
     with progress("reading the corpus", None, " documents") as bar:
         for document in corpus.documents():

@@ -9,11 +9,10 @@ import torch
 import transformers
 
 from bench.errors import InputError
-from bench.models.adapters import has_adapter
+from bench.models.checkpoints import SHARED_ATTENTION, albert_layers, has_adapter, is_tess, load_tess, tie_attention
 from bench.models.files import local_folder
 from bench.models.identity import Model
 from bench.models.loading import check_fits_for_training, load_tokenizer, load_weights, loading
-from bench.models.tess import SHARED_ATTENTION, albert_layers, is_tess, load_tess, tie_attention
 
 TESS_POSITIONS = 768
 
@@ -81,7 +80,8 @@ def _load(model: Model, folder: Path, device: torch.device) -> Any:
 
 
 def _as_tess(network: Any, model: Model) -> Any:
-    config, body = network.config, network.base_model
+    config = network.config
+    body = network.base_model
     if config.model_type != "albert" or (config.num_hidden_groups, config.inner_group_num) != (1, 1):
         raise InputError(
             f"--architecture tess starts from an ALBERT whose layers share one block, such as albert/albert-base-v2, "
@@ -92,8 +92,10 @@ def _as_tess(network: Any, model: Model) -> Any:
     body.encoder.albert_layer_groups.extend(
         copy.deepcopy(group, dict(shared)) for _ in range(config.num_hidden_layers - 1)
     )
-    learned, positions = body.embeddings.position_embeddings.weight.detach(), config.max_position_embeddings
-    config.num_hidden_groups, config.max_position_embeddings = config.num_hidden_layers, max(TESS_POSITIONS, positions)
+    learned = body.embeddings.position_embeddings.weight.detach()
+    positions = config.max_position_embeddings
+    config.num_hidden_groups = config.num_hidden_layers
+    config.max_position_embeddings = max(TESS_POSITIONS, positions)
     setattr(config, SHARED_ATTENTION, True)
     embeddings = type(body.embeddings)(config)
     repeated = learned[torch.arange(config.max_position_embeddings) % positions]

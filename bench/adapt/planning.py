@@ -11,7 +11,7 @@ import torch
 
 from bench.adapt.corpus import Survey
 from bench.adapt.network import count_parameters
-from bench.adapt.record import Record, Request
+from bench.adapt.record import AdaptRequest, Record
 from bench.adapt.stream import Example, Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, loss_on
 from bench.console import readable_time
@@ -46,14 +46,16 @@ class Hardware:
 
 
 def make_record(
-    request: Request, network: Any, tokenizer: Any, survey: Survey, hardware: Hardware, on_hub: bool
+    request: AdaptRequest, network: Any, tokenizer: Any, survey: Survey, hardware: Hardware, on_hub: bool
 ) -> Record:
-    on_cpu, limit = hardware.device.type == "cpu", length_limit(network.base_model, tokenizer) or 512
+    on_cpu = hardware.device.type == "cpu"
+    limit = length_limit(network.base_model, tokenizer) or 512
     if (request.max_tokens or 0) > limit:
         raise InputError(f"--max-tokens is over the model's limit of {limit}.")
     max_tokens = request.max_tokens or min(limit, SHORT_SEQUENCE if on_cpu else 768)
     batch = request.batch_size or hardware.processes * -(-(32 if on_cpu else 256) // hardware.processes)
-    part, splitter = hardware.part_size(batch, max_tokens), Splitter(tokenizer, max_tokens)
+    part = hardware.part_size(batch, max_tokens)
+    splitter = Splitter(tokenizer, max_tokens)
     held_out = held_out_examples(splitter, survey)
     bf16 = _takes_bf16(network, splitter, held_out[-part:], hardware)
 
@@ -111,9 +113,10 @@ def _takes_bf16(network: Any, splitter: Splitter, examples: Sequence[Example], h
 
 def _seconds_a_step(network: Any, splitter: Splitter, step: Sequence[Example], part: int, bf16: bool) -> float:
     """From some parts of one real step, and an update at a rate of 0, which changes no weight."""
-    parts = [step[at : at + part] for at in range(0, len(step), part)]
+    parts = [step[index : index + part] for index in range(0, len(step), part)]
     stride = -(-len(parts) // TIMED_PARTS)
-    timed, weights = parts[stride // 2 :: stride], [weight for weight in network.parameters() if weight.requires_grad]
+    timed = parts[stride // 2 :: stride]
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=0, fused=True)
     network.train()
     # The first round only warms up.
@@ -131,7 +134,8 @@ def _seconds_a_step(network: Any, splitter: Splitter, step: Sequence[Example], p
 
 
 def describe_plan(record: Record, done: int) -> str:
-    left, seconds = record.steps - done, record.estimated_seconds_a_step
+    left = record.steps - done
+    seconds = record.estimated_seconds_a_step
     papers = readable_time(PAPERS_SEQUENCES / record.batch_size * seconds)
     resumed = f", going on from step {done:,}" if done else ""
     return (

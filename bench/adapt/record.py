@@ -6,12 +6,12 @@ from typing import Literal
 
 from bench.errors import InputError
 from bench.models.files import ADAPT_RECORD
-from bench.results.escape import markdown
 from bench.schema import Written, read_versioned
 from bench.storage import PARTIAL_SUFFIX, check_is_plain, write_text
+from bench.tables.printing import markdown
 
 
-class Request(Written):
+class AdaptRequest(Written):
     """Everything that changes the result. A folder can be continued only by an equal request."""
 
     parent: str
@@ -28,7 +28,7 @@ class Request(Written):
 
 class Record(Written):
     format_version: Literal[1] = 1
-    request: Request
+    request: AdaptRequest
     parent_is_on_hub: bool
     parameters: int
     documents: int
@@ -66,7 +66,7 @@ def read_record(folder: Path) -> Record | None:
     return Record.parse(fields, str(path))
 
 
-def check_same_request(record: Record, request: Request, folder: Path) -> None:
+def check_same_request(record: Record, request: AdaptRequest, folder: Path) -> None:
     before = record.request.model_dump()
     if changed := [name.replace("_", " ") for name, value in request.model_dump().items() if before[name] != value]:
         raise InputError(
@@ -76,7 +76,8 @@ def check_same_request(record: Record, request: Request, folder: Path) -> None:
 
 
 def model_card(record: Record, is_tess: bool) -> str:
-    request, parent = record.request, markdown(record.request.parent)
+    request = record.request
+    parent = markdown(record.request.parent)
     header = ["library_name: transformers", "pipeline_tag: fill-mask", "tags: [sociobench]"]
     if record.parent_is_on_hub:
         header.append(f"base_model: {json.dumps(request.parent)}")

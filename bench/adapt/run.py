@@ -10,13 +10,20 @@ from typing import IO, Any
 
 from accelerate import PartialState
 
-from bench.adapt.checkpoints import FINISHED, checksums_in, damaged_files, last_sound_step, remove_sealed
-from bench.adapt.corpus import Corpus, Survey, survey
+from bench.adapt.corpus import CorpusFiles, Survey, survey
 from bench.adapt.network import is_shared, load_masked_model, save_for_transformers
 from bench.adapt.planning import SHORT_SEQUENCE, Hardware, describe_plan, make_record
-from bench.adapt.record import Record, Request, check_same_request, model_card, read_record
+from bench.adapt.record import AdaptRequest, Record, check_same_request, model_card, read_record
 from bench.adapt.stream import Sequences, Splitter, held_out_examples
-from bench.adapt.training import held_out_loss, train
+from bench.adapt.training import (
+    FINISHED,
+    checksums_in,
+    damaged_files,
+    held_out_loss,
+    last_sound_step,
+    remove_sealed,
+    train,
+)
 from bench.console import notice
 from bench.errors import BenchError, InputError
 from bench.models.devices import choose_device, default_batch_tokens, full_precision, halved, is_out_of_memory
@@ -32,7 +39,7 @@ CHECKPOINTS = "checkpoints"
 @full_precision()
 def adapt(
     model: Model,
-    corpus: Corpus,
+    corpus: CorpusFiles,
     asked: dict[str, Any],
     output: Path,
     device: str | None,
@@ -40,7 +47,7 @@ def adapt(
     batch_tokens: int | None,
     dry_run: bool,
 ) -> Record | None:
-    """`asked` holds the options that are fields of `Request`. Returns None in every process but the first."""
+    """`asked` holds the options that are fields of `AdaptRequest`. Returns None in every process but the first."""
     chosen = choose_device(device)
     if chosen.index is not None:
         raise InputError("Choose the GPU with CUDA_VISIBLE_DEVICES, and pass --device cuda.")
@@ -55,9 +62,9 @@ def adapt(
             stack.enter_context(claiming(output))
         network, tokenizer = load_masked_model(model, asked["architecture"] == "tess", place)
         hashes, scratch = (stack.enter_context(tempfile.TemporaryFile(dir=cache_folder("corpora"))) for _ in range(2))
-        found = survey(corpus, hashes, scratch)
-        request = Request(
-            parent=model.id, parent_revision=model.revision, corpus_fingerprint=found.fingerprint, **asked
+        corpus_survey = survey(corpus, hashes, scratch)
+        request = AdaptRequest(
+            parent=model.id, parent_revision=model.revision, corpus_fingerprint=corpus_survey.fingerprint, **asked
         )
         if record := read_record(output):
             check_same_request(record, request, output)
@@ -71,7 +78,7 @@ def adapt(
             return record if processes.is_main_process else None
         while True:
             try:
-                return _adapt(model, network, tokenizer, found, request, output, hardware, dry_run)
+                return _adapt(model, network, tokenizer, corpus_survey, request, output, hardware, dry_run)
             except (RuntimeError, MemoryError) as error:
                 # One process cannot start again while the others wait for it.
                 if hardware.processes > 1 and is_out_of_memory(error):
@@ -85,17 +92,18 @@ def _adapt(
     model: Model,
     network: Any,
     tokenizer: Any,
-    found: Survey,
-    request: Request,
+    corpus_survey: Survey,
+    request: AdaptRequest,
     output: Path,
     hardware: Hardware,
     dry_run: bool,
 ) -> Record | None:
-    record, is_first = read_record(output), PartialState().is_main_process
+    record = read_record(output)
+    is_first = PartialState().is_main_process
     done = last_sound_step(output / CHECKPOINTS)
     PartialState().wait_for_everyone()
     if is_first:
-        record = record or make_record(request, network, tokenizer, found, hardware, model.origin == "hub")
+        record = record or make_record(request, network, tokenizer, corpus_survey, hardware, model.origin == "hub")
         notice(describe_plan(record, done))
     if dry_run:
         return record if is_first else None
@@ -105,19 +113,20 @@ def _adapt(
     record = read_record(output)
     assert record
 
-    splitter, part = Splitter(tokenizer, record.max_tokens), hardware.part_size(record.batch_size, record.max_tokens)
+    splitter = Splitter(tokenizer, record.max_tokens)
+    part = hardware.part_size(record.batch_size, record.max_tokens)
     if record.steps:
-        sequences = Sequences(found, splitter, record.batch_size, request.seed, done)
+        sequences = Sequences(corpus_survey, splitter, record.batch_size, request.seed, done)
         train(network, splitter, sequences, record, part, output / CHECKPOINTS, done)
     if not is_first:
         return None
-    loss = held_out_loss(network, splitter, held_out_examples(splitter, found), part)
+    loss = held_out_loss(network, splitter, held_out_examples(splitter, corpus_survey), part)
     if not math.isfinite(loss):
         raise BenchError("Training diverged; try a lower --learning-rate or --precision fp32, in a new folder.")
     return _finish(network, tokenizer, record.model_copy(update={"held_out_loss_after": loss}), output)
 
 
-def _keep_hashes(hashes: IO[bytes], parent: Model, request: Request) -> None:
+def _keep_hashes(hashes: IO[bytes], parent: Model, request: AdaptRequest) -> None:
     with writing(place_for_hashes(request.model_dump())) as kept:
         hashes.seek(0)
         shutil.copyfileobj(hashes, kept)
@@ -140,7 +149,7 @@ def _finish(network: Any, tokenizer: Any, record: Record, output: Path) -> Recor
     shutil.rmtree(finished, ignore_errors=True)
     setattr(network.config, ADAPTED_ON, record.request.model_dump(include={"parent_revision", "corpus_fingerprint"}))
     save_for_transformers(network, tokenizer, finished)
-    # The card is left out of these, since it is hers to edit.
+    # The card is left out of these, since the user may edit it.
     record = record.model_copy(update={"checksums": checksums_in(finished)})
     write_text(finished / "README.md", model_card(record, is_shared(network)))
     for left_over in [output / CORPUS_HASHES, *output.glob(f".*{PARTIAL_SUFFIX}")]:

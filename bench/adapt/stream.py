@@ -1,8 +1,9 @@
-"""From documents to masked sequences, without end and the same on every start."""
+"""The objective: 15% of the tokens are hidden, in n-grams of whole words with ALBERT's lengths."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice
+from dataclasses import dataclass
+from itertools import count, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,71 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from bench.adapt.corpus import Survey
-from bench.adapt.masking import NOT_PREDICTED, Vocabulary, masked, word_starts_of
 from bench.errors import InputError
 from bench.models.seen import text_hash
+
+MASKED_SHARE = 0.15
+SPAN_WORDS = (1, 2, 3)
+SPAN_CHANCES = (6 / 11, 3 / 11, 2 / 11)
+"""In proportion to 1/n."""
+NOT_PREDICTED = -100
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    mask: int
+    ordinary: np.ndarray
+    before: list[int]
+    """With `after`, the tokens that the tokenizer puts round a text."""
+    after: list[int]
+
+
+def choose_tokens(word_starts: Sequence[int], tokens: int, rng: np.random.Generator) -> np.ndarray:
+    """True for the tokens to predict. Spans never touch, so none is longer than was drawn."""
+    edges = [*word_starts, tokens]
+    chosen = np.zeros(tokens, dtype=bool)
+    is_free = np.ones(len(word_starts), dtype=bool)
+    left = MASKED_SHARE * tokens
+    for words in rng.choice(SPAN_WORDS, len(word_starts), p=SPAN_CHANCES):
+        words = min(words, len(word_starts))
+        places = np.flatnonzero(np.lib.stride_tricks.sliding_window_view(is_free, words).all(axis=1))
+        if not len(places):
+            continue
+        first = rng.choice(places)
+        start = edges[first]
+        end = edges[first + words]
+        # The span that crosses the budget is taken by chance, so that short texts get their share too.
+        if rng.random() * (end - start) < left:
+            chosen[start:end] = True
+            is_free[max(0, first - 1) : first + words + 1] = False
+        left -= end - start
+        if left <= 0:
+            break
+    return chosen
+
+
+def masked(
+    ids: Sequence[int], word_starts: Sequence[int], vocabulary: Vocabulary, rng: np.random.Generator
+) -> dict[str, list[int]]:
+    """As in BERT, eight in ten chosen tokens become the mask, one a random token, and one stays."""
+    own = np.array(ids)
+    chosen = choose_tokens(word_starts, len(own), rng)
+    luck = rng.random(len(own))
+    shown = np.where(chosen & (luck < 0.9), rng.choice(vocabulary.ordinary, len(own)), own)
+    shown[chosen & (luck < 0.8)] = vocabulary.mask
+    before, after = ([NOT_PREDICTED] * len(added) for added in (vocabulary.before, vocabulary.after))
+    return {
+        "input_ids": [*vocabulary.before, *shown.tolist(), *vocabulary.after],
+        "labels": [*before, *np.where(chosen, own, NOT_PREDICTED).tolist(), *after],
+    }
+
+
+def word_starts_of(word_ids: Sequence[int | None], longest: int) -> list[int]:
+    """A word of more than `longest` tokens, as a sentence is in a script without spaces, counts token by token."""
+    starts = [index for index, word in enumerate(word_ids) if index == 0 or word != word_ids[index - 1]]
+    words = pairwise([*starts, len(word_ids)])
+    return [index for start, end in words for index in (range(start, end) if end - start > longest else [start])]
+
 
 LONGEST_WORD = 16
 SHUFFLED_SEQUENCES = 10_000
@@ -24,9 +87,11 @@ Piece = tuple[list[int], list[int]]
 
 class Splitter:
     def __init__(self, tokenizer: Any, max_tokens: int) -> None:
-        self.tokenizer, sample = tokenizer, tokenizer("a", return_special_tokens_mask=True)
-        own = [at for at, is_special in enumerate(sample["special_tokens_mask"]) if not is_special]
-        before, after = sample["input_ids"][: own[0]], sample["input_ids"][own[-1] + 1 :]
+        self.tokenizer = tokenizer
+        sample = tokenizer("a", return_special_tokens_mask=True)
+        own = [index for index, is_special in enumerate(sample["special_tokens_mask"]) if not is_special]
+        before = sample["input_ids"][: own[0]]
+        after = sample["input_ids"][own[-1] + 1 :]
         ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
         self.vocabulary = Vocabulary(tokenizer.mask_token_id, ordinary, before, after)
         self._room = max_tokens - len(before) - len(after)
@@ -35,7 +100,7 @@ class Splitter:
 
     def pieces(self, documents: Sequence[str]) -> dict[str, list[list[int]]]:
         """Each document in pieces of about equal length, cut between words. No token is lost."""
-        found: dict[str, list[list[int]]] = {"ids": [], "word_starts": []}
+        columns: dict[str, list[list[int]]] = {"ids": [], "word_starts": []}
         encoded = self.tokenizer(list(documents), add_special_tokens=False, split_special_tokens=True, verbose=False)
         for number, ids in enumerate(encoded["input_ids"]):
             edges = [*word_starts_of(encoded.word_ids(number), min(LONGEST_WORD, self._room)), len(ids)]
@@ -43,10 +108,10 @@ class Splitter:
             while (start := edges[first]) < len(ids):
                 even_end = start + (len(ids) - start) / -(-(len(ids) - start) // self._room)
                 last = min(bisect_left(edges, even_end), bisect_right(edges, start + self._room) - 1)
-                found["ids"].append(ids[start : edges[last]])
-                found["word_starts"].append([edge - start for edge in edges[first:last]])
+                columns["ids"].append(ids[start : edges[last]])
+                columns["word_starts"].append([edge - start for edge in edges[first:last]])
                 first = last
-        return found
+        return columns
 
     def padded(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
         def pad(rows: Iterable[list[int]], value: int) -> torch.Tensor:
@@ -61,11 +126,14 @@ class Splitter:
 
 def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
     """Masked alike before and after training, and several times over if they are few."""
-    pieces, rng = splitter.pieces(survey.held_out), np.random.default_rng(0)
-    order, examples, tokens = rng.permutation(len(pieces["ids"])).tolist(), [], 0
-    for at in order * 5:
-        examples.append(masked(pieces["ids"][at], pieces["word_starts"][at], splitter.vocabulary, rng))
-        tokens += len(pieces["ids"][at])
+    pieces = splitter.pieces(survey.held_out)
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(pieces["ids"])).tolist()
+    examples = []
+    tokens = 0
+    for index in order * 5:
+        examples.append(masked(pieces["ids"][index], pieces["word_starts"][index], splitter.vocabulary, rng))
+        tokens += len(pieces["ids"][index])
         if tokens > HELD_OUT_TOKENS:
             break
     return sorted(examples, key=lambda example: len(example["input_ids"]))
@@ -74,23 +142,27 @@ def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
 class Sequences(torch.utils.data.IterableDataset[Example]):
     def __init__(self, survey: Survey, splitter: Splitter, batch: int, seed: int, done: int) -> None:
         """The first `done` steps' sequences are passed over."""
-        self._survey, self._splitter = survey, splitter
-        self._batch, self._seed, self._start = batch, seed, done * batch
+        self._survey = survey
+        self._splitter = splitter
+        self._batch = batch
+        self._seed = seed
+        self._start = done * batch
 
     def _one_pass(self, rng: np.random.Generator) -> Iterator[Piece]:
         """The documents come in a random order, so that even a short run draws on the whole corpus."""
-        documents, highest = self._survey.documents, self._survey.highest_held_out
+        documents = self._survey.documents
+        highest = self._survey.highest_held_out
         shuffled = (documents[number] for number in rng.permutation(len(documents)))
         training = (document for document in shuffled if text_hash(document) > highest)
         while True:
             # A long document's pieces are mixed with those of the others.
             pieces: list[Piece] = []
             while len(pieces) < SHUFFLED_SEQUENCES and (some := list(islice(training, 64))):
-                found = self._splitter.pieces(some)
-                pieces += zip(found["ids"], found["word_starts"], strict=True)
+                split_documents = self._splitter.pieces(some)
+                pieces += zip(split_documents["ids"], split_documents["word_starts"], strict=True)
             if not pieces:
                 return
-            yield from (pieces[at] for at in rng.permutation(len(pieces)))
+            yield from (pieces[index] for index in rng.permutation(len(pieces)))
 
     def _pieces(self) -> Iterator[Piece]:
         for epoch in count():

@@ -1,6 +1,9 @@
-"""The loss, and training with transformers' `Trainer`."""
+"""Which checkpoints can be trusted. Trainer goes on from a damaged one without a word."""
 
-from collections.abc import Sequence
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +11,66 @@ import torch
 import transformers
 from accelerate import PartialState
 
-from bench.adapt.checkpoints import checkpoint_at, seal
-from bench.adapt.masking import NOT_PREDICTED
 from bench.adapt.record import Record
-from bench.adapt.stream import Example, Sequences, Splitter
-from bench.console import progress
-from bench.storage import digest
+from bench.adapt.stream import NOT_PREDICTED, Example, Sequences, Splitter
+from bench.console import notice, progress
+from bench.storage import digest, file_digest, write_text
+
+SEAL = "whole"
+"""Written last into a checkpoint, with the checksum of each other file."""
+KEPT = 2
+FINISHED = "finished"
+
+
+def checksums_in(folder: Path) -> dict[str, str]:
+    return {file.name: file_digest(file) for file in sorted(folder.iterdir()) if file.is_file() and file.name != SEAL}
+
+
+def damaged_files(folder: Path, checksums: Mapping[str, str]) -> list[str]:
+    return [
+        name for name, its in checksums.items() if not (folder / name).is_file() or file_digest(folder / name) != its
+    ]
+
+
+def checkpoint_at(folder: Path, step: int) -> Path:
+    return folder / f"checkpoint-{step}"
+
+
+def _sealed_steps(folder: Path) -> list[int]:
+    """The latest first. A checkpoint that a kill cut short has no seal."""
+    return sorted((int(path.parent.name.split("-")[1]) for path in folder.glob(f"checkpoint-*/{SEAL}")), reverse=True)
+
+
+def seal(folder: Path, step: int) -> None:
+    """Keeps the one before too, in case this one comes to harm."""
+    newest = checkpoint_at(folder, step)
+    write_text(newest / SEAL, json.dumps(checksums_in(newest)))
+    kept = [earlier for earlier in _sealed_steps(folder) if earlier <= step][:KEPT]
+    for other in set(folder.glob("checkpoint-*")) - {checkpoint_at(folder, each) for each in kept}:
+        shutil.rmtree(other)
+
+
+def last_sound_step(folder: Path) -> int:
+    """0 if there is none."""
+    for step in _sealed_steps(folder):
+        checkpoint = checkpoint_at(folder, step)
+        try:
+            if not damaged_files(checkpoint, json.loads((checkpoint / SEAL).read_bytes())):
+                return step
+        except ValueError:
+            pass
+        notice(f"The checkpoint of step {step:,} is damaged, so those steps are done again.")
+    return 0
+
+
+def remove_sealed(folder: Path) -> None:
+    """Removes only our own checkpoints. The user may have trained further, into a folder with such a name."""
+    for step in _sealed_steps(folder):
+        shutil.rmtree(checkpoint_at(folder, step))
+    for emptied in (folder / FINISHED, folder):
+        with suppress(OSError):
+            emptied.rmdir()
+
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 5.0
@@ -44,7 +101,7 @@ def held_out_loss(
 ) -> float:
     """In nats for each masked token."""
     network.eval()
-    sums = [loss_on(network, splitter, examples[at : at + part], bf16) for at in range(0, len(examples), part)]
+    sums = [loss_on(network, splitter, examples[index : index + part], bf16) for index in range(0, len(examples), part)]
     return sum(float(loss) for loss, _ in sums) / max(1, sum(count for _, count in sums))
 
 

@@ -65,9 +65,10 @@ def adapt(
     **asked: Any,
 ) -> None:
     """Go on pre-training a model on your own unlabelled texts. The same command resumes a run that was stopped."""
-    from bench.adapt.corpus import Corpus
+    from bench.adapt.corpus import CorpusFiles
     from bench.adapt.record import read_record
-    from bench.models.resolve import ModelOptions, resolve_model
+    from bench.models.identity import ModelOptions
+    from bench.models.resolve import resolve_model
 
     if math.isnan(asked["learning_rate"] + (asked["minutes"] or 0)):
         raise InputError("--learning-rate and --minutes must be numbers.")
@@ -75,7 +76,7 @@ def adapt(
         raise InputError("Give --steps or --minutes, not both.")
     read_record(output)
     parent = resolve_model(model, ModelOptions(revision, pooling="mean"))
-    corpus = Corpus(paths, text_column, encoding, other_files, line_by_line)
+    corpus = CorpusFiles(paths, text_column, encoding, other_files, line_by_line)
 
     from bench.adapt.run import adapt as run
 

@@ -5,8 +5,85 @@ from typing import Any
 import click
 
 from bench.cli import options
-from bench.console import notice, readable_size
-from bench.errors import BenchError
+from bench.console import command_line, notice, readable_size
+from bench.errors import BenchError, InputError
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def tasks(context: click.Context) -> None:
+    """List, show, validate and write task cards."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_tasks)
+
+
+@tasks.command("list")
+def list_tasks() -> None:
+    """List the built-in tasks and their suites."""
+    from tabulate import tabulate
+
+    from bench.tasks.catalog import card_fields, card_files, suites
+
+    rows = [
+        [name, card_fields(path)["title"], ", ".join(suite for suite, ids in suites().items() if name in ids)]
+        for name, path in sorted(card_files().items())
+    ]
+    click.echo(tabulate(rows, ["task", "title", "suites"]))
+
+
+@tasks.command()
+@click.argument("task", metavar="ID|CARD.yaml")
+def show(task: str) -> None:
+    """Print a card, with what it inherits filled in."""
+    from bench.tasks.task import card_text, load_task
+
+    click.echo(card_text(load_task(task).card), nl=False)
+
+
+@tasks.command()
+@click.argument("cards", nargs=-1, metavar="[CARD.yaml]...")
+def validate(cards: tuple[str, ...]) -> None:
+    """Check cards against the schema (all built-in ones by default). `bench data check` reads their data."""
+    from bench.tasks.catalog import card_files
+    from bench.tasks.task import load_task
+
+    for name in cards or card_files():
+        click.echo(f"{load_task(name).id}: valid")
+
+
+@tasks.command()
+@click.argument("name", required=False, metavar="[ID|CARD.yaml]")
+@options.coded_data
+@options.test_data
+@click.option("--output", type=click.Path(path_type=Path), help="The card to write.  [default: ID.yaml]")
+def new(name: str | None, output: Path | None, **given: Any) -> None:
+    """Write a card for your own data file."""
+    from bench.tasks.dataset import prepare
+    from bench.tasks.labels import NumbersAsLabels
+    from bench.tasks.reader import each_variable
+    from bench.tasks.task import write_card
+
+    task = options.take_own_data(given)
+    if task is None:
+        raise InputError("Name the table with --data, and its columns with --text-column and --label-column.")
+    named = Path(name or task.id)
+    path = output or named
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        path = path / f"{named.name}.yaml" if output else Path(f"{path}.yaml")
+    task_id = named.stem if named.suffix.lower() in (".yaml", ".yml") else named.name
+    if task.card.label.is_several:
+        each_variable(task)
+        write_card(task.card.model_copy(update={"id": task_id}), None, path)
+        click.echo(f"Wrote {path}. Label a corpus with: bench label --task {command_line(path)}")
+        return
+    try:
+        classes = list(prepare(task).label_counts)
+        advice = ""
+    except NumbersAsLabels:
+        classes = None
+        advice = " Give its label `ranges:`, such as {young: {below: 35}, old: {above: 45}}."
+    write_card(task.card.model_copy(update={"id": task_id}), classes, path)
+    click.echo(f"Wrote {path}.{advice} Score it with: bench run --model MODEL --task {command_line(path)}")
 
 
 @click.group(invoke_without_command=True)
@@ -22,15 +99,15 @@ def data(context: click.Context) -> None:
 @click.option("--suite")
 def status(names: tuple[str, ...], suite: str | None) -> None:
     """Say which tasks have their files, and how to get the rest."""
-    from bench.cards.catalog import card_files
-    from bench.data.sources import missing_sources
-    from bench.data.terms import is_accepted
-    from bench.results.tables import render
-    from bench.runner.selection import select_tasks
+    from bench.runs.options import select_tasks
+    from bench.tables.printing import render
+    from bench.tasks.catalog import card_files
+    from bench.tasks.files import is_accepted, missing_sources
 
     rows = []
     for task in select_tasks(suite, names or ([] if suite else sorted(card_files()))).tasks:
-        missing, consent = missing_sources(task), task.card.consent
+        missing = missing_sources(task)
+        consent = task.card.consent
         if not missing:
             rows.append([task.id, "here", ""])
         elif all(source.url for source in missing):
@@ -47,11 +124,11 @@ def status(names: tuple[str, ...], suite: str | None) -> None:
 @options.which_tasks
 def fetch(names: tuple[str, ...], suite: str | None, tasks: tuple[str, ...], accept_terms: tuple[str, ...]) -> None:
     """Download and prepare tasks' data, for a later run without a network."""
-    from bench.data import terms
-    from bench.runner.selection import prepare_all, select_tasks
+    from bench.runs.options import prepare_all, select_tasks
+    from bench.tasks.files import remember_accepted_terms
 
     selection = select_tasks(suite, names + tasks)
-    terms.accept_terms(accept_terms, selection.tasks)
+    remember_accepted_terms(accept_terms, selection.tasks)
     ready, _ = prepare_all(selection, strict=False)
     for task, dataset in ready:
         click.echo(f"{task.id}: ready, {len(dataset.rows):,} rows")
@@ -64,8 +141,8 @@ def fetch(names: tuple[str, ...], suite: str | None, tasks: tuple[str, ...], acc
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def add(task: str, files: tuple[Path, ...]) -> None:
     """Check and keep your own copies of a task's files."""
-    from bench.cards.task import load_task
-    from bench.data.sources import add_files, missing_sources
+    from bench.tasks.files import add_files, missing_sources
+    from bench.tasks.task import load_task
 
     loaded = load_task(task)
     add_files(loaded, files)
@@ -74,11 +151,11 @@ def add(task: str, files: tuple[Path, ...]) -> None:
 
 
 def _prepared(name: str | None, accept_terms: tuple[str, ...], given: dict[str, Any]) -> tuple[Any, Any]:
-    from bench.data import terms
-    from bench.data.dataset import prepare
+    from bench.tasks.dataset import prepare
+    from bench.tasks.files import remember_accepted_terms
 
     task = options.one_task(name, given)
-    terms.accept_terms(accept_terms, [task])
+    remember_accepted_terms(accept_terms, [task])
     dataset = prepare(task)
     for note in dataset.notes:
         notice(f"{task.id}: {note}")
@@ -92,7 +169,7 @@ def _prepared(name: str | None, accept_terms: tuple[str, ...], given: dict[str, 
 @options.as_json
 def check(name: str | None, accept_terms: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Print a task's row counts, classes and fingerprint. Loads no model."""
-    from bench.protocols.folds import FOLDS
+    from bench.probes.folds import FOLDS
     from bench.results.standard import is_cross_validated
 
     task, dataset = _prepared(name, accept_terms, given)
@@ -132,11 +209,11 @@ def texts(
     **given: Any,
 ) -> None:
     """Write a task's texts, each once, to embed elsewhere or to pre-train on. --codebook adds the texts it needs."""
-    from bench.cards.catalog import reference_texts
-    from bench.data.codebook import read_codebook
-    from bench.data.reading import files_of
     from bench.outputs import Output
-    from bench.sources.source import described
+    from bench.probes.problem import described
+    from bench.tasks.catalog import reference_texts
+    from bench.tasks.guesses import read_codebook
+    from bench.tasks.reader import files_of
 
     task, dataset = _prepared(name, accept_terms, given)
     file = Output(output, "texts", [*files_of(task), task.card_path])
@@ -147,3 +224,47 @@ def texts(
         distinct |= dict.fromkeys(reference_texts())
     file.write("".join(json.dumps({"text": text}) + "\n" for text in distinct).encode())
     click.echo(f"Wrote {len(distinct):,} texts to {output}.")
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def cache(context: click.Context) -> None:
+    """Show and free the space that features and data take."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_entries)
+
+
+@cache.command("list")
+def list_entries() -> None:
+    """Show what the cache holds."""
+    from tabulate import tabulate
+
+    from bench.storage import cache_dir, cache_entries
+
+    sized_entries = [(entry, entry.size) for entry in cache_entries()]
+    if sized_entries:
+        click.echo(
+            tabulate(
+                [[each.kind, each.about, readable_size(size)] for each, size in sized_entries], ["kind", "of", "size"]
+            )
+        )
+    click.echo(f"{readable_size(sum(size for _, size in sized_entries))} in {cache_dir()}")
+
+
+@cache.command()
+@click.option("--model", help="Only this model's features, named as `bench cache list` names it.")
+@click.option("--downloads", is_flag=True, help="Downloaded data too.")
+def clear(model: str | None, downloads: bool) -> None:
+    """Delete what can be computed again. Results, added files and accepted terms stay."""
+    from bench.storage import KEPT, cache_entries
+
+    if model:
+        chosen = [each for each in cache_entries() if each.kind == "features" and each.about.lower() == model.lower()]
+        if not chosen:
+            raise InputError(f"The cache has no features of '{model}'; `bench cache list` shows what it has.")
+    else:
+        chosen = [each for each in cache_entries() if each.kind not in KEPT or (downloads and each.kind == "downloads")]
+    freed = sum(entry.size for entry in chosen)
+    for entry in chosen:
+        entry.remove()
+    click.echo(f"Freed {readable_size(freed)}.")

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from bench import __version__
-from bench.cli import adapt, cache, data, label, report, results, run, site, studies, submissions, tasks
+from bench.cli import adapt, data, results, run
+from bench.cli import coding as label
+from bench.cli import coding as report
+from bench.cli import data as cache
+from bench.cli import data as tasks
+from bench.cli import leaderboard as site
+from bench.cli import leaderboard as submissions
+from bench.cli import run as studies
 from bench.errors import BenchError, system_failure
 
 
@@ -16,16 +23,20 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BenchError as error:
-            message, code = str(error), error.exit_code
+            message = str(error)
+            code = error.exit_code
         except KeyboardInterrupt:
-            message, code = "Interrupted. Finished work is saved; the same command goes on from there.", 1
+            message = "Interrupted. Finished work is saved; the same command goes on from there."
+            code = 1
         except MemoryError:
-            message, code = "Out of memory; use fewer rows or a machine with more.", 1
+            message = "Out of memory; use fewer rows or a machine with more."
+            code = 1
         except Exception as error:
             if isinstance(error, BrokenPipeError) or not (failure := system_failure(error)):
                 raise
             place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-            message, code = f"{place}{failure}, then repeat the command.", 1
+            message = f"{place}{failure}, then repeat the command."
+            code = 1
         click.echo(f"Error: {message}", err=True)
         sys.exit(code)
 

@@ -25,11 +25,12 @@ class FromRegistry(click.Choice[str]):
     """Choices that the protocol registry gives. Read when first needed, so that `bench --help` stays quick."""
 
     def __init__(self, function: str) -> None:
-        self._function, self.case_sensitive = function, False
+        self._function = function
+        self.case_sensitive = False
 
     @property
     def choices(self) -> tuple[str, ...]:  # type: ignore[override]
-        from bench.methods import registry
+        from bench.probes import registry
 
         return tuple(getattr(registry, self._function)())
 
@@ -167,14 +168,14 @@ output_folder = click.option("--output", type=folder, default="results", show_de
 
 def take_model_options(given: dict[str, Any]) -> Any:
     """Remove the `how_to_read_a_model` and `chat` options from `given`, and return them as one value."""
-    from bench.models.resolve import ModelOptions
+    from bench.models.identity import ModelOptions
 
     return ModelOptions(**{field.name: given.pop(field.name) for field in fields(ModelOptions) if field.name in given})
 
 
 def take_own_data(given: dict[str, Any]) -> Any:
     """Remove the `own_data` or `coded_data` options from `given`, and return their task or None."""
-    from bench.cards.own_data import OwnData, own_task, split_labels
+    from bench.tasks.own_data import OwnData, own_task, split_labels
 
     named = {field.name: given.pop(field.name) for field in fields(OwnData) if field.name in given}
     for option in ("keep_labels", "missing"):
@@ -185,7 +186,7 @@ def take_own_data(given: dict[str, Any]) -> Any:
 
 def one_task(name: str | None, given: dict[str, Any]) -> Any:
     """The task that is named, or else the one that the `own_data` options describe."""
-    from bench.cards.task import load_task
+    from bench.tasks.task import load_task
 
     own = take_own_data(given)
     if (own is None) == (name is None):

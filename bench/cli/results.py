@@ -23,16 +23,15 @@ from bench.errors import InputError
 @options.shared_probe
 def export(results: Path, form: str, model: str | None, hub_benchmark: str | None, probe: str | None) -> None:
     """Print stored results in another format. JSON and CSV give every probe's; the others give one probe's."""
-    from bench.analysis.choosing import find_results
-    from bench.analysis.export import export as as_text
-    from bench.analysis.model_card import eval_results, model_index
-    from bench.analysis.probes import for_one_table
+    from bench.results.export import eval_results, model_index
+    from bench.results.export import export as as_text
+    from bench.results.select import find_results, for_one_table
     from bench.results.store import load_all
 
-    found = find_results(model, results) if model else load_all(results)
+    stored_results = find_results(model, results) if model else load_all(results)
     if probe or form not in ("json", "csv"):
-        found = for_one_table(found, probe)
-    listed = [stored.result for stored in found]
+        stored_results = for_one_table(stored_results, probe)
+    listed = [stored.result for stored in stored_results]
     if form == "model-card":
         click.echo(model_index(listed))
         notice("This goes at the top of the model's README. For the Hub's newer format, use --format eval-results.")
@@ -40,7 +39,7 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
         click.echo(eval_results(listed, hub_benchmark))
         notice("This goes in the model's repository as .eval_results/sociobench.yaml.")
     else:
-        click.echo(as_text(found, form))
+        click.echo(as_text(stored_results, form))
 
 
 @click.command()
@@ -85,25 +84,27 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
     Each is MODEL, MODEL@REVISION or a folder that holds one model's results. What you have not run is taken from the
     published board.
     """
-    from bench.analysis.compare import compare as compare_stored
-    from bench.analysis.compare import describe, side_names
     from bench.outputs import Output
+    from bench.results.compare import compare as compare_stored
+    from bench.results.compare import describe, side_names
     from bench.results.store import slug
 
     if figure and figure.suffix.lower() not in (".svg", ".pdf", ".png"):
         raise click.BadParameter("its name must end in .svg, .pdf or .png.", param_hint="--figure")
     question["layers"] = question["layers"][0] if len(question["layers"]) == 1 else question["layers"] or None
-    found = compare_stored(first, second, results=results, **question)
-    click.echo(json.dumps(found) if as_json else describe(found))
-    if isinstance(found, list) and (figure or not as_json):
-        from bench.analysis.plots import difference_by_layer
+    comparison = compare_stored(first, second, results=results, **question)
+    click.echo(json.dumps(comparison) if as_json else describe(comparison))
+    if isinstance(comparison, list) and (figure or not as_json):
+        from bench.results.figures import difference_by_layer
 
-        name = "--".join(map(slug, [*side_names(found[0]), *(question["task"] or ["tasks"]), found[0]["metric"]]))
+        name = "--".join(
+            map(slug, [*side_names(comparison[0]), *(question["task"] or ["tasks"]), comparison[0]["metric"]])
+        )
         path = figure or results / "comparisons" / f"{name[-200:]}.svg"
         output = Output(path, "figure")
         if not figure:
             output.clear()
-        output.write(difference_by_layer(found).as_bytes(path.suffix[1:].lower()))
+        output.write(difference_by_layer(comparison).as_bytes(path.suffix[1:].lower()))
         notice(f"The figure is {path}.")
 
 
@@ -138,12 +139,13 @@ def board(
     from dataclasses import replace
     from datetime import date
 
-    from bench.analysis.boards import few_labels_rule, main_rule
-    from bench.analysis.place import JointBoard, what_is_ranked
-    from bench.methods import registry
+    from bench.probes import registry
+    from bench.results.board import JointBoard, what_is_ranked
+    from bench.results.ranking import few_labels_rule, main_rule
     from bench.results.store import load_all
 
-    suite, probe = (suite or "lite").lower(), probe or registry.DEFAULT_PROBE
+    suite = (suite or "lite").lower()
+    probe = probe or registry.DEFAULT_PROBE
     rule = main_rule(suite, probe)
     if train_size is not None:
         rule = few_labels_rule(suite, registry.measuring("macro_f1", probe), train_size)

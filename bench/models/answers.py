@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.cards.schema import PHRASINGS, Phrasing
-from bench.data.codebook import digest_of
 from bench.errors import InputError
-from bench.models.cache import features_folder
+from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
+from bench.models.features import features_folder
 from bench.models.files import local_folder
 from bench.models.frozen import FrozenModel
 from bench.models.identity import ASKS, Model
-from bench.models.linear import Kernel, use_kernel
-from bench.models.source import Batch, Profile
+from bench.models.kernels import Kernel, use_kernel
 from bench.models.tokens import Frame, Tokens, added_tokens
+from bench.tasks.card import PHRASINGS, Phrasing
+from bench.tasks.guesses import digest_of
 
 SAMPLE_PHRASINGS = (
     Phrasing(question="Is this about a shop?", reply="The answer is", words={"no": "no", "yes": "yes"}),
@@ -96,14 +96,16 @@ class Answerer(Encoder):
 
     @torch.no_grad()
     def pool(self, batch: Sequence[Any], layers: Sequence[int] | None = None) -> list[np.ndarray]:
-        branches = list(dict.fromkeys(Branch(at, word[:-1]) for at, words in enumerate(self._words) for word in words))
+        branches = list(
+            dict.fromkeys(Branch(index, word[:-1]) for index, words in enumerate(self._words) for word in words)
+        )
         logits = self._logits(batch, branches)
         log_p = {branch: its.float().log_softmax(2) for branch, its in zip(branches, logits, strict=True)}
 
         def log_p_of(phrasing: int, word: Word) -> Tensor:
             return log_p[Branch(phrasing, word[:-1])][:, range(len(word)), word].sum(1)
 
-        odds = [log_p_of(at, second) - log_p_of(at, first) for at, (first, second) in enumerate(self._words)]
+        odds = [log_p_of(index, second) - log_p_of(index, first) for index, (first, second) in enumerate(self._words)]
         return [torch.column_stack(odds).cpu().numpy()]
 
 
@@ -140,8 +142,8 @@ class DecoderAnswerer(Answerer):
         places, by_layer = self.unpadded.run(self.inputs([row(text, branch) for text in batch for branch in branches]))
         (states,) = deque(by_layer, maxlen=1)
         wanted = [
-            torch.stack([its[-len(branch.stem) - 1 :] for its in places[at :: len(branches)]])
-            for at, branch in enumerate(branches)
+            torch.stack([its[-len(branch.stem) - 1 :] for its in places[index :: len(branches)]])
+            for index, branch in enumerate(branches)
         ]
         logits = self._whole.get_output_embeddings()(states[torch.cat(wanted, dim=1)])
         return list(logits.split([its.shape[1] for its in wanted], dim=1))

@@ -1,14 +1,22 @@
-"""Embedders that are handed finished vectors: a function from texts to vectors, and a file of them."""
+"""Whether two runs of one name, on different tasks, were of one function. Texts that both were given can tell.
 
+A signature says which texts a run had, so it is kept in the user's own cache and never in a result.
+"""
+
+import hashlib
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.errors import InputError, damage_explained, first_line
-from bench.models.source import Batch, Profile, uncounted
+from bench.console import progress
+from bench.errors import BenchError, InputError, damage_explained, first_line
+from bench.models.embedder import Batch, Embedder, Profile, uncounted
+from bench.models.features import FeatureCache, in_windows
+from bench.storage import cache_folder, read_arrays, text_digest, write_arrays
 
 TEXTS_A_CALL = 64
 MAX_FILE_BYTES = 16_000_000_000
@@ -53,7 +61,9 @@ class FunctionEmbedder:
     precision = "fp32"
 
     def __init__(self, name: str, function: Callable[[list[str]], Any], prefix: str = "") -> None:
-        self.name, self._function, self._prefix = name, function, prefix
+        self.name = name
+        self._function = function
+        self._prefix = prefix
         self._widths: list[int] = []
 
     @property
@@ -123,7 +133,8 @@ def _read_vector_file(path: Path) -> tuple[list[str], np.ndarray]:
             if not {"texts", "vectors"} <= set(arrays):
                 raise InputError(f"{path.name} has the arrays {', '.join(arrays) or 'none'}; {how}.")
             try:
-                texts, vectors = arrays["texts"], arrays["vectors"]
+                texts = arrays["texts"]
+                vectors = arrays["vectors"]
             except ValueError as error:
                 if "pickle" not in str(error):
                     raise
@@ -133,3 +144,112 @@ def _read_vector_file(path: Path) -> tuple[list[str], np.ndarray]:
     if texts.ndim != 1 or texts.dtype.kind != "U":
         raise InputError(f"The array `texts` of {path.name} is not a list of strings; {how}.")
     return texts.tolist(), vectors
+
+
+DIRECTIONS = 4
+ROUNDING = 1e-3
+
+
+def signatures_of(vectors: list[np.ndarray]) -> np.ndarray:
+    """[text][1 + DIRECTIONS]: the length of its layers' vectors together, and their projections on fixed directions."""
+    joined = np.hstack(vectors).astype(float)
+    directions = np.random.default_rng(0).normal(size=(joined.shape[1], DIRECTIONS))
+    return np.column_stack([np.linalg.norm(joined, axis=1), joined @ directions])
+
+
+def _signatures_path(revision: str) -> Path:
+    return cache_folder("signatures") / f"{revision[:32]}.npz"
+
+
+def keep_signatures(revision: str, cut_at: int | None, signatures: dict[str, np.ndarray]) -> None:
+    keys = np.array([text_digest(f"{cut_at}:{text}")[:16] for text in signatures], "S16")
+    write_arrays(_signatures_path(revision), {"texts": keys, "rows": np.array(list(signatures.values()))})
+
+
+def signatures_agree(first: str, second: str) -> bool | None:
+    """Whether two revisions gave the texts that they share the same vectors. None if that cannot be known."""
+    a = read_arrays(_signatures_path(first))
+    b = read_arrays(_signatures_path(second))
+    if a is None or b is None:
+        return None
+    shared, in_a, in_b = np.intersect1d(a["texts"], b["texts"], return_indices=True)
+    if not len(shared):
+        return None
+    ours = a["rows"][in_a]
+    theirs = b["rows"][in_b]
+    return bool((np.abs(ours - theirs) <= ROUNDING * ours[:, :1]).all())
+
+
+class Seen(NamedTuple):
+    digest: bytes
+    signature: np.ndarray
+
+
+class KnownByVectors:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._scratch = tempfile.TemporaryDirectory(prefix="sociobench-")
+        self._seen: dict[int | None, dict[str, Seen]] = {}
+        self._revisions: set[str] = set()
+
+    @property
+    def name(self) -> str:
+        return self._embedder.name
+
+    @property
+    def profile(self) -> Profile:
+        return self._embedder.profile
+
+    @property
+    def precision(self) -> str:
+        return self._embedder.precision
+
+    def cut_at(self, max_tokens: int) -> int | None:
+        return self._embedder.cut_at(max_tokens)
+
+    def cache_folder(self, max_tokens: int) -> Path:
+        return Path(self._scratch.name) / str(self.cut_at(max_tokens))
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return self._embedder.count_tokens(texts)
+
+    def revision(self, texts: Sequence[str], max_tokens: int, reads_windows: bool) -> str:
+        """A hash of these texts' vectors at every layer. Encodes those that it has not yet seen."""
+        texts = in_windows(self, texts, max_tokens).pieces if reads_windows else texts
+        cut_at = self.cut_at(max_tokens)
+        seen = self._seen.setdefault(cut_at, {})
+        new = [text for text in texts if text not in seen]
+        cache = FeatureCache(self.name, self.cache_folder(max_tokens), new)
+        layers = range(0)
+        with progress(f"{self.name}: encoding", len(new), " texts") as bar:
+            for batch in self._embedder.encode(new, None, max_tokens) if new else ():
+                layers = range(len(batch.vectors))
+                cache.add(np.array(batch.positions), batch, layers)
+                signed = signatures_of(batch.vectors)
+                for row, position in enumerate(batch.positions):
+                    values = b"".join(hashlib.sha256(layer[row].tobytes()).digest() for layer in batch.vectors)
+                    seen[new[position]] = Seen(hashlib.sha256(values).digest(), signed[row])
+                bar.update(len(batch.positions))
+        cache.flush(layers)
+        revision = hashlib.sha256(b"".join(seen[text].digest for text in sorted(texts))).hexdigest()
+        if revision not in self._revisions:
+            self._revisions.add(revision)
+            keep_signatures(revision, cut_at, {text: seen[text].signature for text in texts})
+        return revision
+
+    def is_same_source(self, revision: str, other: str) -> bool | None:
+        """Whether another run's revision is of this source too. None if that cannot be known."""
+        return other in self._revisions or signatures_agree(revision, other)
+
+    def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
+        """Only for texts that `revision` has not seen, whose vectors are then not kept."""
+        if any(text in self._seen.get(self.cut_at(max_tokens), {}) for text in texts):
+            raise BenchError(f"The vectors of {self.name} have gone from {self._scratch.name}; repeat the run.")
+        return self._embedder.encode(texts, layers, max_tokens)
+
+    @property
+    def uncached(self) -> Embedder:
+        return self._embedder
+
+    def close(self) -> None:
+        self._scratch.cleanup()

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from bench.errors import InputError
-from bench.models.blocks import starts_after_first_block
-from bench.models.encoder import ANY_LENGTH, Encoder
-from bench.models.linear import Kernel
+from bench.models.encoder import ANY_LENGTH, Encoder, starts_after_first_block
+from bench.models.kernels import Kernel
 from bench.models.tokens import Tokens
 from bench.models.unpadded import UnpaddedStack, stack_for
 
@@ -133,9 +132,11 @@ def check_blocks_use_their_weights(body: Any, encoder: Any, unused: Iterable[str
 @torch.no_grad()
 def layer_notices(encoder: Encoder, name: str) -> list[str]:
     """Where a model's hidden states are not the embeddings, then each block, and last the model's output."""
-    forward, notices = encoder.forward_pass(sample_tokens(encoder)[:1]), []
+    forward = encoder.forward_pass(sample_tokens(encoder)[:1])
+    notices = []
     output = forward(output_hidden_states=True)
-    final, last = getattr(output, "last_hidden_state", None), output.hidden_states[-1]
+    final = getattr(output, "last_hidden_state", None)
+    last = output.hidden_states[-1]
     if starts_after_first_block(encoder.network, forward, output.hidden_states):
         notices.append(f"In {name}, layer 0 is the first block's output, not the embeddings; layer N is block N + 1's.")
     if final is not None and final.shape == last.shape and not torch.allclose(final.to(last), last, atol=1e-5):

@@ -1,18 +1,23 @@
-"""The device that a run uses, and its memory."""
+"""Many small jobs on a CPU: one on each core is faster than all cores on each."""
 
 import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
+from bench.models.files import count_parameters
+from bench.models.identity import Model
 
 SHARE_FOR_WEIGHTS = 0.7
 OLDER_GPUS = (
@@ -24,7 +29,8 @@ OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 """How the CPU, MPS, cuBLAS and cuDNN say it. cuSOLVER names no cause when it cannot get its workspace."""
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -57,7 +63,8 @@ def _why_no_gpu() -> str | None:
         cause = f"this PyTorch is built for CUDA {torch.version.cuda}, which the driver or the GPU may be too old for"
         fix = f"{OLDER_GPUS}; for any other, update the driver, or install the build for its CUDA version"
     else:
-        cause, fix = "this PyTorch is the CPU build", "Install a CUDA build"
+        cause = "this PyTorch is the CPU build"
+        fix = "Install a CUDA build"
     return (
         f"Running on the CPU although there is an NVIDIA driver: {cause}. {fix} "
         "(https://pytorch.org/get-started/locally/). --device cpu silences this."
@@ -99,7 +106,8 @@ def _memory_limits() -> Iterator[int]:
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         if controllers in ("", "memory"):
-            name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group.lstrip("/"))
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(group.lstrip("/"))
             for folder in (own, *own.parents):
                 # No limit is written as "max".
                 with suppress(OSError, ValueError):
@@ -158,3 +166,51 @@ def halved(error: Exception, batch: int, unit: str, smallest: int = 1) -> int:
 def default_batch_tokens(device: torch.device) -> int:
     # A CPU is fastest while a batch's activations stay in its cache.
     return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
+
+
+def copies_that_fit(model: Model, device: Any) -> float:
+    """How many times the model's fp32 weights fit in the device's memory, beside everything else."""
+    return SHARE_FOR_WEIGHTS * total_memory(device) / (4 * count_parameters(model))
+
+
+T = TypeVar("T")
+WORKING_BYTES = 2_000_000_000
+
+
+def count_workers(jobs: int, bytes_each: int, device: torch.device) -> int:
+    if device.type != "cpu":
+        return 1
+    return max(1, min(torch.get_num_threads(), jobs, WORKING_BYTES // max(1, bytes_each)))
+
+
+def in_parallel(
+    work: Iterable[Callable[[], T]], count: int, bytes_each: int, device: torch.device
+) -> Generator[T, None, None]:
+    """The calls' results, in order. At most `count` run at once."""
+    workers = count_workers(count, bytes_each, device)
+    # NumPy's own threads would only compete: its products here are small, or already one to a core.
+    with threadpool_limits(1, user_api="blas") if workers > 1 else nullcontext():
+        yield from results_in_order(work, workers)
+
+
+def results_in_order(work: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:
+    """The workers share torch's threads. Calls are drawn from `work` only shortly before they start."""
+    if workers == 1:
+        yield from (call() for call in work)
+        return
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    started: deque[Future[T]] = deque()
+    try:
+        for call in work:
+            started.append(pool.submit(call))
+            if len(unfinished := [future for future in started if not future.done()]) > workers:
+                wait(unfinished, return_when=FIRST_COMPLETED)
+            while started and started[0].done():
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        # A worker's setting is also the default for every later thread.
+        torch.set_num_threads(threads)

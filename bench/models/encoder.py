@@ -1,25 +1,90 @@
-"""Texts in, each layer's pooled vector out. Needs only torch, transformers and numpy."""
+"""A network's stack of blocks, found by its behaviour, so that a forward pass can stop at the last layer needed."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import pad_sequence
 
 from bench.errors import BenchError, InputError, first_line
-from bench.models.blocks import find_blocks, states_up_to
-from bench.models.chat import Chat
-from bench.models.devices import default_batch_tokens, halved, is_out_of_memory, release_memory
-from bench.models.linear import Kernel, use_kernel
-from bench.models.source import Batch
+from bench.models.devices import (
+    count_workers,
+    default_batch_tokens,
+    halved,
+    is_out_of_memory,
+    release_memory,
+    results_in_order,
+)
+from bench.models.embedder import Batch
+from bench.models.identity import Chat
+from bench.models.kernels import Kernel, use_kernel
 from bench.models.tokens import Frame, Tokens
 from bench.models.unpadded import UnpaddedStack
-from bench.parallel import count_workers, results_in_order
+
+CANDIDATES = 3
+
+
+class _FarEnough(Exception):
+    pass
+
+
+def states_up_to(blocks: Sequence[Any], forward: Callable[[], object], layer: int) -> list[Tensor]:
+    """The first block's input, then each block's output. No block above `layer` runs."""
+    states: list[Tensor] = []
+
+    def keep(state: Tensor) -> None:
+        states.append(state)
+        if len(states) > layer:
+            raise _FarEnough
+
+    def before(_: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if not states:
+            keep(arguments[0] if arguments else keywords["hidden_states"])
+
+    def after(_: Any, __: Any, output: Any) -> None:
+        keep(output if isinstance(output, Tensor) else output[0])
+
+    with ExitStack() as hooks, suppress(_FarEnough):
+        hooks.enter_context(blocks[0].register_forward_pre_hook(before, with_kwargs=True))
+        for block in dict.fromkeys(blocks):
+            hooks.enter_context(block.register_forward_hook(after))
+        forward()
+    return states
+
+
+def _stacks(network: Any, forward: Callable[[], object], layer: int) -> list[tuple[Any, list[Tensor]]]:
+    lists = [module for module in network.modules() if isinstance(module, torch.nn.ModuleList) and len(module)]
+    stacks = []
+    for blocks in lists[:CANDIDATES]:
+        # A list of other things than blocks can take and give anything.
+        with suppress(KeyError, IndexError, TypeError):
+            stacks.append((list(blocks), states_up_to(list(blocks), forward, layer)))
+    return stacks
+
+
+def _same(first: Sequence[Any], second: Sequence[Tensor]) -> bool:
+    return len(first) == len(second) and all(
+        isinstance(a, Tensor) and a.shape == b.shape and torch.equal(a.to(b.device), b)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def find_blocks(network: Any, forward: Callable[[], object], hidden: Sequence[Tensor]) -> Sequence[Any] | None:
+    """The blocks that give exactly these hidden states below the last, which may have a final norm."""
+    stacks = _stacks(network, forward, len(hidden) - 2) if len(hidden) > 1 else []
+    return next((blocks for blocks, states in stacks if _same(states, hidden[:-1])), None)
+
+
+def starts_after_first_block(network: Any, forward: Callable[[], object], hidden: Sequence[Tensor]) -> bool:
+    return any(_same(states[1:], hidden[:1]) for _, states in _stacks(network, forward, 1))
+
 
 TEXTS_AT_ONCE = 8192
 ANY_LENGTH = 1_000_000
@@ -66,8 +131,11 @@ class Encoder:
         device: torch.device | None = None,
     ) -> None:
         """`device` is where inputs go, for a network whose weights are not all in one place."""
-        self.pooling, self.prefix = pooling, prefix
-        self.network, self.tokenizer, self.limit = network, tokenizer, limit
+        self.pooling = pooling
+        self.prefix = prefix
+        self.network = network
+        self.tokenizer = tokenizer
+        self.limit = limit
         self.device: torch.device = device or next(network.parameters()).device
         self.vocabulary_size: int = network.get_input_embeddings().weight.shape[0]
         tokenizer.truncation_side = "right"
@@ -94,10 +162,10 @@ class Encoder:
             return [frame.tokenize(text, limit) for text in texts]
         # One token of slack tells a text that was cut from one that just fits.
         rows = self._split(texts, seconds, limit + 1)
-        long = [at for at, row in enumerate(rows) if len(row) > limit]
-        again = self._split([texts[at] for at in long], [seconds[at] for at in long if seconds], limit)
-        for at, row in zip(long, again, strict=True):
-            rows[at] = Tokens(row.ids, row.own, row.types, cut=True)
+        long = [index for index, row in enumerate(rows) if len(row) > limit]
+        again = self._split([texts[index] for index in long], [seconds[index] for index in long if seconds], limit)
+        for index, row in zip(long, again, strict=True):
+            rows[index] = Tokens(row.ids, row.own, row.types, cut=True)
         return rows
 
     def _split(self, texts: Sequence[str], seconds: Sequence[str], limit: int) -> list[Tokens]:
@@ -113,9 +181,9 @@ class Encoder:
                 return_special_tokens_mask=True,
             )
             types = encoded.get("token_type_ids") if self._takes_types else None
-            for at, ids in enumerate(encoded["input_ids"]):
-                own = torch.tensor(encoded["special_tokens_mask"][at]) == 0
-                typed = torch.tensor(types[at], dtype=torch.long) if types else None
+            for index, ids in enumerate(encoded["input_ids"]):
+                own = torch.tensor(encoded["special_tokens_mask"][index]) == 0
+                typed = torch.tensor(types[index], dtype=torch.long) if types else None
                 rows.append(Tokens(torch.tensor(ids, dtype=torch.long), own, typed))
         return rows
 
@@ -172,7 +240,8 @@ class Encoder:
 
     def pooled_states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> list[torch.Tensor]:
         rows, masks = self._with_pooled_tokens(batch)
-        states, pooled = self._states(rows, layers), self._padded(masks, False)
+        states = self._states(rows, layers)
+        pooled = self._padded(masks, False)
         if any(state.dim() > 3 for state in states):
             raise InputError(
                 "The model keeps several streams of hidden states for each token, so a layer has no one vector for a "
@@ -232,16 +301,20 @@ class Encoder:
         by_characters = length_sorted([len(text) for text in texts])
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             positions = by_characters[start : start + TEXTS_AT_ONCE]
-            tokens = self.tokenize([texts[at] for at in positions], max_tokens)
+            tokens = self.tokenize([texts[index] for index in positions], max_tokens)
             lengths = [max(1, len(row)) for row in tokens]
             waiting = length_sorted(lengths)
             while waiting:
                 batches = list(batches_within(budget, lengths, waiting))
-                pooled = self.pool_each([[tokens[at] for at in batch] for batch in batches], layers)
+                pooled = self.pool_each([[tokens[index] for index in batch] for batch in batches], layers)
                 try:
                     for batch, vectors in zip(batches, pooled, strict=True):
                         _check_finite(vectors)
-                        yield Batch([positions[at] for at in batch], vectors, self.counts([tokens[at] for at in batch]))
+                        yield Batch(
+                            [positions[index] for index in batch],
+                            vectors,
+                            self.counts([tokens[index] for index in batch]),
+                        )
                         del waiting[: len(batch)]
                         if self.device.type == "mps":
                             # It keeps buffers for every shape of batch that it has seen.

@@ -12,15 +12,15 @@ from torch import Tensor
 
 from bench.console import notice
 from bench.errors import InputError
-from bench.models.cache import features_folder
 from bench.models.checks import SAMPLE_TEXTS, agreeing_stack
+from bench.models.devices import copies_that_fit
+from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
+from bench.models.features import features_folder
 from bench.models.files import entailment_output, local_folder
 from bench.models.frozen import kernel_rates
 from bench.models.identity import Model
-from bench.models.linear import choose_kernel
-from bench.models.size import copies_that_fit
-from bench.models.source import Batch, Profile
+from bench.models.kernels import choose_kernel
 from bench.models.tokens import Tokens, count_tokens
 from bench.storage import recall, remembered
 
@@ -68,7 +68,8 @@ class PairEncoder(Encoder):
                 self.pad_id = self._whole.config.pad_token_id = 1 if batch[0].ids[-1] == 0 else 0
             output = self._whole(**self.inputs(batch), output_hidden_states=True)
             layers_states = output.get("hidden_states") or output.decoder_hidden_states
-            states, logits = layers_states[-1].cpu(), output.logits.cpu()
+            states = layers_states[-1].cpu()
+            logits = output.logits.cpu()
         means = torch.stack([its[: len(row)][row.own].mean(0) for row, its in zip(batch, states, strict=True)])
         others = logits[:, torch.arange(logits.shape[1]) != self._entails]
         return [torch.column_stack([means, logits[:, self._entails] - others.logsumexp(1)]).numpy()]
@@ -78,7 +79,9 @@ class EntailmentModel:
     """Loaded once, when first needed, for all of a codebook's statements. It runs in fp32."""
 
     def __init__(self, model: Model, device: torch.device, batch_tokens: int | None) -> None:
-        self.model, self.device, self.batch_tokens = model, device, batch_tokens
+        self.model = model
+        self.device = device
+        self.batch_tokens = batch_tokens
         self.key = ["entailment", CACHE_FORMAT, model.key, version("transformers")]
 
     @property
@@ -129,7 +132,9 @@ class WithStatement:
     precision = "fp32"
 
     def __init__(self, nli: EntailmentModel, statement: str) -> None:
-        self._nli, self._statement, self.name = nli, statement, nli.model.id
+        self._nli = nli
+        self._statement = statement
+        self.name = nli.model.id
 
     @property
     def profile(self) -> Profile:

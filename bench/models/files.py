@@ -1,14 +1,131 @@
-"""Which of a model's files are needed, and where they are on this machine."""
+"""Corrections to how some models' vectors are made.
+
+A correction that applies to a model is named in its cache key and its results' keys, so that nothing made before it
+counts as done. Every other model keeps its keys. To correct some models' vectors, add a line to `FIXES`.
+"""
 
 import json
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
-from bench.models.hub import HubRefused, look_up, sizes_in, status_of
-from bench.models.identity import Files, Model
+from bench.models.identity import COMMIT, Files, Model
+from bench.storage import recall, remember, remembered
+
+HUB_TIMEOUT = 10
+PAUSES = (0.5, 1, 2)
+LISTING_VERSION = 2
+
+
+class HubRefused(InputError):
+    """The Hub answered, and will not give the model."""
+
+    def __init__(self, name: str, error: Exception) -> None:
+        from huggingface_hub.errors import GatedRepoError
+
+        self.is_about_credentials = status_of(error) in (401, 403) and not isinstance(error, GatedRepoError)
+        if isinstance(error, GatedRepoError):
+            super().__init__(f"{name} is gated; ask for access on its Hub page, then run `hf auth login`.")
+        else:
+            super().__init__(
+                f"{name} is not a folder, and the Hub does not offer it; check the spelling, "
+                "or run `hf auth login` if it is private or gated."
+            )
+
+
+def status_of(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _ask(name: str, revision: str | None, token: bool | None) -> Any:
+    """`model_info` does not try again by itself."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
+
+    ask = partial(HfApi(token=token).model_info, name, revision=revision, timeout=HUB_TIMEOUT, files_metadata=True)
+    for pause in PAUSES:
+        try:
+            return ask()
+        except Exception as error:
+            if status_of(error) == 429:
+                notice("The Hugging Face Hub is limiting requests; waiting until it allows more.", once=True)
+                limit = parse_ratelimit_headers(error.response.headers)  # type: ignore[attr-defined]
+                time.sleep(limit.reset_in_seconds + 1 if limit else 10 * pause)
+            elif status_of(error) in (500, 502, 503, 504):
+                time.sleep(pause)
+            else:
+                raise
+    return ask()
+
+
+def hub_info(name: str, revision: str | None) -> Any:
+    """The Hub's record of a model. Raises InputError if it has none, BenchError if it cannot be asked."""
+    from huggingface_hub import errors, get_token
+
+    try:
+        try:
+            return _ask(name, revision, None)
+        except Exception as error:
+            if status_of(error) not in (401, 403) or not get_token():
+                raise
+            # An expired token is refused even for a public model.
+            return _ask(name, revision, False)
+    except Exception as error:
+        if isinstance(error, errors.RevisionNotFoundError):
+            raise InputError(f"{name} has no revision '{revision}'; check the commit on its Hub page.") from error
+        if status_of(error) in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+            raise HubRefused(name, error) from error
+        raise BenchError(
+            f"Cannot reach the Hugging Face Hub for {name} ({first_line(error)}); "
+            "check the connection, or pass a folder."
+        ) from error
+
+
+def look_up(name: str, revision: str | None) -> tuple[str, str, dict[str, int]]:
+    """The model's canonical id, its commit, and the size of each of its files."""
+    known = recall("models", [LISTING_VERSION, name, revision])
+    if known and re.fullmatch(COMMIT, revision or ""):
+        return tuple(known)
+    try:
+        info = hub_info(name, revision)
+    except BenchError as error:
+        passing = error.is_about_credentials if isinstance(error, HubRefused) else not isinstance(error, InputError)
+        listing = (known or _in_hub_cache(name, revision)) if passing else None
+        if not listing:
+            raise
+        if isinstance(error, HubRefused):
+            notice(f"The Hub refused the request for {name} (an expired token?); using the copy on this machine.")
+        return tuple(listing)
+    listing = info.id, info.sha, {file.rfilename: file.size or 0 for file in info.siblings}
+    for key in ([name, revision], [info.id, info.sha]):
+        remember("models", [LISTING_VERSION, *key], listing)
+    return listing
+
+
+def _in_hub_cache(name: str, revision: str | None) -> Any:
+    from huggingface_hub import try_to_load_from_cache
+
+    for marker in ("config.json", "adapter_config.json", "modules.json"):
+        if isinstance(path := try_to_load_from_cache(name, marker, revision=revision), str):
+            return name, Path(path).parent.name, sizes_in(Path(path).parent)
+    return None
+
+
+def sizes_in(folder: Path) -> dict[str, int]:
+    """Of its files, and of those in the numbered folders where sentence-transformers keeps its modules."""
+    paths = [*folder.iterdir(), *folder.glob("*[0-9]_*/**/*")]
+    return {
+        path.relative_to(folder).as_posix(): path.stat().st_size
+        for path in paths
+        if path.is_file() and not path.name.startswith("._")
+    }
+
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPT_RECORD = "sociobench-adapt.json"
@@ -25,8 +142,8 @@ _ADAPTER_FILES = (r"adapter_model\.safetensors", r"adapter_model\.bin")
 
 def _first_format(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
     listed = list(names)
-    found = ([name for name in listed if re.fullmatch(pattern, name)] for pattern in patterns)
-    return next(filter(None, found), [])
+    by_format = ([name for name in listed if re.fullmatch(pattern, name)] for pattern in patterns)
+    return next(filter(None, by_format), [])
 
 
 def weight_files(names: Iterable[str]) -> list[str]:
@@ -99,14 +216,16 @@ def read_config(model: Model, name: str = "config.json", kind: type = dict) -> A
 def entailment_output(model: Model) -> int:
     """Which of an NLI model's outputs means "entails". Models differ, so a guess would be a wrong score."""
     names = read_config(model).get("id2label") or {}
-    found = [int(at) for at, name in names.items() if str(name).lower() in ("entailment", "entails", "entailed")]
-    if len(found) != 1 or len(names) < 2:
+    outputs_that_entail = [
+        int(index) for index, name in names.items() if str(name).lower() in ("entailment", "entails", "entailed")
+    ]
+    if len(outputs_that_entail) != 1 or len(names) < 2:
         outputs = ", ".join(map(str, list(names.values())[:5])) or "no names"
         raise InputError(
             f"{model.id} does not say which of its outputs means entailment (it has {outputs}); use a model that was "
             "trained for NLI, and whose config.json has 'entailment' in id2label."
         )
-    return found[0]
+    return outputs_that_entail[0]
 
 
 def chat_template(model: Model) -> str | None:
@@ -119,3 +238,115 @@ def chat_template(model: Model) -> str | None:
     if isinstance(template, list):
         return {each["name"]: each["template"] for each in template}.get("default")
     return template
+
+
+BYTE_FALLBACK = "byte-fallback"
+
+
+def _spells_with_bytes(model: Model) -> bool:
+    """Whether its tokenizer is DeBERTa's kind, and has a piece for each byte."""
+    owner = tokenizer_owner(model)
+    if "spm.model" not in dict(owner.files):
+        return False
+    content = local_file(owner, "spm.model").read_bytes()
+    return b"<0x00>" in content and b"<0xFF>" in content
+
+
+def _has_adapter_beside_weights(model: Model) -> bool:
+    return ADAPTER_CONFIG in dict(model.files) and bool(weight_files(dict(model.files)))
+
+
+FIXES: dict[str, Callable[[Model], bool]] = {
+    BYTE_FALLBACK: _spells_with_bytes,
+    "adapter-applied": _has_adapter_beside_weights,
+    "prefix-as-prompt": lambda model: model.pooling == "model" and bool(model.prefix),
+}
+
+
+def tokenizer_owner(model: Model) -> Model:
+    """An adapter brings a tokenizer only if it changed its base's."""
+    if model.tokenizer:
+        return model.tokenizer
+    return model.base if model.base and "tokenizer_config.json" not in dict(model.files) else model
+
+
+def fixes_for(model: Model) -> tuple[str, ...]:
+    return tuple(name for name, applies in FIXES.items() if applies(model))
+
+
+@dataclass(frozen=True)
+class Size:
+    """What one token passes through, which is enough to estimate time. Memory needs `count_parameters`."""
+
+    layers: int
+    width: int
+    inner: int
+    vocabulary: int
+    gated: bool = False
+
+    @property
+    def flops_per_token(self) -> int:
+        return 2 * self.layers * self.width * (4 * self.width + (3 if self.gated else 2) * self.inner)
+
+    @property
+    def parameters(self) -> int:
+        return self.flops_per_token // 2 + self.vocabulary * self.width
+
+
+def estimate_size(model: Model) -> Size:
+    model = model.base or model
+    if not _has_config(model):
+        # Static word vectors, which have no layers to run.
+        return Size(0, 256, 0, 30_000)
+    config = read_config(model)
+    if config.get("model_type") == "model2vec":
+        return Size(0, config.get("hidden_dim", 256), 0, 30_000)
+    config |= config.get("text_config") or {}
+
+    def first(default: int, *names: str) -> int:
+        return next((config[name] for name in names if isinstance(config.get(name), int)), default)
+
+    width = first(768, "hidden_size", "d_model", "n_embd", "dim")
+    return Size(
+        first(12, "num_hidden_layers", "encoder_layers", "num_layers", "n_layer", "n_layers"),
+        width,
+        first(1, "num_experts_per_tok")
+        * first(
+            4 * width, "moe_intermediate_size", "intermediate_size", "d_ff", "encoder_ffn_dim", "ffn_dim", "hidden_dim"
+        ),
+        first(0, "vocab_size"),
+        gated=config.get("hidden_act") == "silu" or config.get("model_type") == "modernbert",
+    )
+
+
+def without_weights(config: Any, auto_class: str = "AutoModel", **options: Any) -> Any:
+    """The network on torch's meta device, where it takes no memory."""
+    import torch
+    import transformers
+
+    with torch.device("meta"):
+        return getattr(transformers, auto_class).from_config(config, **options)
+
+
+def count_parameters(model: Model) -> int:
+    """All that loading holds, a decoder and every expert included."""
+    model = model.base or model
+    if not _has_config(model):
+        return estimate_size(model).parameters
+
+    def count() -> int:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        try:
+            config = transformers.AutoConfig.from_pretrained(local_file(model, "config.json"), trust_remote_code=False)
+            return sum(weight.numel() for weight in without_weights(config, trust_remote_code=False).parameters())
+        except Exception:
+            # It has code of its own, or a flaw that loading will explain.
+            return estimate_size(model).parameters
+
+    return remembered("models", ["parameters", read_config(model)], count)
+
+
+def _has_config(model: Model) -> bool:
+    return "config.json" in dict(model.files)

@@ -10,14 +10,13 @@ from typing import Any
 import torch
 
 from bench.console import notice
-from bench.models.cache import features_folder
 from bench.models.checks import agreeing_stack, bf16_refusal, close_to_fp32, sample_tokens
-from bench.models.devices import describe_device
+from bench.models.devices import copies_that_fit, describe_device
+from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
+from bench.models.features import features_folder
 from bench.models.identity import Model
-from bench.models.linear import Kernel, choose_kernel, measure_kernels
-from bench.models.size import copies_that_fit
-from bench.models.source import Batch, Profile
+from bench.models.kernels import Kernel, choose_kernel, measure_kernels
 from bench.models.tokens import count_tokens
 from bench.models.unpadded import UnpaddedStack
 from bench.storage import recall, remember, remembered
@@ -48,8 +47,11 @@ class FrozenModel:
     def __init__(
         self, model: Model, device: torch.device, requested_precision: str, batch_tokens: int | None = None
     ) -> None:
-        self.model, self.name, self.device = model, model.id, device
-        self._requested, self._batch_tokens = requested_precision, batch_tokens
+        self.model = model
+        self.name = model.id
+        self.device = device
+        self._requested = requested_precision
+        self._batch_tokens = batch_tokens
         self._key = [CACHE_FORMAT, model.key, version("transformers")]
         if model.untrained:
             # Its weights are drawn by torch.

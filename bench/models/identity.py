@@ -1,14 +1,64 @@
 """One exact model: a Hub commit, a folder's content, a baseline, values that a user brings, or several joined."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
-from bench.models.chat import Chat
+from bench.errors import InputError, first_line
 
 if TYPE_CHECKING:
-    from bench.models.anonymous import KnownByVectors
+    from bench.models.arrays import KnownByVectors
 
-TFIDF, TYPING, LENGTH, MAJORITY = "baseline:tfidf", "baseline:typing", "baseline:length", "baseline:majority"
+
+TEMPLATE_DATE = date(2025, 1, 1)
+"""What a template gets for today's date, so that a score is the same on every day."""
+DATE_CODES = {f"%{code}": TEMPLATE_DATE.strftime(f"%{code}") for code in "aAbBcdeDFHIjmMpSTuwxXyY"} | {
+    "%-d": "1",
+    "%-m": "1",
+}
+# Templates get the date from a function, and transformers lets only plain data be passed in, so a macro hides it.
+FIXED_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}{% for code, value in date_codes.items() %}"
+    "{% set date.text = date.text | replace(code, value) %}{% endfor %}{{ date.text }}{% endmacro %}\n"
+)
+
+
+@dataclass(frozen=True)
+class Chat:
+    template: str
+    reply: str = ""
+    """The first words of the model's own turn."""
+
+    def render(self, tokenizer: Any, text: str) -> str:
+        messages = [{"role": "user", "content": text}]
+        if self.reply:
+            messages.append({"role": "assistant", "content": self.reply})
+        try:
+            return tokenizer.apply_chat_template(
+                messages,
+                chat_template=FIXED_CLOCK + self.template,
+                tokenize=False,
+                add_generation_prompt=not self.reply,
+                continue_final_message=bool(self.reply),
+                date_codes=DATE_CODES,
+            )
+        except Exception as error:
+            # A template is a program, and can fail in any way.
+            raise InputError(
+                f"The model's chat template fails on a user's turn ({first_line(error)[:200]})."
+            ) from error
+
+
+def no_template(name: str) -> InputError:
+    return InputError(
+        f"{name} has no chat template, so --chat cannot apply to it; name a chat model, or leave that out."
+    )
+
+
+TFIDF = "baseline:tfidf"
+TYPING = "baseline:typing"
+LENGTH = "baseline:length"
+MAJORITY = "baseline:majority"
 BASELINES = (TFIDF, TYPING, LENGTH, MAJORITY)
 BASELINE_REVISION = "1"
 UNTRAINED = "random:"
@@ -114,3 +164,30 @@ class Model:
         if self.chat:
             key.append(["chat", self.chat.template, self.chat.reply])
         return key
+
+
+MAX_PREFIX = 2000
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The options that say how a model is read. They apply to every model of a run."""
+
+    revision: str | None = None
+    tokenizer: str | None = None
+    trust_remote_code: bool = False
+    pooling: str | None = None
+    prefix: str = ""
+    chat: bool = False
+    reply: str = ""
+
+    def __post_init__(self) -> None:
+        if self.pooling not in (None, *POOLINGS):
+            raise InputError(f"--pooling is {', '.join(POOLINGS)}, not '{self.pooling}'.")
+        for option, words in (("--prefix", self.prefix), ("--reply", self.reply)):
+            if len(words) > MAX_PREFIX:
+                raise InputError(f"{option} is over the limit of {MAX_PREFIX:,} characters.")
+        if self.reply and not self.chat:
+            raise InputError("--reply begins the model's turn in a chat; add --chat.")
+        if self.chat and self.pooling in ("first", "model"):
+            raise InputError("With --chat, --pooling is mean, for the user's tokens, or last, for the template's last.")

@@ -1,4 +1,4 @@
-"""Loads a model and its tokenizer, and lets through only what passes the general check."""
+"""Where the parts of a model go when it does not fit on one device: other GPUs, then memory, then disk."""
 
 import json
 import shutil
@@ -14,7 +14,16 @@ import transformers
 
 from bench.console import notice, readable_size
 from bench.errors import BenchError, InputError, first_line
-from bench.models.adapters import base_folder, has_adapter, merge_adapter
+from bench.models.checkpoints import (
+    SHARED_ATTENTION,
+    base_folder,
+    has_adapter,
+    is_tess,
+    load_tess,
+    merge_adapter,
+    tie_attention,
+    untrained_tess,
+)
 from bench.models.checks import (
     check_blocks_use_their_weights,
     check_not_quantised,
@@ -22,15 +31,62 @@ from bench.models.checks import (
     check_vectors,
     layer_notices,
 )
-from bench.models.devices import is_out_of_memory, total_memory
+from bench.models.devices import SHARE_FOR_WEIGHTS, copies_that_fit, is_out_of_memory, total_memory
+from bench.models.embedder import Profile
 from bench.models.encoder import Encoder
-from bench.models.files import SAFE_LOADING, local_folder
-from bench.models.fixes import BYTE_FALLBACK, tokenizer_owner
+from bench.models.files import (
+    BYTE_FALLBACK,
+    SAFE_LOADING,
+    count_parameters,
+    local_folder,
+    tokenizer_owner,
+    without_weights,
+)
 from bench.models.identity import Model
-from bench.models.offloading import place_parts
-from bench.models.size import copies_that_fit, count_parameters, without_weights
-from bench.models.source import Profile
-from bench.models.tess import SHARED_ATTENTION, is_tess, load_tess, tie_attention, untrained_tess
+
+
+def memory_for_weights(first: torch.device) -> dict[int | str, int]:
+    """The bytes that a large model may take in each place, in the order in which accelerate fills them."""
+    places: dict[int | str, torch.device] = {}
+    if first.type == "cuda":
+        # Naming one GPU, as `cuda:1` does, leaves the others alone.
+        numbers = range(torch.cuda.device_count()) if first.index is None else [first.index]
+        places = {number: torch.device("cuda", number) for number in numbers}
+    places["mps" if first.type == "mps" else "cpu"] = torch.device("cpu")
+    return {name: int(SHARE_FOR_WEIGHTS * total_memory(device)) for name, device in places.items()}
+
+
+def place_parts(network: Any, first: torch.device) -> dict[str, int | str]:
+    """accelerate's device map, except that only the blocks and the word vectors leave the first device.
+
+    The rest is small, and would not survive: DeBERTa reads its position table without the call that fetches an
+    offloaded weight, and a pooler that the checkpoint lacks has nothing to fetch.
+    """
+    from accelerate import infer_auto_device_map
+
+    memory = memory_for_weights(first)
+    words = network.get_input_embeddings().weight
+    first_place = next(iter(memory))
+    large = tuple(
+        f"{name}."
+        for name, module in network.named_modules(remove_duplicate=False)
+        if isinstance(module, torch.nn.ModuleList) or getattr(module, "weight", None) is words
+    )
+
+    def keeping_small_parts(name: str, place: int | str) -> Iterator[tuple[str, int | str]]:
+        prefix = f"{name}." if name else ""
+        if prefix.startswith(large):
+            yield name, place
+        elif any(part.startswith(prefix) for part in large):
+            for child in dict.fromkeys(key.split(".")[0] for key in network.get_submodule(name).state_dict()):
+                yield from keeping_small_parts(prefix + child, place)
+        else:
+            yield name, first_place
+
+    # A residual sum needs its whole block on one device.
+    inferred = infer_auto_device_map(network, memory, list(network._no_split_modules or ()))
+    return dict(pair for name, place in inferred.items() for pair in keeping_small_parts(name, place))
+
 
 UNTRAINED_SEED = 0
 _OWN_CODE = "{} runs code of its own; read it, then pass --trust-remote-code."
@@ -98,7 +154,8 @@ def _fits(model: Model, device: torch.device, dtype: torch.dtype) -> bool:
 
 def check_fits_for_training(model: Model, device: torch.device) -> None:
     """Training holds each weight, its gradient and Adam's two moments, and none of them can be offloaded."""
-    needed, available = 16 * count_parameters(model), total_memory(device)
+    needed = 16 * count_parameters(model)
+    available = total_memory(device)
     if needed > available:
         raise BenchError(
             f"Training {model.id} takes at least {readable_size(needed)}, and it may use {readable_size(available)} on "

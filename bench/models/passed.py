@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.errors import InputError
-from bench.models.anonymous import KnownByVectors
-from bench.models.arrays import FileEmbedder, FunctionEmbedder
-from bench.models.chat import Chat, no_template
-from bench.models.identity import Model
-from bench.models.source import Embedder
+from bench.models.arrays import FileEmbedder, FunctionEmbedder, KnownByVectors
+from bench.models.embedder import Embedder
+from bench.models.identity import Chat, Model, no_template
 from bench.storage import file_digest
 
 if TYPE_CHECKING:
-    from bench.models.resolve import ModelOptions
+    from bench.models.identity import ModelOptions
 
 
 def _is_a(thing: Any, class_name: str) -> bool:
@@ -52,7 +50,7 @@ def model_of_object(source: Any, options: "ModelOptions", name: str | None) -> M
         embedder = PairEmbedder(name, network, tokenizer, pooling, options.prefix, chat)
         return _known_by_vectors(embedder, pooling, options, chat)
     if _is_a(source, "SentenceTransformer"):
-        from bench.models.sentence import SentenceEmbedder
+        from bench.models.in_memory import SentenceEmbedder
 
         if options.pooling not in (None, "model"):
             raise InputError("A SentenceTransformer pools in its own way; leave out `pooling`, or pass its folder.")

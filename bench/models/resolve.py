@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.console import notice
 from bench.errors import BenchError, InputError
-from bench.models.chat import Chat, no_template
 from bench.models.files import (
     ADAPTER_CONFIG,
     CORPUS_HASHES,
@@ -18,12 +17,14 @@ from bench.models.files import (
     adapter_files,
     chat_template,
     entailment_output,
+    fixes_for,
+    look_up,
     needed_files,
     read_config,
+    sizes_in,
+    tokenizer_owner,
     weight_files,
 )
-from bench.models.fixes import fixes_for, tokenizer_owner
-from bench.models.hub import look_up, sizes_in
 from bench.models.identity import (
     ASKS,
     BASELINE_REVISION,
@@ -32,39 +33,16 @@ from bench.models.identity import (
     ENTAILS,
     HUB_ID,
     MAJORITY,
-    POOLINGS,
     UNTRAINED,
+    Chat,
     Model,
+    ModelOptions,
+    no_template,
 )
 from bench.storage import digest, file_digest, remembered
 
 MAX_NAME = 200
-MAX_PREFIX = 2000
 MAX_JOINED = 8
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """The options that say how a model is read. They apply to every model of a run."""
-
-    revision: str | None = None
-    tokenizer: str | None = None
-    trust_remote_code: bool = False
-    pooling: str | None = None
-    prefix: str = ""
-    chat: bool = False
-    reply: str = ""
-
-    def __post_init__(self) -> None:
-        if self.pooling not in (None, *POOLINGS):
-            raise InputError(f"--pooling is {', '.join(POOLINGS)}, not '{self.pooling}'.")
-        for option, words in (("--prefix", self.prefix), ("--reply", self.reply)):
-            if len(words) > MAX_PREFIX:
-                raise InputError(f"{option} is over the limit of {MAX_PREFIX:,} characters.")
-        if self.reply and not self.chat:
-            raise InputError("--reply begins the model's turn in a chat; add --chat.")
-        if self.chat and self.pooling in ("first", "model"):
-            raise InputError("With --chat, --pooling is mean, for the user's tokens, or last, for the template's last.")
 
 
 def resolve_models(given: Any, options: ModelOptions) -> list[Model]:
@@ -110,7 +88,8 @@ def resolve_source(source: Any, options: ModelOptions, alias: str | None = None)
 
 
 def joined(members: Sequence[Model]) -> Model:
-    name, revision = "+".join(member.id for member in members), digest([member.key for member in members])
+    name = "+".join(member.id for member in members)
+    revision = digest([member.key for member in members])
     read_as = next((member for member in members if member.gives_vectors), members[0])
     return Model(
         name,
@@ -129,7 +108,8 @@ def _is_a_path(text: str) -> bool:
 
 def _split_at_plus(text: str) -> list[str]:
     """A plus that is in the name of an existing file or folder joins nothing."""
-    pieces, parts = text.split("+"), []
+    pieces = text.split("+")
+    parts = []
     if len(pieces) == 1 or _is_a_path(text):
         return [text]
     if len(pieces) > 4 * MAX_JOINED or not all(map(str.strip, pieces)):
@@ -299,7 +279,8 @@ def _is_static(model: Model) -> bool:
 
 
 def _mention_own_modules(model: Model) -> None:
-    kinds, extras = _module_kinds(model), []
+    kinds = _module_kinds(model)
+    extras = []
     if model.untrained or not kinds:
         return
     for folder in (folder for folder, kind in kinds.items() if kind == "Pooling"):

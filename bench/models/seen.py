@@ -76,9 +76,9 @@ def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:
         return None
     ways = {text: ({text_hash(text)}, set(map(text_hash, _sentences(text)))) for row in rows for text in row}
     wanted = np.array([value for sets in ways.values() for values in sets for value in values], HASH)
-    found: set[int] = set()
+    seen_hashes: set[int] = set()
     for path in paths:
         with path.open("rb") as file:
             while len(block := np.fromfile(file, HASH, HASHES_AT_ONCE)):
-                found.update(wanted[np.isin(wanted, block)].tolist())
-    return sum(any(values and values <= found for text in row for values in ways[text]) for row in rows)
+                seen_hashes.update(wanted[np.isin(wanted, block)].tolist())
+    return sum(any(values and values <= seen_hashes for text in row for values in ways[text]) for row in rows)

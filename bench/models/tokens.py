@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from bench.errors import InputError
-from bench.models.chat import Chat
+from bench.models.identity import Chat
 
 PLACEHOLDER = "sociobench0text"
 TEXTS_A_CALL = 256
@@ -93,5 +93,5 @@ def count_tokens(tokenizer: Any, prefix: str, texts: Sequence[str], chat: Chat |
 
 def added_tokens(tokenizer: Any) -> Added:
     encoded = tokenizer("a", return_special_tokens_mask=True)
-    own = [at for at, is_added in enumerate(encoded["special_tokens_mask"]) if not is_added]
+    own = [index for index, is_added in enumerate(encoded["special_tokens_mask"]) if not is_added]
     return encoded["input_ids"][: own[0]], encoded["input_ids"][own[-1] + 1 :]

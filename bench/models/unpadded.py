@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.models.attention import Layout, RelativePositions, Span, attend, lay_out, window_bias
-from bench.models.linear import Kernel
+from bench.models.kernels import Kernel
 
 _BERT = (
     *("attention.self.query", "attention.self.key", "attention.self.value"),
@@ -198,7 +198,8 @@ class LlamaStack(UnpaddedStack):
     is_causal = True
 
     def _block(self, block: Any, kernel: Kernel) -> RotaryBlock:
-        attention, mlp = block.self_attn, block.mlp
+        attention = block.self_attn
+        mlp = block.mlp
         parts = RotaryParts(
             block.input_layernorm,
             _side_by_side([attention.q_proj, attention.k_proj, attention.v_proj]),
@@ -228,7 +229,8 @@ class LlamaStack(UnpaddedStack):
 
 class ModernBertStack(UnpaddedStack):
     def _block(self, block: Any, kernel: Kernel) -> RotaryBlock:
-        attention, mlp = block.attn, block.mlp
+        attention = block.attn
+        mlp = block.mlp
         biases = (None, None) if mlp.Wi.bias is None else mlp.Wi.bias.chunk(2)
         gate, widen = zip(mlp.Wi.weight.chunk(2), biases, strict=True)
         projection = attention.Wqkv.weight, attention.Wqkv.bias
@@ -237,7 +239,8 @@ class ModernBertStack(UnpaddedStack):
 
     def _states(self, inputs: dict[str, Tensor], layout: Layout) -> Iterator[Tensor]:
         network = self._network
-        kinds, reach = network.config.layer_types, network.config.sliding_window
+        kinds = network.config.layer_types
+        reach = network.config.sliding_window
         states = network.embeddings(inputs["input_ids"][layout.texts, layout.positions])
         angles = {kind: network.rotary_emb(states, layout.positions[None], kind) for kind in set(kinds)}
         biases = {
@@ -252,7 +255,8 @@ class ModernBertStack(UnpaddedStack):
 
 def stack_for(network: Any) -> type[UnpaddedStack] | None:
     """None unless the network's class and config are of a kind that is written out here."""
-    name, config = type(network).__name__, network.config
+    name = type(network).__name__
+    config = network.config
     if not type(network).__module__.startswith("transformers.models."):
         return None
     if config.model_type in LLAMA_LIKE:

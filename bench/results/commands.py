@@ -1,15 +1,42 @@
-"""The command lines that repeat stored results."""
+"""Lists of layers, seeds and sizes, as people type them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from bench.cards.catalog import suites
 from bench.console import command_line
-from bench.methods.registry import probing_names
+from bench.errors import InputError
 from bench.models.identity import ASKS, ENTAILS
-from bench.results.escape import csv_line
-from bench.results.schema import Result, TaskInfo
+from bench.probes.registry import probing_names
+from bench.results.schema import Layers, Result, TaskInfo
 from bench.results.standard import departures_of, standard_of
 from bench.results.store import Stored
+from bench.tables.printing import csv_line
+from bench.tasks.catalog import suites
+
+MAX_LISTED = 1000
+Numbers = str | int | Iterable[int]
+
+
+def parse_numbers(given: Numbers, option: str) -> list[int]:
+    """`0-4`, `1,6,12` or a list, sorted and without repeats."""
+    text = str(given) if isinstance(given, str) or not isinstance(given, Iterable) else ",".join(map(str, given))
+    numbers: set[int] = set()
+    for part in re.split(r"\s*,\s*|\s+", re.sub(r"\s*-\s*", "-", text).strip(", ")):
+        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)
+        listed = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not listed:
+            raise InputError(f"{option} takes whole numbers such as 1,6,12 or 0-4, not '{text}'.")
+        if len(numbers) + len(listed) > MAX_LISTED:
+            raise InputError(f"{option} lists more than the limit of {MAX_LISTED:,} numbers.")
+        numbers.update(listed)
+    return sorted(numbers)
+
+
+def parse_layers(given: Numbers) -> Layers:
+    word: Any = str(given).lower()
+    return word if word in ("whole", "last", "all") else parse_numbers(given, "--layers (whole, last, all or numbers)")
+
 
 Words = tuple[str, ...]
 
@@ -42,7 +69,9 @@ def model_options(result: Result) -> list[str]:
 
 
 def _run_options(result: Result) -> Words:
-    model, settings, words = result.model, result.settings, model_options(result)
+    model = result.model
+    settings = result.settings
+    words = model_options(result)
     if result.probe:
         words += ["--probe", result.probe]
     if result.task.read_from and result.task.read_from.codebook and not result.task.read_from.card:

@@ -101,7 +101,7 @@ def in_prose(name: str, commit: str = "") -> str:
 def natural_order(name: str) -> list[float | str]:
     """A key that puts numbers in order of size, and "wave 2" before "wave 10"."""
     parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+)", name.lower())
-    return [float(part) if at % 2 else part for at, part in enumerate(parts)]
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def named_weights(model: Model, weights: Mapping[int, Mapping[int, float]]) -> dict[str, dict[int, float]]:

@@ -2,18 +2,21 @@
 
 import statistics
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from bench.cards.schema import PHRASINGS, Role, Sha256
-from bench.methods import registry
-from bench.methods.method import Method, Protocol
 from bench.models.identity import ASKS, COLUMN, ENTAILS, UNTRAINED, Origin
-from bench.protocols.metrics import Evidence
-from bench.schema import Written
+from bench.probes import registry
+from bench.probes.metrics import Evidence
+from bench.probes.registry import Method, Protocol
+from bench.schema import Written, read_versioned
 from bench.storage import digest
+from bench.tables.cells import Sha256
+from bench.tables.printing import Table
+from bench.tasks.card import PHRASINGS, Role
 
 FORMAT_VERSION = 1
 
@@ -295,7 +298,7 @@ class Result(Written):
         return None if self.is_tuned else self.settings.method
 
     @property
-    def is_code_beside_a_test_file(self) -> bool:
+    def ignores_its_test_file(self) -> bool:
         """A code sends the training labels alone, so it is the same for any test file and shows no transfer."""
         has_test_file = self.task.read_from is not None and "test" in self.task.read_from.files
         return has_test_file and self.settings.protocol == "mdl"
@@ -340,3 +343,28 @@ def result_key(model_id: str, revision: str, task: TaskInfo, settings: Settings)
     if settings.method == FIRST_METHODS.get((settings.protocol, settings.protocol_version)):
         parts[1].pop("method", None)
     return digest([model_id, revision, *parts])[:16]
+
+
+FILE_NAME = "study.json"
+
+
+class StudyNotes(Written):
+    format_version: Literal[1]
+    question: str
+    figures: list[str]
+    """Names without a suffix. The folder may also hold figures of an earlier run."""
+    tables: list[Table]
+    probe: str = "mlp"
+    """The first release had no other probe, and did not write this."""
+    answer: list[str] = []
+    y_prefix: str = ""
+    """What stands before a metric's name where the figures show a change in it."""
+
+
+def load_notes(folder: Path) -> StudyNotes | None:
+    """None for a folder that holds figures alone."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        return None
+    fields = read_versioned(path, 1, "repeat the study that made it, or delete it")
+    return StudyNotes.parse(fields, str(path))

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bench.cards.catalog import card_files
-from bench.cards.schema import Card
-from bench.cards.task import builtin_task
-from bench.methods.method import Protocol
 from bench.models.identity import COLUMN
-from bench.protocols.folds import full_size
+from bench.probes.folds import full_size
+from bench.probes.registry import Protocol
 from bench.results.schema import Result, Settings, TaskInfo
 from bench.storage import text_digest
+from bench.tasks.card import Card
+from bench.tasks.catalog import card_files
+from bench.tasks.task import builtin_task
 
 CROSS_VALIDATE_BELOW = 2000
 OWN_DATA_SIZES = [50, 100, 200, 400, 800, 1600]
@@ -22,7 +22,7 @@ def is_cross_validated(card: Card, builtin: bool, rows: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Standard:
+class StandardSettings:
     """The settings of a run that names no option."""
 
     protocol: Protocol
@@ -67,7 +67,7 @@ class Standard:
 class Departure:
     key: str
     """As results store it."""
-    applies: Callable[[Settings, Standard], object]
+    applies: Callable[[Settings, StandardSettings], object]
     label: Callable[[Settings], str]
     options: Callable[[Settings], list[str]]
     """The words on a command line that ask for it."""
@@ -83,10 +83,10 @@ def _shortened(text: str) -> str:
     return repr(text) if len(text) <= 28 else f"{text[:28]!r}... ({text_digest(text)[:6]})"
 
 
-def _has_its_own_codebook(settings: Settings, standard: Standard) -> bool:
+def _has_its_own_codebook(settings: Settings, standard: StandardSettings) -> bool:
     if not settings.codebook:
         return False
-    from bench.data.codebook import codebook_of
+    from bench.tasks.guesses import codebook_of
 
     cards_own = codebook_of(standard.card)
     return standard.task.builtin and settings.codebook != (cards_own.digest if cards_own else None)
@@ -158,11 +158,11 @@ DEPARTURES = (
 )
 
 
-def departures_in(settings: Settings, standard: Standard) -> list[Departure]:
+def departures_in(settings: Settings, standard: StandardSettings) -> list[Departure]:
     return [departure for departure in DEPARTURES if departure.applies(settings, standard)]
 
 
-def describe_departures(settings: Settings, standard: Standard) -> list[str]:
+def describe_departures(settings: Settings, standard: StandardSettings) -> list[str]:
     labels = [departure.label(settings) for departure in departures_in(settings, standard)]
     return labels if standard.task.builtin else [*labels, OWN_DATA]
 
@@ -178,14 +178,16 @@ def marks_of(result: Result) -> list[str]:
     return [*marks, result.leak] if result.leak else marks
 
 
-def standard_of(result: Result) -> Standard | None:
+def standard_of(result: Result) -> StandardSettings | None:
     """None unless this release has the result's card and protocol, at the same versions."""
     if not result.task.builtin or result.task.id not in card_files() or result.protocol is None:
         return None
     card = builtin_task(result.task.id).card
     has_guesses = result.model.origin == "column" or any(part.startswith(COLUMN) for part in result.model.parts)
     return (
-        Standard(result.protocol, card, result.task, has_guesses) if card.version == result.task.card_version else None
+        StandardSettings(result.protocol, card, result.task, has_guesses)
+        if card.version == result.task.card_version
+        else None
     )
 
 

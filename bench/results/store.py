@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from bench.errors import InputError, NotRun
-from bench.protocols.metrics import Evidence
+from bench.probes.metrics import Evidence
 from bench.results.schema import FORMAT_VERSION, Result, Settings, TaskInfo, result_key
 from bench.schema import read_versioned
 from bench.storage import write_text, writing
@@ -62,16 +62,19 @@ class Stored:
     def evidence_at(self, size: int, layer: int | None = None) -> Evidence:
         result = self.result
         if layer in (None, result.top_layer):
-            arrays, name = self.evidence, f"n{size}"
+            arrays = self.evidence
+            name = f"n{size}"
         else:
-            arrays, name = self._lower_layers, f"layer{layer}.n{size}"
+            arrays = self._lower_layers
+            name = f"layer{layer}.n{size}"
             if name not in arrays:
                 raise InputError(
                     f"The result of {result.model.id} on {result.task.id} keeps evidence for layer {result.top_layer} "
                     "alone; run it with --layers all into a new --output folder."
                 )
         beside = {key.removeprefix(f"{name}."): arrays[key] for key in arrays if key.startswith(f"{name}.")}
-        labels, classes = self.evidence["labels"], len(result.task.classes)
+        labels = self.evidence["labels"]
+        classes = len(result.task.classes)
         return result.settings.evidence(labels, self.evidence.get("weights"), classes, arrays[name], beside)
 
 
@@ -106,7 +109,8 @@ def result_path(folder: Path, model_id: str, revision: str, task: TaskInfo, sett
 def save(
     folder: Path, fields: Mapping[str, Any], evidence: Mapping[str, Any], lower_layers: Mapping[str, Any] | None = None
 ) -> Stored:
-    top, lower = _packed(evidence), _packed(lower_layers) if lower_layers else None
+    top = _packed(evidence)
+    lower = _packed(lower_layers) if lower_layers else None
     checksums = {"evidence_sha256": hashlib.sha256(top).hexdigest()}
     if lower:
         checksums["lower_layers_sha256"] = hashlib.sha256(lower).hexdigest()
@@ -139,15 +143,15 @@ def result_files(folder: Path) -> list[Path]:
 
 def load_readable(folder: Path) -> list[Stored]:
     """For a run, which a damaged result of some other run must not stop."""
-    found = []
+    results = []
     for path in result_files(folder):
         with suppress(InputError):
-            found.append(load(path))
-    return found
+            results.append(load(path))
+    return results
 
 
 def load_all(folder: Path, *, may_be_empty: bool = False) -> list[Stored]:
-    found = list(map(load, result_files(folder)))
-    if not found and not may_be_empty:
+    results = list(map(load, result_files(folder)))
+    if not results and not may_be_empty:
         raise NotRun(f"There are no results in {folder}; name the --output folder of a `bench run`.")
-    return found
+    return results

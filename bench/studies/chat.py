@@ -6,23 +6,20 @@ from itertools import product
 
 import numpy as np
 
-from bench.analysis.bootstrap import Estimate, estimate, in_percent, mean_of, span
-from bench.analysis.figures import Curve, draw_groups
-from bench.analysis.verdict import CHANCE, side
 from bench.console import listing, short_count
 from bench.errors import BenchError, InputError
-from bench.methods.registry import DEFAULT_PROBE
 from bench.models.identity import ASKS
 from bench.models.resolve import split_name
-from bench.results.escape import csv_text
+from bench.probes.registry import DEFAULT_PROBE
+from bench.results.figures import Curve, draw_groups
+from bench.results.intervals import CHANCE, Estimate, estimate, in_percent, mean_of, side, span
 from bench.results.names import short_names
 from bench.results.store import Stored
-from bench.results.tables import Table
-from bench.runner.options import Options
-from bench.runner.run import gather_data
-from bench.runner.selection import Selection, about_age_or_gender
-from bench.studies.points import Findings
+from bench.runs.options import Options, Selection, about_age_or_gender
+from bench.runs.run import gather_data
+from bench.studies.findings import Findings
 from bench.studies.sweep import sweep
+from bench.tables.printing import Table, csv_text
 
 SMALL_BELOW = 1_000_000_000
 
@@ -89,7 +86,9 @@ def _answer(by_model: ByModel, bases: Mapping[str, str]) -> Iterator[str]:
 
 
 def _tables(by_model: ByModel, bases: Mapping[str, str]) -> dict[str, Table]:
-    scores, phrasings, changes = [], [], []
+    scores = []
+    phrasings = []
+    changes = []
     for name, by_attribute in by_model.items():
         for attribute, its in by_attribute.items():
             scores.append([name, attribute, *(each.describe() for each in (its.holds, its.says, its.auc))])
@@ -121,7 +120,7 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
         data = []
         for attribute, (field, label) in product(attributes, series.items()):
             scores: list[Estimate] = [getattr(its[attribute], field) for its in by_model.values()]
-            points = [(float(at), each.value, *each.interval) for at, each in enumerate(scores)]
+            points = [(float(index), each.value, *each.interval) for index, each in enumerate(scores)]
             panels[attribute].append(Curve(label, points))
             data += [
                 [name, attribute, field, each.value, *each.interval]

@@ -1,26 +1,58 @@
-"""Runs what a study lacks, then writes its figures, their data and its tables."""
+"""A study: one research question, the models that a paper asked it of, and how to analyse their runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Literal
 
-from bench.analysis.boards import FEW_LABELS_ROLES
+from pydantic import BeforeValidator, Field, PositiveInt
+
 from bench.console import notice
-from bench.errors import BenchError, InputError
-from bench.methods.registry import probing_names
+from bench.errors import BenchError, InputError, suggestion
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.models.resolve import split_name
 from bench.outputs import OutputFolder
-from bench.results.findings import FILE_NAME, StudyNotes
-from bench.runner.options import Options
-from bench.runner.run import gather_data
-from bench.runner.selection import Selection
-from bench.studies import analyses, answers
+from bench.probes.registry import probing_names
+from bench.results.ranking import FEW_LABELS_ROLES
+from bench.results.schema import FILE_NAME, StudyNotes
+from bench.runs.options import Options, Selection
+from bench.runs.run import gather_data
+from bench.schema import OneOrMore, Schema
+from bench.storage import shipped
 from bench.studies.chat import chat
-from bench.studies.definition import Study
-from bench.studies.figures import data_of, draw
-from bench.studies.points import Findings, Runs
+from bench.studies.findings import Findings, data_of, draw
+from bench.studies.papers import analyse, with_selectivity
 from bench.studies.sweep import sweep
+from bench.yamlfile import read_yaml
+
+
+class StudyModel(Schema):
+    id: str
+    words: PositiveInt | None = None
+    """How many words it was pre-trained on."""
+    base: str | None = None
+    """The model that it was instruction-tuned from."""
+
+
+class Study(Schema):
+    question: str
+    analysis: Literal["families", "pretraining-data", "layers", "stilts", "small-sample", "transfer", "chat"]
+    suite: OneOrMore[str] = []
+    tasks: OneOrMore[str] = []
+    protocols: OneOrMore[str] = []
+    models: list[
+        Annotated[StudyModel, BeforeValidator(lambda model: {"id": model} if isinstance(model, str) else model)]
+    ] = Field(min_length=1)
+
+
+def load_study(name: str) -> Study:
+    built_in = {path.stem: path for path in sorted(shipped("tasks").glob("studies/*.yaml"))}
+    path = built_in.get(name.lower(), Path(name))
+    if not path.is_file():
+        raise InputError(
+            f"There is no study '{name}'.{suggestion(name, built_in)} The studies are {', '.join(built_in)}."
+        )
+    return Study.parse(read_yaml(path), name)
 
 
 def run_study(
@@ -87,30 +119,16 @@ def run_study(
         references = [TFIDF, *(UNTRAINED + split_name(name)[1] for name in trained[:1])]
     # TF-IDF has nothing to fine-tune, so the references are always frozen.
     controls = sweep(references, ready, replace(options, protocols=("classic",)) if wants_tess else options, ray)
-    findings, answer = _analyse(study.analysis, runs.results, controls.results, words)
-    findings.answer = answer
+    findings = analyse(study.analysis, runs.results, controls.results, words)
     if selectivity:
         shuffled = sweep(list(runs.results), ready, replace(options, shuffle_labels=True), ray)
         if shuffled.failures:
             raise BenchError("The runs on shuffled labels failed; the lines above say why.")
-        findings = analyses.with_selectivity(findings, shuffled.results)
+        findings = with_selectivity(findings, shuffled.results)
     write_findings(study.question, options.probe, findings, folder)
     for name, failure in (runs.failures | controls.failures).items():
         notice(f"Left out {name}. {failure}")
     return findings
-
-
-def _analyse(analysis: str, runs: Runs, controls: Runs, words: Mapping[str, int]) -> tuple[Findings, list[str]]:
-    match analysis:
-        case "families":
-            return analyses.families(runs, controls), answers.families(runs, controls)
-        case "layers":
-            return analyses.layers(runs, controls), answers.layers(runs)
-        case "stilts":
-            return analyses.stilts(runs, controls), answers.stilts(runs)
-        case "pretraining-data":
-            return analyses.pretraining_data(runs, controls, words), answers.pretraining_data(runs, words)
-    return analyses.small_sample(runs, controls), answers.small_sample(runs, controls)
 
 
 def write_findings(question: str, probe: str, findings: Findings, folder: OutputFolder) -> None:

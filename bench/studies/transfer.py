@@ -6,44 +6,37 @@ from itertools import product
 
 import numpy as np
 
-from bench.analysis.bootstrap import DRAWS, Estimate, mean_of, resampling
-from bench.analysis.figures import draw_matrices
-from bench.analysis.verdict import CHANCE, Verdict, side
-from bench.cards.task import Task
 from bench.console import listing, notice
-from bench.data.dataset import Dataset
-from bench.data.rows import class_name
 from bench.errors import BenchError, InputError
-from bench.methods.registry import DEFAULT_PROBE
 from bench.models.devices import choose_device, full_precision
-from bench.models.identity import TFIDF, TYPING
-from bench.models.resolve import ModelOptions, resolve_source
-from bench.protocols.examples import Examples
-from bench.protocols.learning import Known, Subject
-from bench.protocols.linear.decisions import classifier
-from bench.protocols.linear.fits import Round, Sample, fit_samples
-from bench.protocols.linear.learners import ridges
-from bench.protocols.metrics import auc_and_effects
-from bench.protocols.problem import Problem
-from bench.results.escape import csv_text
+from bench.models.identity import TFIDF, TYPING, ModelOptions
+from bench.models.resolve import resolve_source
+from bench.probes.decisions import classifier
+from bench.probes.linear import Round, TrainingSample, fit_samples, ridges
+from bench.probes.metrics import auc_and_effects
+from bench.probes.problem import Examples, KnownLabels, Problem, ReadRequest, Representation
+from bench.probes.registry import DEFAULT_PROBE
+from bench.probes.sources import open_source
+from bench.results.figures import draw_matrices
+from bench.results.intervals import CHANCE, DRAWS, Estimate, Verdict, mean_of, resampling, side
 from bench.results.names import in_prose, short_names
 from bench.results.schema import READINGS, Reading
-from bench.results.tables import Table
-from bench.runner.jobs import examples_of
-from bench.runner.options import Options
-from bench.runner.selection import Selection, about_age_or_gender, prepare_all
-from bench.sources.opening import open_source
-from bench.sources.source import Request
-from bench.studies.points import Findings
+from bench.runs.job import examples_of
+from bench.runs.options import Options, Selection, about_age_or_gender, prepare_all
+from bench.studies.findings import Findings
 from bench.studies.sweep import Sweep
+from bench.tables.printing import Table, csv_text
+from bench.tasks.dataset import Dataset
+from bench.tasks.rows import class_name
+from bench.tasks.task import Task
 
 HALVINGS = 10
-Matrix = dict[tuple[str, str], Estimate]
+TransferMatrix = dict[tuple[str, str], Estimate]
 """AUC by the task that was learnt and the task that was tested."""
 
 
 @dataclass(frozen=True)
-class Corpus:
+class AttributeTask:
     """One task's rows, with its classes numbered as every task of the attribute numbers them."""
 
     name: str
@@ -54,23 +47,27 @@ class Corpus:
     groups: np.ndarray | None = None
 
     @classmethod
-    def of(cls, task: Task, dataset: Dataset) -> "Corpus":
+    def of(cls, task: Task, dataset: Dataset) -> "AttributeTask":
         assert task.card.attribute
         own = [class_name(name) for _, name in sorted(task.card.attribute.classes.items())]
-        examples, labels = examples_of(dataset), np.array([own.index(row.label) for row in dataset.rows])
+        examples = examples_of(dataset)
+        labels = np.array([own.index(row.label) for row in dataset.rows])
         texts = [row.texts[0] for row in dataset.rows]
         return cls(task.id, dataset.fingerprint, texts, labels, examples.train, examples.groups)
 
 
-def joint_problem(corpora: Sequence[Corpus]) -> Problem:
+def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
     """Every corpus's rows, one after another."""
-    position = {text: at for at, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))}
+    position = {
+        text: index for index, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))
+    }
     sides = np.array([[position[text]] for each in corpora for text in each.texts])
-    labels, none = np.concatenate([each.labels for each in corpora]), np.zeros(0, int)
+    labels = np.concatenate([each.labels for each in corpora])
+    none = np.zeros(0, int)
     return Problem("transfer", Examples([], labels, 2, none, none, none), list(position), sides, [0], [])
 
 
-def _halves(corpus: Corpus) -> Iterator[np.ndarray]:
+def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
     """The two halves of each of several divisions of the training rows, which keep groups whole."""
     units = np.unique(corpus.train if corpus.groups is None else corpus.groups[corpus.train], return_inverse=True)[1]
     random = np.random.default_rng(int(corpus.fingerprint[:16], 16))
@@ -79,7 +76,7 @@ def _halves(corpus: Corpus) -> Iterator[np.ndarray]:
         yield from (corpus.train[is_in_first], corpus.train[~is_in_first])
 
 
-def _luck_of_training(corpus: Corpus, of_halves: np.ndarray) -> np.ndarray:
+def _luck_of_training(corpus: AttributeTask, of_halves: np.ndarray) -> np.ndarray:
     """For each draw, how far other training rows would move an AUC, judged by how much two halves of them differ.
 
     A probe on all the rows varies no more than one on half of them. Every model gets the same halves and multipliers,
@@ -90,13 +87,15 @@ def _luck_of_training(corpus: Corpus, of_halves: np.ndarray) -> np.ndarray:
     return random.normal(size=(DRAWS, HALVINGS)) @ gaps
 
 
-def transfer_matrix(corpora: Sequence[Corpus], problem: Problem, subject: Subject) -> Matrix:
+def transfer_matrix(
+    corpora: Sequence[AttributeTask], problem: Problem, representation: Representation
+) -> TransferMatrix:
     """A task is tested on all its rows whose texts the probe did not learn from."""
     starts = np.cumsum([0, *(len(each.texts) for each in corpora)])
     matrix = {}
     for source, start in zip(corpora, starts, strict=False):
         samples = [source.train, *_halves(source)]
-        by_phrasing = list(_scores_learnt_from(problem, subject, source, start, samples))
+        by_phrasing = list(_scores_learnt_from(problem, representation, source, start, samples))
         is_new = ~np.isin(problem.sides[:, 0], problem.sides[start + source.train])
         for target, rows in zip(corpora, np.split(np.arange(starts[-1]), starts[1:-1]), strict=True):
             tested = is_new[rows]
@@ -115,48 +114,49 @@ def transfer_matrix(corpora: Sequence[Corpus], problem: Problem, subject: Subjec
 
 
 def _scores_learnt_from(
-    problem: Problem, subject: Subject, source: Corpus, start: int, samples: Sequence[np.ndarray]
+    problem: Problem, representation: Representation, source: AttributeTask, start: int, samples: Sequence[np.ndarray]
 ) -> Iterator[list[np.ndarray]]:
     """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row.
 
     It yields once, or for a model's own answers once for each phrasing.
     """
     every_row = np.arange(len(problem.sides))
-    known = Known(source.labels, 2, source.groups)
-    fits = [Sample(start + rows, known[rows], every_row, rows[:0]) for rows in samples]
-    for mixtures in fit_samples(ridges, problem, subject, [Round(start + source.train, fits)], source.name):
+    known = KnownLabels(source.labels, 2, source.groups)
+    fits = [TrainingSample(start + rows, known[rows], every_row, rows[:0]) for rows in samples]
+    for mixtures in fit_samples(ridges, problem, representation, [Round(start + source.train, fits)], source.name):
         yield [
             classifier(mixture.scores, fit.known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
             for mixture, fit in zip(mixtures, fits, strict=True)
         ]
 
 
-def _within(matrix: Matrix) -> list[Estimate]:
+def _within(matrix: TransferMatrix) -> list[Estimate]:
     return [auc for (source, target), auc in matrix.items() if source == target]
 
 
-def _across(matrix: Matrix) -> list[Estimate]:
+def _across(matrix: TransferMatrix) -> list[Estimate]:
     return [auc for (source, target), auc in matrix.items() if source != target]
 
 
-def _shown(matrix: Matrix, direction: int) -> int:
+def _shown(matrix: TransferMatrix, direction: int) -> int:
     return sum(side(auc - CHANCE) == direction for auc in _across(matrix))
 
 
-def _best_first(matrices: Mapping[str, Matrix]) -> dict[str, Matrix]:
+def _best_first(matrices: Mapping[str, TransferMatrix]) -> dict[str, TransferMatrix]:
     return {name: matrices[name] for name in sorted(matrices, key=lambda name: -mean_of(_across(matrices[name])).value)}
 
 
-def _leads_over_words(matrices: Mapping[str, Matrix]) -> dict[str, Estimate]:
+def _leads_over_words(matrices: Mapping[str, TransferMatrix]) -> dict[str, Estimate]:
     """In mean AUC on the other corpora. Empty where word counts were not run."""
     across = {name: mean_of(_across(matrix)) for name, matrix in matrices.items()}
     return {name: auc - across[TFIDF] for name, auc in across.items() if TFIDF in across and name != TFIDF}
 
 
-def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence[str]) -> Iterator[str]:
+def _answer(attribute: str, matrices: Mapping[str, TransferMatrix], references: Sequence[str]) -> Iterator[str]:
     """The first and best model's figures, and where the others stand; the table has theirs."""
     best, *others = (name for name in matrices if name not in references)
-    matrix, leads = matrices[best], _leads_over_words(matrices)
+    matrix = matrices[best]
+    leads = _leads_over_words(matrices)
     below = _shown(matrix, -1)
     line = (
         f"With {best}{', the highest' if others else ''}, {attribute} learnt on one corpus has a mean AUC of "
@@ -170,8 +170,9 @@ def _answer(attribute: str, matrices: Mapping[str, Matrix], references: Sequence
             yield f"{standing} word counts at carrying {attribute} to another corpus: {listing(names)}."
 
 
-def _table(by_attribute: Mapping[str, Mapping[str, Matrix]], reading: Reading) -> Table:
-    header, rows = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"], []
+def _table(by_attribute: Mapping[str, Mapping[str, TransferMatrix]], reading: Reading) -> Table:
+    header = ["attribute", "model", "on its own corpus", "on the others", "pairs above chance"]
+    rows = []
     if has_words := all(TFIDF in matrices for matrices in by_attribute.values()):
         header.append("on the others, minus word counts")
     for attribute, matrices in by_attribute.items():
@@ -206,9 +207,11 @@ def transfer(
         )
     reading: Reading = "last" if options.layers == "last" else "whole"
     references = [TFIDF, TYPING] if references is None else references
-    ready, device, attempts = _by_attribute(selection, options.strict), choose_device(options.device), Sweep()
-    corpora = {attribute: [Corpus.of(*pair) for pair in its] for attribute, its in ready.items()}
-    found: dict[str, dict[str, Matrix]] = {}
+    ready = _by_attribute(selection, options.strict)
+    device = choose_device(options.device)
+    attempts = Sweep()
+    corpora = {attribute: [AttributeTask.of(*pair) for pair in its] for attribute, its in ready.items()}
+    matrices_by_model: dict[str, dict[str, TransferMatrix]] = {}
     ids = {}
     for name in dict.fromkeys([*models, *references]):
         with attempts.reporting(name):
@@ -216,33 +219,39 @@ def transfer(
             model = resolve_source(location, ModelOptions(revision or None))
             if model.has_guesses:
                 raise InputError(f"{model.name} is made for one task's classes, and cannot be transferred.")
-            source, matrices = open_source(model, device, options.precision, options.batch_tokens), {}
+            source = open_source(model, device, options.precision, options.batch_tokens)
+            matrices = {}
             for attribute, its in corpora.items():
                 notice(f"Transferring {attribute} with {model.name}")
                 problem = joint_problem(its)
                 cards = [task.card for task, _ in ready[attribute]]
                 max_tokens = max(card.max_tokens for card in cards)
                 # An attribute's tasks share their phrasings, and a probe does not mind which word comes first.
-                request = Request(attribute, problem.texts, max_tokens, reading, phrasings=cards[0].phrasings)
+                request = ReadRequest(attribute, problem.texts, max_tokens, reading, phrasings=cards[0].phrasings)
                 matrices[attribute] = transfer_matrix(its, problem, source.read(request)[0])
-            found[name], ids[name] = matrices, model.name
-    if not found.keys() & set(models):
+            matrices_by_model[name] = matrices
+            ids[name] = model.name
+    if not matrices_by_model.keys() & set(models):
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
     short = short_names(ids)
-    by_attribute = {attribute: {short[name]: its[attribute] for name, its in found.items()} for attribute in corpora}
+    by_attribute = {
+        attribute: {short[name]: its[attribute] for name, its in matrices_by_model.items()} for attribute in corpora
+    }
     return findings_of(
         by_attribute, [short[name] for name in references if name in short and name not in models], reading
     )
 
 
 def findings_of(
-    by_attribute: Mapping[str, Mapping[str, Matrix]], references: Sequence[str], reading: Reading = "whole"
+    by_attribute: Mapping[str, Mapping[str, TransferMatrix]], references: Sequence[str], reading: Reading = "whole"
 ) -> Findings:
     findings = Findings("", [], [])
     ranked = {attribute: _best_first(matrices) for attribute, matrices in by_attribute.items()}
     for attribute, matrices in ranked.items():
         tasks = list(dict.fromkeys(source for source, _ in next(iter(matrices.values()))))
-        values, marks, data = {}, {}, []
+        values = {}
+        marks = {}
+        data = []
         for name, matrix in matrices.items():
             cells = [matrix[source, target] for source, target in product(tasks, tasks)]
             values[name] = np.reshape([auc.value for auc in cells], (len(tasks), -1))

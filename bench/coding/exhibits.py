@@ -1,0 +1,260 @@
+"""The rows whose label a probe most doubts, when it has not seen them. Results hold no text, so the file is read."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+
+from bench.console import notice
+from bench.errors import InputError
+from bench.outputs import Output
+from bench.results.details import (
+    LABELS_ALONE,
+    Forecast,
+    class_scores,
+    classes_in_order,
+    confusion_by_seed,
+    scored_labels,
+    worth_of_codebook,
+)
+from bench.results.figures import COLOURS, STYLE, Curve, Figure, draw_curves
+from bench.results.intervals import Estimate, estimate, shows_signal
+from bench.results.store import Stored
+from bench.results.summary import NamedResult, TaskResults
+from bench.tables.printing import Table
+from bench.tables.writing import write_table
+from bench.tasks.dataset import Dataset, prepare
+from bench.tasks.design import Advice, record_advice
+from bench.tasks.reader import Reader, files_of
+from bench.tasks.rows import key_of
+from bench.tasks.task import Task
+
+SHOWN_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class Doubt:
+    file: str
+    line: int
+    texts: tuple[str, ...]
+    label: str
+    why: str
+    likelier: str = ""
+    label_probability: float | None = None
+    likelier_probability: float | None = None
+
+
+def has_probabilities(stored: Stored) -> bool:
+    return "probabilities" in stored.evidence
+
+
+def _most_doubted(stored: Stored, dataset: Dataset, count: int) -> dict[str, np.ndarray]:
+    """Those texts' probabilities by their keys, in order of how many times likelier another class is than their own."""
+    rows = dataset.rows
+    p = stored.evidence["probabilities"]
+    if not stored.result.settings.cross_validation:
+        # The validation rows are never read, and so have no probabilities.
+        rows = dataset.splits["test"] + dataset.splits["train"]
+        p = np.vstack([p, stored.evidence["train_probabilities"]])
+    own = p[np.arange(len(rows)), [stored.result.task.classes.index(row.label) for row in rows]]
+    order = np.argsort(own / p.max(axis=1), kind="stable")
+    return dict(islice({rows[index].key: p[index] for index in order if own[index] < p[index].max()}.items(), count))
+
+
+def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
+    """Every copy of the texts that the probe most doubts, and then of the texts that were coded in two ways."""
+    dataset = prepare(task)
+    classes = stored.result.task.classes
+    if dataset.fingerprint != stored.result.task.fingerprint:
+        raise InputError(
+            f"These data are not the rows that {stored.result.task.id} was scored on. If you have edited the file, "
+            "repeat `bench run` first; otherwise give the same file and options as to that run."
+        )
+    # A probe that has learnt nothing doubts at random.
+    doubted = _most_doubted(stored, dataset, count) if shows_signal(stored) else {}
+    copies = defaultdict[str, list[Doubt]](list)
+    for _, name, line, row in Reader(task, files_of(task)).located_rows():
+        copies[row.key].append(Doubt(name, line, row.texts, row.label, "doubted"))
+    disputed = dict.fromkeys(key for key, its in copies.items() if len({copy.label for copy in its}) > 1)
+
+    def described(key: str, copy: Doubt) -> Doubt:
+        copy = replace(copy, why="coded two ways") if key in disputed else copy
+        if key not in doubted:
+            return copy
+        p = doubted[key]
+        own = float(p[classes.index(copy.label)]) if copy.label in classes else None
+        return replace(copy, likelier=classes[p.argmax()], label_probability=own, likelier_probability=float(p.max()))
+
+    return [described(key, copy) for key in dict.fromkeys([*doubted, *disputed]) for copy in copies[key]]
+
+
+def workbook_beside(report: Path) -> Path:
+    """Outside the folder, which is made to be shared."""
+    return report.resolve().with_name(f"{report.resolve().name}-labels-to-check.xlsx")
+
+
+def write_workbook(table: Table, doubts: Sequence[Doubt], output: Output) -> None:
+    """The table of doubts, with each row's texts."""
+    sides = ["text", "second text"][: len(doubts[0].texts)]
+    rows = (
+        [row[0], *(text[:SHOWN_CHARACTERS] for text in doubt.texts), *row[1:]]
+        for row, doubt in zip(table.rows, doubts, strict=True)
+    )
+    write_table(output, [[table.header[0], *sides, *table.header[1:]], *rows], is_for_people=True)
+    notice(f"The rows to check are in {output.path}, with their texts. The report itself holds none.")
+
+
+def record_doubts(task: Task, doubts: Sequence[Doubt]) -> None:
+    column = task.card.label.column
+    advised = [doubt for doubt in doubts if doubt.likelier not in ("", doubt.label)]
+    record_advice(task, [Advice(key_of(doubt.texts), column, doubt.label, doubt.likelier) for doubt in advised])
+
+
+NUMBERED_UP_TO = 25
+"""With more classes the confusion matrix's counts would not be legible."""
+LABEL_CHARACTERS = 32
+
+
+def _ends(score: Estimate, digits: int = 3) -> list[str]:
+    return [f"{value:z.{digits}f}" for value in (score.value, *score.interval)]
+
+
+def models_table(runs: TaskResults) -> Table:
+    best = runs.ranked[0]
+    rows = []
+    for run in runs.ranked:
+        verdict = best.against(run)
+        behind = ["", ""] if run is best else [f"{verdict.gap.value:z.3f}", verdict.word]
+        rows.append([run.name, *_ends(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind])
+    header = ["model", "macro-F1", "from", "to", "accuracy", "behind the first", "real difference"]
+    return Table("Each model's macro-F1 with its 95% interval", header, rows)
+
+
+def _curves(runs: TaskResults) -> dict[str, dict[int, Estimate]]:
+    return {
+        run.name: {size: estimate(run.stored, "macro_f1", [size]) for size in run.sizes}
+        for run in (*runs.ranked, *runs.partial)
+    }
+
+
+def curve_table(runs: TaskResults) -> Table:
+    rows = [[name, str(size), *_ends(score)] for name, curve in _curves(runs).items() for size, score in curve.items()]
+    return Table("Macro-F1 by the number of training labels", ["model", "labels", "macro-F1", "from", "to"], rows)
+
+
+def curve_figure(runs: TaskResults, forecasts: Sequence[Forecast]) -> Figure:
+    baselines = {run.name for run in runs.ranked if run.result.model.origin == "baseline"}
+    curves = [
+        Curve(name, [(size, score.value, *score.interval) for size, score in curve.items()], name in baselines)
+        for name, curve in _curves(runs).items()
+    ]
+    if forecasts:
+        expected = [(each.labels, each.score.value, *each.score.interval) for each in forecasts]
+        curves.append(Curve("expected for the best, with more labels", expected, is_expected=True))
+    return draw_curves({"": curves}, "training labels", "macro-F1, with its 95% interval")
+
+
+def forecast_table(run: NamedResult, forecasts: Sequence[Forecast]) -> Table:
+    coded = len(run.stored.evidence["labels"]) if run.result.settings.cross_validation else run.sizes[-1]
+    rows = [["now", str(coded), *_ends(run.score, 2), ""]]
+    rows += [
+        [name, str(coded * factor), *_ends(expected.score, 2), f"{expected.gain.value:.2f}"]
+        for (name, factor), expected in zip((("twice", 2), ("four times", 4)), forecasts, strict=True)
+    ]
+    return Table("What to expect from more labels", ["labels", "rows", "macro-F1", "from", "to", "gain"], rows)
+
+
+def codebook_table(run: NamedResult) -> Table:
+    rows = [
+        [
+            str(size),
+            f"{estimate(run.stored, 'macro_f1', [size]).value:.3f}",
+            f"{estimate(run.stored, 'macro_f1', [size], instead=LABELS_ALONE).value:.3f}" if size else "",
+            needed.count,
+            needed.interval,
+        ]
+        for size, needed in worth_of_codebook(run.stored).items()
+    ]
+    header = ["labels", "macro-F1 with it", "without it", "labels for that score without it", "95% interval"]
+    return Table(f"What the codebook is worth to {run.name}", header, rows)
+
+
+def class_table(run: NamedResult) -> Table:
+    scores = class_scores(run.stored)
+    classes = run.result.task.classes
+    counts = np.bincount(scored_labels(run.stored), minlength=len(classes))
+    rows = [
+        [name, str(counts[index]), *(f"{values[index]:.3f}" for values in scores.values())]
+        for index, name in classes_in_order(run.stored)
+        if counts[index]
+    ]
+    return Table(f"{run.name}, by class", ["class", "rows", *scores], rows)
+
+
+def _confusion(run: NamedResult) -> tuple[list[str], np.ndarray]:
+    numbers, names = map(list, zip(*classes_in_order(run.stored), strict=True))
+    return names, confusion_by_seed(run.stored).mean(axis=0)[np.ix_(numbers, numbers)]
+
+
+def confusion_table(run: NamedResult) -> Table:
+    classes, counts = _confusion(run)
+    rows = [[name, *(f"{round(count, 1):g}" for count in row)] for name, row in zip(classes, counts, strict=True)]
+    return Table("Rows by coded class (down) and predicted class (across)", ["coded as", *classes], rows)
+
+
+def _axis_labels(classes: Sequence[str]) -> list[str]:
+    """Short and printable. Where two would then be alike, all are numbered as they stand in the tables."""
+    printable = ("".join(letter if letter.isprintable() else " " for letter in name) for name in classes)
+    short = [name if len(name) <= LABEL_CHARACTERS else f"{name[:20]}…{name[-11:]}" for name in printable]
+    return short if len(set(short)) == len(short) else [f"{number}. {name}" for number, name in enumerate(short, 1)]
+
+
+def confusion_figure(run: NamedResult) -> Figure:
+    classes, counts = _confusion(run)
+    names = _axis_labels(classes)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    side = min(9, 2.6 + 0.3 * len(names))
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(side + 1, side), layout="constrained")
+        panel = figure.add_subplot(xlabel="predicted", ylabel="coded as")
+        colours = LinearSegmentedColormap.from_list("", ["#ffffff", COLOURS[0]])
+        cells = panel.pcolormesh(shares, cmap=colours, vmin=0, vmax=1, edgecolors="#e6e6e6", linewidth=0.3)
+        panel.set(aspect="equal", ylim=(len(names), 0))
+        size = min(9, 200 / len(names))
+        middles = np.arange(len(names)) + 0.5
+        panel.set_xticks(middles, names, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
+        panel.set_yticks(middles, names, fontsize=size)
+        for row, column in np.argwhere(counts >= 0.5) if len(names) <= NUMBERED_UP_TO else ():
+            ink = "white" if shares[row, column] > 0.6 else "black"
+            panel.text(
+                column + 0.5,
+                row + 0.5,
+                f"{counts[row, column]:.0f}",
+                ha="center",
+                va="center",
+                color=ink,
+                size=size - 1,
+            )
+        figure.colorbar(cells, label="share of the coded class", shrink=0.6)
+    return figure
+
+
+def doubt_table(doubts: Sequence[Doubt]) -> Table:
+    has_two_files = len({doubt.file for doubt in doubts}) > 1
+    rows = [
+        [
+            f"{doubt.file}, {doubt.line}" if has_two_files else str(doubt.line),
+            doubt.label,
+            doubt.likelier,
+            doubt.why,
+            *("" if p is None else f"{p:.2f}" for p in (doubt.label_probability, doubt.likelier_probability)),
+        ]
+        for doubt in doubts
+    ]
+    header = ["line", "coded as", "likelier", "why", "p coded", "p likelier"]
+    return Table("Labels to check. A line is a row as your spreadsheet numbers it", header, rows, names=4)

@@ -1,1 +1,0 @@
-"""Modules for `evaluate.load`, which copies a module's file and so needs it to stand alone."""

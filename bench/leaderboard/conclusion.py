@@ -1,0 +1,100 @@
+"""What every conclusion is made of, and its form in Markdown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bench.results.intervals import Estimate, mean_of
+from bench.results.ranking import Entry, Rule
+from bench.results.schema import Reading
+from bench.tables.printing import markdown
+
+Models = Mapping[str, Entry]
+"""By the name that sentences and tables use."""
+
+
+def number(value: float, sign: str = "", digits: int = 3) -> str:
+    return f"{value:{sign}z.{digits}f}".replace("-", "−")
+
+
+@dataclass(frozen=True)
+class IntervalCell:
+    value: str
+    interval: str
+    is_marked: bool = False
+
+    @classmethod
+    def of(cls, score: Estimate, sign: str = "", is_marked: bool = False, digits: int = 3) -> "IntervalCell":
+        low, high = (number(end, sign, digits) for end in score.interval)
+        return cls(number(score.value, sign, digits), f"{low} to {high}", is_marked)
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.interval})"
+
+
+Cell = str | IntervalCell
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    names: int = 1
+    """How many of the first columns are text."""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    id: str
+    question: str
+    answer: Sequence[str]
+    exhibits: Sequence[Exhibit]
+    method: str
+
+
+def reading_of(models: Models) -> Reading:
+    """Findings are about whole models once two have been run, or as many as have a last layer."""
+
+    def count(is_whole: bool) -> int:
+        layered = (entry for entry in models.values() if not entry.model.has_one_layer)
+        return sum(
+            any(run.result.is_whole == is_whole for runs in entry.results.values() for run in runs) for entry in layered
+        )
+
+    return "whole" if count(True) >= max(1, min(2, count(False))) else "last"
+
+
+def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:
+    """None also for a task that the model was trained on, where its score shows nothing."""
+    stored = entry.find(task, rule)
+    if stored is None or task in entry.trained_on:
+        return None
+    return rule.estimate(stored)
+
+
+def mean_on(entry: Entry, tasks: Sequence[str], rule: Rule) -> Estimate | None:
+    """None unless every task was measured."""
+    scores = [score for task in tasks if (score := measured(entry, task, rule))]
+    return mean_of(scores) if len(scores) == len(tasks) else None
+
+
+def _markdown_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return markdown(cell)
+    return f"**{cell.value}** ({cell.interval})" if cell.is_marked else str(cell)
+
+
+def _markdown_table(exhibit: Exhibit) -> str:
+    header, *rows = ([_markdown_cell(cell) for cell in row] for row in (exhibit.header, *exhibit.rows))
+    rule = ["---" if column < exhibit.names else "--:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def as_markdown(conclusions: Sequence[Conclusion]) -> str:
+    blocks = []
+    for conclusion in conclusions:
+        blocks += [f"## {conclusion.question}", "\n".join(f"- {markdown(line)}" for line in conclusion.answer)]
+        for exhibit in conclusion.exhibits:
+            blocks += [f"{markdown(exhibit.caption)}:", _markdown_table(exhibit)]
+        blocks.append(markdown(conclusion.method))
+    return "\n\n".join(blocks) + "\n"

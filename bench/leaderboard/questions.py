@@ -1,0 +1,383 @@
+"""Which models know more about an author than words and typing do, whichever tasks are used."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, takewhile
+
+import numpy as np
+
+from bench.console import NAMED_AT_MOST, listing
+from bench.leaderboard.conclusion import Cell, Conclusion, Exhibit, IntervalCell, Models, mean_on, measured, reading_of
+from bench.leaderboard.socioprobe import socioprobe
+from bench.models.identity import TFIDF, UNTRAINED
+from bench.probes import registry
+from bench.results.details import LabelsNeeded, LearningCurve, labels_to_reach, learning_curve, mean_curve
+from bench.results.intervals import Estimate, Verdict, side
+from bench.results.names import Names, short_names
+from bench.results.ranking import OTHER_SUITE, Entry, Rule, few_labels_rule, rank, suite_rule, survival
+from bench.results.schema import READINGS, Reading
+from bench.tasks.task import builtin_task
+
+WORDS_METHOD = (
+    "The surface of a text is its words and its typing: capitals, spacing and punctuation. A gain beyond something is "
+    "what a model saves once that is known. A model can add to word counts and still be behind them on "
+    "its own. A claim is firm if it is shown on lite, on lite without each corpus in turn, and on authors. A bold "
+    "figure's 95% interval excludes 0; the intervals are not corrected for their number."
+)
+
+Gap = Callable[[Entry, Sequence[str]], Estimate | None]
+"""A model's figure on a choice of tasks."""
+
+
+def _tasks(suite: str = "lite") -> Sequence[str]:
+    return suite_rule(suite, registry.DEFAULT_PROBE).tasks
+
+
+def _gain(metric: str, reading: Reading) -> Gap:
+    rule = replace(suite_rule("lite", registry.DEFAULT_PROBE, metric), reading=reading)
+    return lambda entry, tasks: mean_on(entry, tasks, rule)
+
+
+def _minus(words: Entry | None, gain: Gap) -> Gap:
+    def gap(entry: Entry, tasks: Sequence[str]) -> Estimate | None:
+        own, theirs = (each and gain(each, tasks) for each in (entry, words))
+        return own - theirs if isinstance(own, Estimate) and isinstance(theirs, Estimate) else None
+
+    return gap
+
+
+def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
+    """For whom it is firm, and for whom it is shown on lite and does not survive."""
+    tasks = _tasks()
+    on_lite = {
+        name: score for name, entry in models.items() if not entry.model.is_baseline and (score := gap(entry, tasks))
+    }
+    shown = sorted(
+        (name for name in on_lite if side(on_lite[name]) == direction), key=lambda name: -abs(on_lite[name].value)
+    )
+    outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
+    firm = [name for name in shown if outcomes[name].is_firm]
+    whom = "all" if len(firm) == len(on_lite) > 1 else listing(firm) or "none"
+    line = f"{what}: of {len(on_lite)} models measured, this is firm for {whom}."
+    for name in (name for name in shown if name not in firm):
+        fails = outcomes[name].fails
+        line += f" For {name} it is shown on lite, " + (
+            f"but not {listing(fails, 'or')}." if fails else "and authors was not run."
+        )
+    return [line] if on_lite else []
+
+
+def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
+    """A network with random weights can add something too, and is then the floor to judge the models by."""
+    return [
+        f"On {suite}, even the untrained {name} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
+        for name, entry in models.items()
+        for suite in OTHER_SUITE
+        if entry.model.own_id.startswith(UNTRAINED) and (gain := gap(entry, _tasks(suite))) and side(gain) > 0
+    ]
+
+
+def _words_exhibit(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Exhibit]:
+    def cell(score: Estimate | None) -> Cell:
+        return IntervalCell.of(score, "+", bool(side(score))) if score else "–"
+
+    tasks = _tasks(suite)
+    scores = {
+        name: [gap(entry, tasks) for gap in gaps.values()] for name, entry in models.items() if entry.model.id != TFIDF
+    }
+    order = sorted(
+        (name for name in scores if any(scores[name])),
+        key=lambda name: [-each.value for each in scores[name][1:] if each],
+    )
+    rows = [[name, *map(cell, scores[name])] for name in order]
+    return (
+        [Exhibit(f"Mean MDL gain on {suite}, linear probe, {READINGS[reading_of(models)]}", ["model", *gaps], rows)]
+        if rows
+        else []
+    )
+
+
+def beyond_words(models: Models) -> Conclusion | None:
+    reading = reading_of(models)
+    surface = _gain("mdl_gain_beyond_surface", reading)
+    words = _gain("mdl_gain_beyond_words", reading)
+    alone = _minus(
+        next((entry for entry in models.values() if entry.model.id == TFIDF), None), _gain("mdl_gain", reading)
+    )
+    answer = [
+        *_claim("Adding to words and typing together", models, surface, 1),
+        *_claim("Adding to word counts", models, words, 1),
+        *_claim("Beating word counts on its own", models, alone, 1),
+        *_claim("Losing to word counts on its own", models, alone, -1),
+        *_untrained(models, "word counts", words),
+        *_untrained(models, "words and typing", surface),
+    ]
+    gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
+    exhibits = [exhibit for suite in OTHER_SUITE for exhibit in _words_exhibit(models, suite, gaps)]
+    question = "Which models know more about an author than words and typing do?"
+    return Conclusion("words", question, answer, exhibits, WORDS_METHOD) if answer else None
+
+
+FEWEST_MODELS = 3
+ORDER_METHOD = (
+    "The score is mean MDL gain. The correlation is Spearman's. Its interval comes from resampling rows and seeds, and "
+    "so holds for these models, not for models at large. A pair changes places significantly if each of the two is "
+    "above the other on one suite, by a difference whose 95% interval excludes 0. Every pair is tested, and the "
+    "intervals are not corrected for their number."
+)
+
+Scores = Mapping[str, Estimate]
+
+
+def rank_correlation(first: Scores, second: Scores) -> Estimate | None:
+    """None if all the models tie on a suite."""
+    from scipy.stats import rankdata
+
+    def centred_ranks(scores: Scores) -> np.ndarray:
+        """[model][the rows as they are, then each draw]"""
+        ranks = rankdata([[scores[name].value, *scores[name].draws] for name in first], axis=0)
+        return ranks - ranks.mean(axis=0)
+
+    a = centred_ranks(first)
+    b = centred_ranks(second)
+    spread = np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0))
+    if not spread.all():
+        return None
+    correlations = (a * b).sum(axis=0) / spread
+    return Estimate(float(correlations[0]), correlations[1:], (-1, 1))
+
+
+def swaps(first: Scores, second: Scores) -> list[tuple[str, str]]:
+    """Pairs of which one is significantly above on the first suite, and the other on the second."""
+    return [
+        (upper, lower)
+        for upper, lower in combinations(_best_first(first), 2)
+        if second[upper].value < second[lower].value
+        and side(first[upper] - first[lower]) > 0
+        and side(second[upper] - second[lower]) < 0
+    ]
+
+
+def _best_first(scores: Scores) -> list[str]:
+    return sorted(scores, key=lambda name: -scores[name].value)
+
+
+def _suite_scores(models: Models, rule: Rule) -> Scores:
+    scores = {}
+    for name, entry in models.items():
+        if not entry.model.is_baseline and (score := mean_on(entry, rule.tasks, rule)):
+            scores[name] = score
+    return scores
+
+
+def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
+    """How many pairs change places, then a sentence for each."""
+    pairs = swaps(lite, authors)
+    how_many = {0: "No pair changes", 1: "One pair changes"}.get(len(pairs), f"{len(pairs)} pairs change")
+    lines = [f"{how_many} places significantly."]
+    for upper, lower in pairs[:NAMED_AT_MOST]:
+        lead = IntervalCell.of(lite[upper] - lite[lower])
+        lag = IntervalCell.of(authors[lower] - authors[upper])
+        lines.append(f"On lite, {upper} is ahead of {lower} by {lead}. On authors, it is behind by {lag}.")
+    if len(pairs) > NAMED_AT_MOST:
+        lines[0] += f" These are the first {NAMED_AT_MOST}, in the order of lite."
+    return lines
+
+
+def _order_exhibit(lite: Scores, authors: Scores, method: str) -> Exhibit:
+    def cells(scores: Scores, name: str) -> list[Cell]:
+        return [
+            str(1 + sum(other.value > scores[name].value for other in scores.values())),
+            IntervalCell.of(scores[name]),
+        ]
+
+    rows = [[name, *cells(lite, name), *cells(authors, name)] for name in _best_first(lite)]
+    header = ["model", "place on lite", "score on lite", "place on authors", "score on authors"]
+    return Exhibit(f"The models that have both suites, {method}", header, rows)
+
+
+def order_across_suites(models: Models) -> Conclusion | None:
+    for probe in registry.BOARD_PROBES:
+        reading = reading_of(models) if registry.probes()[probe].learner else "last"
+        rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
+        on_lite, on_authors = (_suite_scores(models, rule) for rule in rules)
+        lite = {name: score for name, score in on_lite.items() if name in on_authors}
+        authors = {name: on_authors[name] for name in lite}
+        if len(lite) >= FEWEST_MODELS and (correlation := rank_correlation(lite, authors)):
+            answer = [
+                f"Over the {len(lite)} models that have both suites, "
+                f"the rank correlation is {IntervalCell.of(correlation, digits=2)}.",
+                *swaps_in_words(lite, authors),
+            ]
+            question = "Does the order on lite hold on other authors?"
+            return Conclusion("order", question, answer, [_order_exhibit(lite, authors, rules[0].title)], ORDER_METHOD)
+    return None
+
+
+TARGET_SIZE = 800
+MEAN = "mean curve"
+LABELS_METHOD = (
+    "A learning curve is macro-F1 at the card's sample sizes and at the whole training split, joined by straight lines "
+    "on a logarithmic axis. The figure is where it first reaches TF-IDF's score, and its 95% interval comes from doing "
+    "the same in each draw of the bootstrap. No curve is extended past the labels that were measured, and the mean "
+    f"curve ends with the smallest task. A bold figure is significantly below {TARGET_SIZE}. "
+    f"Tasks with fewer than {TARGET_SIZE} training rows are left out."
+)
+
+
+def _curves(entry: Entry, rule: Rule) -> dict[str, LearningCurve]:
+    runs = {task: entry.find(task, rule) for task in rule.tasks if task not in entry.trained_on}
+    curves = {task: learning_curve(stored) for task, stored in runs.items() if stored}
+    return {MEAN: mean_curve(list(curves.values())), **curves} if len(curves) == len(rule.tasks) else curves
+
+
+def _figure(needed: LabelsNeeded) -> IntervalCell:
+    return IntervalCell(needed.count, needed.interval, needed.high < TARGET_SIZE)
+
+
+def _answer(on_average: dict[str, LabelsNeeded], tasks: int) -> list[str]:
+    best = next(iter(on_average))
+    fewer = [name for name, needed in on_average.items() if needed.high < TARGET_SIZE]
+    more = [name for name, needed in on_average.items() if needed.low > TARGET_SIZE]
+    return [
+        f"On the mean of {tasks} coding tasks, {best} needs the fewest labels: "
+        f"{on_average[best].count} (95% interval {on_average[best].interval}).",
+        f"Significantly fewer than {TARGET_SIZE} are enough for {listing(fewer) or 'no model'}. "
+        + (f"More are needed by {listing(more)}." if more else "No trained model is shown to need more."),
+    ]
+
+
+def labels_needed(models: Models) -> Conclusion | None:
+    for probe in registry.BOARD_PROBES:
+        rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
+        rule = replace(rule, reading=reading_of(models)) if rule.protocol.method.learner else rule
+        words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
+        needs = {
+            name: {
+                task: labels_to_reach(curve, words[task].at(TARGET_SIZE))
+                for task, curve in _curves(entry, rule).items()
+            }
+            for name, entry in models.items()
+            if entry.model.id != TFIDF and MEAN in words
+        }
+        order = sorted(
+            (name for name in needs if needs[name]),
+            key=lambda name: needs[name][MEAN].labels if MEAN in needs[name] else math.inf,
+        )
+        on_average = {
+            name: needs[name][MEAN] for name in order if MEAN in needs[name] and not models[name].model.is_baseline
+        }
+        if not on_average:
+            continue
+        columns = [MEAN, *rule.tasks]
+        rows: list[list[Cell]] = [
+            [name, *(_figure(needs[name][task]) if task in needs[name] else "–" for task in columns)] for name in order
+        ]
+        rows.append(["TF-IDF's macro-F1", *(f"{words[task].at(TARGET_SIZE)[0]:.3f}" for task in columns)])
+        caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {rule.title}"
+        question = f"How many labels does a model need to match word counts with {TARGET_SIZE}?"
+        answer = _answer(on_average, len(rule.tasks))
+        return Conclusion("labels", question, answer, [Exhibit(caption, ["model", *columns], rows)], LABELS_METHOD)
+    return None
+
+
+TUNING_METHOD = (
+    "Both learn from samples of the same size and are scored on the same test rows. Fine-tuning also reads the "
+    "validation split's labels, to choose its learning rate and epoch, and the linear probe does not. It follows "
+    "TESS's grid of five epochs, which gives a small sample few steps; a longer schedule might do better. "
+    "A bold difference's 95% interval excludes 0."
+)
+RANKING_METHOD = (
+    "A suite's board needs every task, and fine-tuning on them all is slow. This order is on the tasks that at least "
+    "two models were fine-tuned on, and leaves out a model that lacks one. Models share a rank range where the 95% "
+    "interval of their difference holds 0."
+)
+
+
+def _tuned_tasks(entry: Entry) -> list[str]:
+    return sorted({task for task, protocol in entry.results if protocol and protocol.method.trains_model})
+
+
+def fine_tuned_order(models: Models) -> Conclusion | None:
+    times_run = Counter(task for entry in models.values() for task in _tuned_tasks(entry))
+    tasks = tuple(sorted(task for task, count in times_run.items() if count > 1))
+    protocol = registry.with_probe("finetune", registry.DEFAULT_PROBE)
+    answer = []
+    name_of = {id(entry): name for name, entry in models.items()}
+    rows: list[list[Cell]] = []
+    for size in sorted({size for task in tasks for size in builtin_task(task).card.train_sizes}):
+        board = rank(list(models.values()), Rule(tasks, "macro_f1", protocol, train_size=size))
+        places = [(name_of[id(each.entry)], each.score, each) for each in board.ranked if each.score]
+        if len(places) < 2:
+            continue
+        (first, best, _), (second, next_best, _) = places[:2]
+        answer.append(f"With {size:,} labels: {Verdict(best - next_best).sentence(first, second)}")
+        for name, score, standing in places:
+            by_task = (IntervalCell.of(standing.by_task[task]) for task in tasks)
+            rows.append([f"{size:,}", name, standing.range_in_words, IntervalCell.of(score), *by_task])
+    exhibit = Exhibit("Macro-F1 after fine-tuning", ["labels", "model", "rank range", "mean", *tasks], rows, names=2)
+    question = "Which model is best when it is fine-tuned?"
+    return Conclusion("fine-tuned-order", question, answer, [exhibit], RANKING_METHOD) if answer else None
+
+
+def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
+    """The frozen and the fine-tuned score, at each of the card's sizes that has both."""
+    protocols = [registry.with_probe(name, probe) for name in ("classic", "finetune")]
+    scores = {}
+    for size in builtin_task(task).card.train_sizes:
+        rules = [Rule((task,), "macro_f1", protocol, train_size=size, reading=reading) for protocol in protocols]
+        frozen, tuned = (measured(entry, task, rule) for rule in rules)
+        if frozen and tuned:
+            scores[size] = frozen, tuned
+    return scores
+
+
+def overtaking(gaps: Mapping[int, Estimate]) -> str:
+    """`gaps` are fine-tuned minus frozen, by size."""
+    sizes = sorted(gaps)
+    ahead = list(takewhile(lambda size: side(gaps[size]) > 0, reversed(sizes)))
+    behind = [f"{size:,}" for size in sizes if side(gaps[size]) < 0]
+    if ahead:
+        line = f"fine-tuning is ahead from {ahead[-1]:,} labels, there by {IntervalCell.of(gaps[ahead[-1]])}"
+    else:
+        last = IntervalCell.of(gaps[sizes[-1]], "+")
+        line = f"fine-tuning has not overtaken the probe at {sizes[-1]:,} labels, where the difference is {last}"
+    return line + (f". It is behind at {listing(behind)}" if behind else "")
+
+
+def fine_tuning(models: Models) -> Conclusion | None:
+    probe = registry.DEFAULT_PROBE
+    answer = []
+    rows: list[list[Cell]] = []
+    for name, entry in models.items():
+        for task in _tuned_tasks(entry):
+            scores = _both(entry, task, probe, reading_of(models))
+            gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
+            if gaps:
+                answer.append(f"For {name} on {task}, {overtaking(gaps)}.")
+            for size, gap in gaps.items():
+                difference = IntervalCell.of(gap, "+", bool(side(gap)))
+                rows.append([name, task, f"{size:,}", *map(IntervalCell.of, scores[size]), difference])
+    header = ["model", "task", "labels", "frozen", "fine-tuned", "difference"]
+    exhibit = Exhibit(
+        f"Macro-F1 of the {probe} probe on the {READINGS[reading_of(models)]}, and of fine-tuning",
+        header,
+        rows,
+        names=2,
+    )
+    question = "Where does fine-tuning overtake the frozen probe?"
+    return Conclusion("fine-tuning", question, answer, [exhibit], TUNING_METHOD) if answer else None
+
+
+QUESTIONS = (beyond_words, order_across_suites, labels_needed, fine_tuned_order, fine_tuning, socioprobe)
+
+
+def conclude(entries: Sequence[Entry], names: Names) -> list[Conclusion]:
+    """One for each question that these results can answer."""
+    by_name = {names.of(entry.model): entry for entry in entries}
+    short = short_names({name: name for name in by_name})
+    models = {short[name]: entry for name, entry in by_name.items()}
+    return [conclusion for question in QUESTIONS if (conclusion := question(models))]

@@ -1,1 +1,0 @@
-"""The ways to learn labels. Each is one module here, which registers its protocols."""

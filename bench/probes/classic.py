@@ -1,0 +1,93 @@
+"""Classic probing with any `Learner`: on the test split, or by cross-validation. No validation label is read."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.probes.decisions import UNLABELLED_ROWS_READ, classifier
+from bench.probes.folds import cross_validation_rounds
+from bench.probes.linear import Mixture, Round, TrainingSample, fit_samples, mean_weights
+from bench.probes.problem import Learner, Outcome, Problem, Representation, join_layers
+
+
+class _Place(NamedTuple):
+    """Where a sample's predictions go."""
+
+    size: int
+    seeds: slice
+
+
+def _rounds(problem: Problem) -> Iterator[tuple[Round, list[_Place]]]:
+    examples = problem.examples
+    *smaller, largest = problem.sizes
+
+    def drawn(training: np.ndarray, sizes: Sequence[int], index: int) -> list[tuple[_Place, np.ndarray]]:
+        order = problem.in_order(training, problem.seeds[index])
+        return [(_Place(size, slice(index, index + 1)), order[:size]) for size in reversed(sizes)]
+
+    def round_of(
+        training: np.ndarray, scored: np.ndarray, draws: Sequence[tuple[_Place, np.ndarray]]
+    ) -> tuple[Round, list[_Place]]:
+        samples = [
+            TrainingSample(rows, examples.known(rows), scored, np.setdiff1d(training, rows)[:UNLABELLED_ROWS_READ])
+            for _, rows in draws
+        ]
+        return Round(training, samples), [place for place, _ in draws]
+
+    if problem.cross_validation:
+        for index, seed in enumerate(problem.seeds):
+            for training, scored in cross_validation_rounds(examples, seed):
+                every_row = _Place(largest, slice(index, index + 1)), training
+                yield round_of(training, scored, [every_row, *drawn(training, smaller, index)])
+        return
+    # On the whole training split nothing is left to chance, so one fit serves every seed.
+    every_seed = [(_Place(largest, slice(None)), examples.train)] if largest == len(examples.train) else []
+    sizes = smaller if every_seed else problem.sizes
+    draws = [draw for index in range(len(problem.seeds)) for draw in drawn(examples.train, sizes, index)]
+    yield round_of(examples.train, examples.test, every_seed + draws)
+
+
+def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mixture]]) -> list[Outcome]:
+    """For one layer or one whole model, at each training size."""
+    rows = np.unique(np.concatenate([sample.scored for _, sample, _ in fits]))
+    shape = (1, len(problem.seeds), len(rows))
+    outcomes = []
+    for size in problem.sizes:
+        of_size = [fit for fit in fits if fit[0].size == size]
+        predictions = np.zeros(shape, np.uint8)
+        beside: dict[str, np.ndarray] = {}
+        details = {}
+        # On a user's own data, each row's probabilities from a probe that never saw it show which labels to doubt.
+        keeps_probabilities = problem.own_data and size == problem.sizes[-1]
+        probabilities = np.zeros((*shape[1:], problem.examples.classes) if keeps_probabilities else 0, np.float32)
+        for place, sample, mixture in of_size:
+            columns = np.searchsorted(rows, sample.scored)
+            fitted = classifier(mixture.scores, sample.known)
+            new = [scores.new for scores in mixture.scores]
+            predictions[0, place.seeds][:, columns] = fitted.classes(new)
+            learnt = [scores for scores in mixture.scores if not scores.trust]
+            if size and 0 < len(learnt) < len(mixture.scores):
+                # What the guesses were worth shows against the same ridges without them.
+                from_labels_alone = classifier(learnt, sample.known).classes([scores.new for scores in learnt])
+                beside.setdefault("labels_alone", np.zeros(shape, np.uint8))[0, place.seeds][:, columns] = (
+                    from_labels_alone
+                )
+            if keeps_probabilities:
+                probabilities[place.seeds][:, columns] = fitted.predict(new).probabilities
+                details["probabilities"] = probabilities.mean(axis=0)
+                if not problem.cross_validation:
+                    details["train_probabilities"] = fitted.held_out().probabilities.astype(np.float32)
+        weights = mean_weights([mixture for _, _, mixture in of_size])
+        outcomes.append(Outcome(size, rows, predictions, beside, details, layer_weights=weights))
+    return outcomes
+
+
+def classic(learner: Learner, problem: Problem, representation: Representation) -> list[Outcome]:
+    rounds, places_by_round = zip(*_rounds(problem), strict=True)
+    places = [place for its in places_by_round for place in its]
+    samples = [sample for each in rounds for sample in each.samples]
+    return join_layers(
+        _outcomes(problem, list(zip(places, samples, mixtures, strict=True)))
+        for mixtures in fit_samples(learner, problem, representation, rounds, "classic")
+    )

@@ -1,0 +1,213 @@
+"""The whole model: a ridge on each of six layers, mixed by how well they predict known rows that are left out.
+
+The weights come from the known labels alone. So in the online code they are chosen anew for each block, from the labels
+that were already sent, and the score is still a true code length.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from scipy.optimize import nnls
+
+from bench.console import progress
+from bench.models.devices import in_parallel
+from bench.probes.problem import (
+    Features,
+    KnownLabels,
+    LayerFeatures,
+    LayerWeights,
+    Learn,
+    Learner,
+    Problem,
+    Representation,
+    Scorer,
+    Scores,
+    scores_of,
+)
+from bench.probes.ridge import device_for, less_frequency_without, ridge_bytes
+
+
+def ridge_scorer(views: Sequence[LayerFeatures], index: int, rows: np.ndarray, known: KnownLabels) -> Scorer:
+    held_out, score = views[index].ridge(views[index].rows.inputs[rows], known)
+    return Scorer(held_out, lambda features: score(features[index].inputs))
+
+
+def _own_guesses(views: Sequence[LayerFeatures], index: int, rows: np.ndarray, trust: float) -> Scorer:
+    def score(features: Sequence[Features]) -> np.ndarray:
+        return np.asarray(features[index].guesses)
+
+    return Scorer(score([view.rows for view in views])[rows], score, trust)
+
+
+def ridges(views: Sequence[LayerFeatures], training: np.ndarray) -> Learn:
+    guessing = [index for index, view in enumerate(views) if view.rows.guesses is not None]
+
+    def learn(rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
+        learnt = [ridge_scorer(views, index, rows, known) for index in range(len(views))]
+        return learnt + [_own_guesses(views, index, rows, 1 / len(guessing)) for index in guessing]
+
+    return learn
+
+
+EVEN_ROWS = 20
+"""How strongly the weights are drawn towards equality, as a number of rows. It was chosen on training rows."""
+
+
+def weights_of(products: np.ndarray, terms: int) -> np.ndarray:
+    """The weights w ≥ 0, with a sum of 1, that minimise the mixture's squared error plus EVEN_ROWS·σ²·‖w‖².
+
+    `products` are the inner products of the layers' errors, and σ² is the best layer's mean over its `terms` errors.
+    """
+    penalty = EVEN_ROWS * products.diagonal().min() / max(terms, 1) + 1e-6
+    root = np.linalg.cholesky(products + penalty * np.eye(len(products)))
+    # The least wᵀAw on the simplex is in proportion to the least wᵀAw − 2·Σw with w ≥ 0.
+    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
+    return weights / weights.sum()
+
+
+def _mix(held_out: np.ndarray, known: KnownLabels) -> tuple[np.ndarray, np.ndarray]:
+    """From the layers' [layer][row][class] held-out scores: their weights, and the mixture's held-out scores.
+
+    A row's held-out score is mixed with weights from the other parts' errors, which makes the calibration less bold.
+    """
+    if not known.can_teach:
+        return np.full(len(held_out), 1 / len(held_out)), held_out[0]
+    errors = less_frequency_without(known) - held_out
+    parts = list(map(np.flatnonzero, known.parts))
+    products = [np.einsum("lrk,mrk->lm", errors[:, rows], errors[:, rows]) for rows in parts]
+    total = np.sum(products, axis=0)
+    mixed = np.empty_like(held_out[0])
+    for rows, of_rows in zip(parts, products, strict=True):
+        terms = (len(mixed) - len(rows)) * (known.classes - 1)
+        mixed[rows] = np.tensordot(weights_of(total - of_rows, terms), held_out[:, rows], axes=1)
+    return weights_of(total, len(mixed) * (known.classes - 1)), mixed
+
+
+class Mixture:
+    """Mixes each source's layers into one set of scores. Guesses, and a source of one layer, stay as they are."""
+
+    def __init__(self, scores: Sequence[Scores], known: KnownLabels) -> None:
+        learnt = [index for index, its in enumerate(scores) if not its.trust]
+        sources = sorted({scores[index].source for index in learnt})
+        self._members = [[index for index in learnt if scores[index].source == source] for source in sources]
+        self._members += [[index] for index, its in enumerate(scores) if its.trust]
+        self._weights = []
+        self.layer_weights: LayerWeights = {}
+        held_out = []
+        for members in self._members:
+            layers = [scores[index] for index in members]
+            weights = np.ones(1)
+            mixed = layers[0].held_out
+            if len(layers) > 1:
+                weights, mixed = _mix(np.stack([layer.held_out for layer in layers]), known)
+                self.layer_weights[layers[0].source] = dict(zip((its.layer for its in layers), weights, strict=True))
+            self._weights.append(weights)
+            held_out.append(mixed)
+        new = self([its.new for its in scores])
+        unlabelled = self([its.unlabelled for its in scores])
+        self.scores = [
+            replace(scores[members[0]], held_out=held_out[index], new=new[index], unlabelled=unlabelled[index])
+            for index, members in enumerate(self._members)
+        ]
+
+    def __call__(self, scores: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Mixes further rows' scores, which come in the same order as those that it was made from."""
+        return [
+            np.tensordot(weights, [scores[index] for index in members], axes=1)
+            for members, weights in zip(self._members, self._weights, strict=True)
+        ]
+
+
+class Refits:
+    """Fits a whole model anew without each part of the known rows, for held-out scores that are fit to be reported.
+
+    A mixture's own are too good: among many layers one looks good by luck, and so gets a light penalty and much weight.
+    """
+
+    def __init__(self, known: KnownLabels, rows: np.ndarray) -> None:
+        """`rows` are where the known rows stand in the views."""
+        self._known = known
+        self._rows = rows
+        self._by_part: list[list[Scores]] = [[] for _ in known.parts]
+
+    def add_layer(self, learn: Learn, views: Sequence[LayerFeatures]) -> None:
+        for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
+            scorers = learn(self._rows[~is_left_out], self._known[~is_left_out])
+            scores += scores_of(scorers[: len(views)], views, self._rows[is_left_out], self._rows[:0])
+
+    def replace_held_out(self, mixed: Sequence[Scores]) -> list[Scores]:
+        held_out: dict[int, np.ndarray] = defaultdict(lambda: np.zeros_like(mixed[0].held_out))
+        for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
+            for its in Mixture(scores, self._known[~is_left_out]).scores:
+                held_out[its.source][is_left_out] = its.new
+        return [its if its.trust else replace(its, held_out=held_out.get(its.source, its.held_out)) for its in mixed]
+
+
+def mean_weights(mixtures: Sequence[Mixture], shares: Sequence[float] | None = None) -> LayerWeights:
+    return {
+        source: {
+            layer: float(np.average([each.layer_weights[source][layer] for each in mixtures], weights=shares))
+            for layer in layers
+        }
+        for source, layers in (mixtures[0].layer_weights if mixtures else {}).items()
+    }
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    """The rows of one fit."""
+
+    labelled: np.ndarray
+    known: KnownLabels
+    """Their labels."""
+    scored: np.ndarray
+    unlabelled: np.ndarray
+    """Some other training rows, from which several scorers together learn how common each class is."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """Samples that share their training rows, whose texts give the inputs their statistics."""
+
+    training: np.ndarray
+    samples: Sequence[TrainingSample]
+
+
+def fit_samples(
+    learner: Learner, problem: Problem, representation: Representation, rounds: Sequence[Round], doing: str
+) -> Iterator[list[Mixture]]:
+    """Each sample's scores: for one layer after another, or once for a whole model."""
+    samples = [sample for each in rounds for sample in each.samples]
+
+    def fit(learn: Learn, views: Sequence[LayerFeatures], sample: TrainingSample) -> list[Scores]:
+        scorers = learn(sample.labelled, sample.known)
+        # A lone ridge has no use for the unlabelled rows.
+        is_alone = len(scorers) == 1 and not representation.is_whole
+        return scores_of(scorers, views, sample.scored, sample.unlabelled[:0] if is_alone else sample.unlabelled)
+
+    def work() -> Iterator[Callable[[], list[Scores]]]:
+        with progress(f"{problem.name}: {doing}", representation.layer_count, " layers") as bar:
+            for make_views in representation.layers(problem):
+                for each in rounds:
+                    views = make_views(each.training)
+                    learn = learner(views, each.training)
+                    yield from (partial(fit, learn, views, sample) for sample in each.samples)
+                bar.update()
+
+    # The largest fits outweigh the rest, and one that stands alone should have every core.
+    largest = max((len(sample.labelled) for sample in samples), default=0)
+    large_fits = representation.layer_count * sum(3 * len(sample.labelled) > largest for sample in samples)
+    fits = in_parallel(work(), large_fits, ridge_bytes(problem, representation, largest), device_for(problem))
+    with closing(fits):
+        layers_in_a_score = representation.layer_count if representation.is_whole else 1
+        for _ in range(representation.layer_count // layers_in_a_score):
+            by_layer = [list(islice(fits, len(samples))) for _ in range(layers_in_a_score)]
+            yield [
+                Mixture([scores for layer in by_layer for scores in layer[index]], sample.known)
+                for index, sample in enumerate(samples)
+            ]

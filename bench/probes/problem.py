@@ -1,0 +1,339 @@
+"""What sources of features and ways of learning labels know of each other."""
+
+import math
+import typing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bench.storage import text_digest
+from bench.tasks.card import Phrasing
+
+if typing.TYPE_CHECKING:
+    pass
+
+
+FEWEST_UNITS = 3
+HELD_OUT_PARTS = 20
+
+
+@dataclass(frozen=True)
+class KnownLabels:
+    """The rows that a probe learns from."""
+
+    labels: np.ndarray
+    classes: int
+    groups: np.ndarray | None = None
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=self.classes)
+
+    @property
+    def prior(self) -> np.ndarray:
+        """π"""
+        return (self.counts + 1) / (len(self.labels) + self.classes)
+
+    def __getitem__(self, rows: np.ndarray) -> "KnownLabels":
+        return KnownLabels(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
+    def counts_without_each(self) -> np.ndarray:
+        """[row][class]: the counts that remain when a row, or its group, is left out."""
+        own = np.eye(self.classes)[self.labels]
+        if self.groups is None:
+            return self.counts - own
+        group = np.unique(self.groups, return_inverse=True)[1]
+        by_group = np.zeros((group.max() + 1, self.classes))
+        np.add.at(by_group, group, own)
+        return self.counts - by_group[group]
+
+    @cached_property
+    def parts(self) -> list[np.ndarray]:
+        """Masks that deal the rows, or their whole groups, into parts to leave out in turn."""
+        units = np.arange(len(self.labels)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        return [units % HELD_OUT_PARTS == part for part in np.unique(units % HELD_OUT_PARTS)]
+
+    @property
+    def can_teach(self) -> bool:
+        units = len(self.labels) if self.groups is None else len(np.unique(self.groups))
+        return units >= FEWEST_UNITS and len(self.counts.nonzero()[0]) > 1
+
+
+@dataclass(frozen=True)
+class Features:
+    """What one source makes of some rows."""
+
+    inputs: Any
+    """[row][dimension]: a torch tensor, or a SciPy sparse matrix."""
+    guesses: np.ndarray | None = None
+    """[row][class]: scores that needed no label, on the scale of log odds."""
+
+    likeness: np.ndarray | None = None
+    """[row][class]: how like each of a codebook's descriptions the text is, on the same scale."""
+
+    def __getitem__(self, rows: np.ndarray) -> "Features":
+        return Features(*(None if part is None else part[rows] for part in (self.inputs, self.guesses, self.likeness)))
+
+
+class NewRow(typing.Protocol):
+    """A row of the corpus that `bench label` streams."""
+
+    @property
+    def texts(self) -> tuple[str, ...]: ...
+
+    @property
+    def values(self) -> Sequence[object]: ...
+
+
+Ridge = Callable[[Any, KnownLabels], tuple[np.ndarray, Callable[[Any], np.ndarray]]]
+"""From the known rows' inputs: their held-out scores, and the function that scores new inputs."""
+
+
+@dataclass(frozen=True)
+class LayerFeatures:
+    """One source at one layer, with any statistics or vocabulary taken from the training rows' texts."""
+
+    rows: Features
+    """Of every row of the problem."""
+    ridge: Ridge
+    """The solver that suits its inputs."""
+    later: Callable[[Sequence[NewRow]], Features]
+    descriptions: Any = None
+    """[class][dimension]: the inputs of a codebook's descriptions, and zeros for a class without one."""
+    layer: int = 0
+    source: int = 0
+    """Its place among the sources that were joined."""
+
+
+Layer = Callable[[np.ndarray], list[LayerFeatures]]
+"""Takes the training rows, and gives a view for each source that was joined."""
+
+
+class Representation(typing.Protocol):
+    """What a protocol scores: a source's reading of a problem's texts."""
+
+    @property
+    def layer_count(self) -> int: ...
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its layers are mixed into one score. Otherwise each layer gets a score of its own."""
+
+    @property
+    def width(self) -> int | None:
+        """Of its widest layer. None where the inputs are sparse."""
+
+    def layers(self, problem: "Problem") -> Iterator[Layer]:
+        """One at a time, so that memory does not grow with their number."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One opinion about each row's class, as [row][class] scores in which 0 says nothing."""
+
+    held_out: np.ndarray
+    """For the known rows, each found without its own label or its group's."""
+    score: Callable[[Sequence[Features]], np.ndarray]
+    """For new rows, from each view's features of them."""
+    trust: float = 0
+    """Its weight before any label is seen. Only scores that needed no label have any."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A `Scorer`'s [row][class] scores, which can be kept when its layer's features are gone."""
+
+    held_out: np.ndarray
+    new: np.ndarray
+    """For the rows that are to be scored."""
+    unlabelled: np.ndarray
+    """For some training rows whose labels are not known."""
+    trust: float = 0
+    source: int = 0
+    layer: int = 0
+
+
+def scores_of(
+    scorers: Sequence[Scorer], views: Sequence[LayerFeatures], scored: np.ndarray, unlabelled: np.ndarray
+) -> list[Scores]:
+    def score(rows: np.ndarray) -> list[np.ndarray]:
+        features = [view.rows[rows] for view in views]
+        return [scorer.score(features) for scorer in scorers]
+
+    places = [(view.source, view.layer) for view in views] + [(0, 0)] * (len(scorers) - len(views))
+    return [
+        Scores(scorer.held_out, new, of_unlabelled, scorer.trust, *place)
+        for scorer, new, of_unlabelled, place in zip(scorers, score(scored), score(unlabelled), places, strict=True)
+    ]
+
+
+LayerWeights = dict[int, dict[int, float]]
+"""By source and then by layer. Only a source whose layers were mixed has any."""
+
+Learn = Callable[[np.ndarray, KnownLabels], list[Scorer]]
+"""From the known rows and their labels: a scorer for each view, in order, and then any that have a trust."""
+Learner = Callable[[Sequence[LayerFeatures], np.ndarray], Learn]
+"""A way to learn labels. It is first shown the views and the training rows, without their labels."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    keys: Sequence[str]
+    labels: np.ndarray
+    classes: int
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    groups: np.ndarray | None = None
+    group_names: Sequence[str] | None = None
+    weights: np.ndarray | None = None
+    """How much each row counts when predictions are scored, where a sample's design says that rows differ."""
+    first_labels: np.ndarray | None = None
+    """What predictions are scored against, where some labels were since changed on a model's advice."""
+
+    def known(self, rows: np.ndarray) -> KnownLabels:
+        return KnownLabels(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
+    def truth(self, rows: np.ndarray, of_predictions: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """The labels that these rows are scored against, and their weights. A code sends the labels as they are."""
+        if not of_predictions:
+            return self.labels[rows], None
+        labels = self.labels if self.first_labels is None else self.first_labels
+        return labels[rows], None if self.weights is None else self.weights[rows]
+
+    def unit_name(self, row: int) -> str:
+        """Of the row's group, or else of the row."""
+        if self.groups is None:
+            return self.keys[row]
+        return self.group_names[self.groups[row]] if self.group_names else str(self.groups[row])
+
+    def in_hash_order(self, rows: np.ndarray, salt: object) -> np.ndarray:
+        return np.array(sorted(rows.tolist(), key=lambda row: text_digest(f"{salt}:{self.keys[row]}")))
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """A seed's samples are nested, and the same for every model."""
+        return self.train if size == len(self.train) else self.in_hash_order(self.train, seed)[:size]
+
+    def shuffled(self) -> "Examples":
+        """The same rows, with each split's labels dealt out anew."""
+        labels = self.labels.copy()
+        for rows in (self.train, self.validation, self.test):
+            labels[rows] = self.labels[self.in_hash_order(rows, "shuffle")]
+        return replace(self, labels=labels, first_labels=None)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One round of training: a probe for each layer and seed."""
+
+    seeds: Sequence[int]
+    train: Sequence[np.ndarray]
+    """Each seed's training rows; equally many."""
+    validation: np.ndarray
+    test: np.ndarray
+    corpus: np.ndarray
+    """The rows whose texts, without labels, a baseline may fit its vocabulary on."""
+
+
+Trainer = Callable[[Examples, Fit], np.ndarray]
+"""Trains, and returns natural log-probabilities for the test rows: [layer][seed][row][class]."""
+
+
+EXACT_WORD_ROWS = 2500
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One task's rows, and how a run asks for them to be scored."""
+
+    name: str
+    examples: Examples
+    texts: Sequence[str]
+    """Each text once."""
+    sides: np.ndarray
+    """[row][side]: where a row's text, or each text of a pair, stands in `texts`."""
+    seeds: Sequence[int]
+    sizes: Sequence[int]
+    cross_validation: bool = False
+    own_data: bool = False
+    device: str = "cpu"
+    is_pinned: bool = False
+    """Whether its card fixes its rows, as a copy of a shipped one does."""
+    control: "Representation | None" = None
+    """A source of the user's choice, beyond which the online code also measures the gain."""
+
+    @property
+    def words_are_exact_up_to(self) -> float:
+        """Above so many known rows, the linear probe fits word counts iteratively. Shipped cards are always exact."""
+        return EXACT_WORD_ROWS if self.own_data and not self.is_pinned and self.sides.shape[1] == 1 else math.inf
+
+    def shuffled(self) -> "Problem":
+        return replace(self, examples=self.examples.shuffled())
+
+    @cached_property
+    def orders(self) -> dict[int, np.ndarray]:
+        """Every row in each seed's hash order. Made once, since every layer and fold needs it."""
+        rows = np.arange(len(self.examples.labels))
+        return {seed: self.examples.in_hash_order(rows, seed) for seed in self.seeds}
+
+    def in_order(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        order = self.orders[seed]
+        return order[np.isin(order, rows)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a protocol found at one training size."""
+
+    train_size: int
+    rows: np.ndarray
+    """The rows that were scored."""
+    by_seed: np.ndarray
+    """[layer][seed][row]: predicted classes, or bits."""
+    beside: dict[str, np.ndarray] = field(default_factory=dict)
+    """Further [layer][seed][row] arrays that the metrics read."""
+    details: dict[str, np.ndarray] = field(default_factory=dict)
+    """Arrays to keep for the highest layer alone."""
+    figures: dict[str, np.ndarray] = field(default_factory=dict)
+    """[layer][seed], for each metric that the evidence does not determine."""
+    layer_weights: dict[int, dict[int, float]] = field(default_factory=dict)
+    """Of a whole model: the mean weight of each layer, by source."""
+
+
+def join_layers(blocks: Iterable[Sequence[Outcome]]) -> list[Outcome]:
+    """One outcome for each training size, from those of successive layers or blocks of layers."""
+    return [
+        replace(
+            parts[-1],
+            by_seed=np.concatenate([part.by_seed for part in parts]),
+            beside={name: np.concatenate([part.beside[name] for part in parts]) for name in parts[-1].beside},
+        )
+        for parts in zip(*blocks, strict=True)
+    ]
+
+
+def described(name: str, description: str) -> str:
+    """A class's description as a text to set beside the others."""
+    return f"{name}: {description}" if description else ""
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    task: str
+    texts: Sequence[str]
+    max_tokens: int
+    layers: str | list[int] = "last"
+    in_windows: bool = False
+    """Whether a longer text is read in windows."""
+    classes: Sequence[str] = ()
+    descriptions: Sequence[str] = ()
+    """With a codebook, one for each class; empty for a class that has none."""
+    phrasings: Sequence[Phrasing] = ()
+    """For `asks:MODEL`, with their words in the order of the classes."""
+
+    @property
+    def described_classes(self) -> tuple[str, ...]:
+        return tuple(described(name, text) for name, text in zip(self.classes, self.descriptions, strict=False))

@@ -1,1 +1,0 @@
-"""The linear probe of protocol 2: prevalidated ridge regression (Dempster, Webb and Schmidt, 2024)."""

@@ -1,0 +1,188 @@
+"""Where a user's results stand on the published board: `bench board`, and the last lines of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from bench.console import listing
+from bench.errors import InputError
+from bench.probes import registry
+from bench.results.intervals import Estimate, span
+from bench.results.names import Names, short_names
+from bench.results.published import declared_training, with_published
+from bench.results.ranking import (
+    BOARD_SUITES,
+    OTHER_SUITE,
+    Board,
+    Entry,
+    Rule,
+    Standing,
+    firmness_of_ranks,
+    gather,
+    main_rule,
+    places_in_words,
+    rank,
+    with_results,
+)
+from bench.results.schema import READINGS, Reading
+from bench.results.select import named_among
+from bench.results.store import Stored
+from bench.tables.printing import Table
+from bench.tasks.task import builtin_task
+
+BESIDE = "mdl_gain_beyond_surface"
+
+
+def _figure(score: Estimate | None) -> str:
+    return score.describe() if score else ""
+
+
+def what_is_ranked(suite: str, rule: Rule) -> str:
+    what = registry.metrics()[rule.metric].heading
+    if rule.small_samples:
+        what += " over the sample sizes" if rule.train_size is None else f" with {rule.train_size} labels"
+    return f"{what} on the {suite} suite, {rule.title}"
+
+
+@dataclass(frozen=True)
+class JointBoard:
+    """The published results and a user's own, ranked together."""
+
+    suite: str
+    own: Sequence[Stored]
+    results: Sequence[Stored]
+    entries: Sequence[Entry]
+    board: Board
+    names: Names
+
+    @classmethod
+    def of(cls, own: Sequence[Stored], suite: str, rule: Rule, reading: Reading | None = None) -> "JointBoard":
+        results = with_published(own)
+        entries = gather(results, declared_training())
+        board = rank(entries, with_results(entries, rule, reading))
+        return cls(suite, own, results, entries, board, Names(each.result for each in results))
+
+    def is_own(self, standing: Standing) -> bool:
+        paths = {stored.path for stored in self.own}
+        rule = self.board.rule
+        runs = (run for task in rule.tasks for run in standing.entry.results.get((task, rule.protocol), ()))
+        return any(run.path in paths and run.result.is_read_as(rule.reading) for run in runs)
+
+    def shown(self, models: Sequence[str]) -> list[Standing]:
+        """With `models`, only those and the user's own."""
+        wanted = {
+            self.names.key(each.result.model): name for name in models for each in named_among(name, self.results)
+        }
+        here = {self.names.key(each.entry.model) for each in self.board.standings}
+        if absent := set(models) - {wanted[key] for key in here & set(wanted)}:
+            raise InputError(f"{min(absent)} has no {what_is_ranked(self.suite, self.board.rule)}.")
+        standings = self.board.standings
+        return [
+            each for each in standings if not models or self.is_own(each) or self.names.key(each.entry.model) in wanted
+        ]
+
+    def table(self, models: Sequence[str]) -> Table:
+        rule = self.board.rule
+        shown = self.shown(models)
+        header = ["rank", "model", registry.metrics()[rule.metric].heading, "rank range"]
+        has_beside = rule.metric == "mdl_gain" and rule.protocol.metric(BESIDE)
+        firmness = firmness_of_ranks(self.entries, self.suite, self.board)
+        has_firmness = any(firmness) and self.suite in OTHER_SUITE
+        header += ["beyond surface"] if has_beside else []
+        header += ["without a corpus", f"on {OTHER_SUITE[self.suite]}"] if has_firmness else []
+        beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
+        rows = []
+        for standing, firm in zip(self.board.standings, firmness, strict=True):
+            why = standing.why_unranked if standing.score else "lacks a task"
+            marks = ", ".join(
+                filter(None, ["yours" if self.is_own(standing) else "", why if why != "baseline" else ""])
+            )
+            name = self.names.of(standing.entry.model) + (f" ({marks})" if marks else "")
+            row = [
+                str(standing.rank or ""),
+                name,
+                _figure(standing.score),
+                standing.range_in_words,
+            ]
+            if has_beside:
+                row.append(_figure(next((each.score for each in beside if each.entry is standing.entry), None)))
+            if has_firmness:
+                row.append(places_in_words(firm.best, firm.worst) if firm else "")
+                row.append("{} of {}".format(*firm.on_other_suite) if firm and firm.on_other_suite else "")
+            rows += [row] if any(standing is each for each in shown) else []
+        return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
+
+    def table_by_task(self, models: Sequence[str]) -> Table:
+        """Each model has a row of scores, and under it a row of their intervals, so that the table fits a page."""
+        rule = self.board.rule
+        shown = self.shown(models)
+        tasks = [*rule.tasks, *rule.controls]
+        short = short_names({name: name for name in (self.names.of(each.entry.model) for each in shown)})
+        rows = []
+        for standing in shown:
+            # A score on a task that the model was trained on shows nothing.
+            seen = set(standing.entry.trained_on)
+            scores = [None if seen & set(rule.tasks) else standing.score]
+            scores += [None if task in seen else standing.by_task.get(task) for task in tasks]
+            rows.append(
+                [short[self.names.of(standing.entry.model)], *(f"{each.value:z.3f}" if each else "" for each in scores)]
+            )
+            rows.append(["", *(span(*each.interval) if each else "" for each in scores)])
+        header = ["model", "mean", *(f"{task} (control)" if task in rule.controls else task for task in tasks)]
+        return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows)
+
+    @property
+    def note_on_reading(self) -> str | None:
+        """Says so if models are missing because they have results only for the other way of reading."""
+        rule = self.board.rule
+        other = replace(rule, reading="last" if rule.reading == "whole" else "whole")
+        shown = [standing.entry for standing in self.board.standings]
+        elsewhere = [entry for entry in self.entries if any(entry.find(task, other) for task in rule.tasks)]
+        if missing := [self.names.of(entry.model) for entry in elsewhere if not any(entry is each for each in shown)]:
+            whom = listing(missing, most=4)
+            return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
+        if (
+            rule.protocol.method.learner
+            and rule.reading == "last"
+            and all(each.model.has_one_layer for each in elsewhere)
+        ):
+            return "No whole model has been run on these tasks yet, so this board is of the last layer."
+        return None
+
+    @property
+    def caveats(self) -> list[str]:
+        cards = (builtin_task(task).card for task in self.board.rule.tasks)
+        return [f"{card.id}: {card.caveat}" for card in cards if card.caveat]
+
+
+def provisional_places(own: Sequence[Stored]) -> list[str]:
+    """A line for each model and board whose tasks these results cover."""
+    lines = []
+    entries = [entry for entry in gather(own) if not entry.model.is_baseline]
+    probes = [name for name in registry.probes() if any(stored.result.probe == name for stored in own)]
+    for suite, probe, reading in product(BOARD_SUITES, probes, READINGS):
+        rule = replace(main_rule(suite, probe), reading=reading)
+        runs = [[entry.find(task, rule) for task in rule.tasks] for entry in entries]
+        covered = [its[0].result for its in runs if its and all(its) and its[0]]
+        if not any(result.is_whole == (reading == "whole") for result in covered):
+            continue
+        joint = JointBoard.of(own, suite, rule, reading)
+        command = f"bench board --suite {suite}" + ("" if probe == registry.DEFAULT_PROBE else f" --probe {probe}")
+        command += " --layers last" if reading == "last" and rule.protocol.method.learner else ""
+        for standing in joint.board.ranked:
+            if not joint.is_own(standing) or not standing.score:
+                continue
+            place = (
+                f"provisional place {standing.rank} of {len(joint.board.ranked)}, in a range of "
+                f"{standing.range_in_words}. `{command}` shows the others"
+            )
+            if reading == "whole" and all(map(joint.is_own, joint.board.ranked)):
+                place = (
+                    "the published board has no whole models yet. For a place among its last layers, repeat this run "
+                    "with --layers last, which encodes nothing again"
+                )
+            lines.append(
+                f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
+                f"({rule.title}): {place}."
+            )
+    return lines

@@ -1,0 +1,122 @@
+"""The published board as it ships in the wheel: each result at its highest layer, and enough to compare with it.
+
+Predictions are small, and go as they are. Each row's code length is not, but the bootstrap is seeded, so its draws
+stand in for them and give the same paired intervals.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bench.errors import InputError
+from bench.results.intervals import Estimate, estimate, estimate_key
+from bench.results.schema import Result
+from bench.results.store import Stored
+from bench.storage import shipped
+
+FILE_NAME = "published.zip"
+TRAINED_ON = "trained_on.json"
+STEPS = 32_767
+"""A draw is kept as a 16-bit share of the farthest one's distance from the score."""
+
+
+@dataclass(frozen=True)
+class Published(Stored):
+    content: bytes = b""
+
+    def evidence_bytes(self) -> bytes:
+        if not self.content:
+            raise InputError(
+                f"The published board keeps only the gains of {self.result.model.id} on {self.result.task.id}; for "
+                "other metrics, use --results leaderboard in a clone."
+            )
+        return self.content
+
+
+def _members(stored: Stored) -> Iterator[tuple[str, bytes]]:
+    result = stored.result
+    name = stored.result.key
+    scores = [score for score in result.scores if score.layer == result.top_layer]
+    fields = result.model_copy(update={"scores": scores}).model_dump(exclude_defaults=True)
+    draws = []
+    reaches = {}
+    if result.protocol and result.protocol.has_curve:
+        yield f"{name}.npz", stored.evidence_bytes()
+    for metric in (score.metric for score in scores if score.metric.startswith("mdl_gain")):
+        score = estimate(stored, metric)
+        reach = float(np.abs(score.draws - score.value).max()) or 1.0
+        reaches[metric] = score.value, reach
+        draws.append(np.rint((score.draws - score.value) / reach * STEPS).astype("<i2"))
+    yield f"{name}.json", json.dumps({"result": fields, "draws": reaches}).encode()
+    if draws:
+        yield f"{name}.draws", np.concatenate(draws).tobytes()
+
+
+def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], earlier: Path) -> bytes:
+    """What the `earlier` file has is copied from it, so that git stores little more than what is new."""
+    members = {TRAINED_ON: json.dumps(trained_on, sort_keys=True).encode()}
+    kept: dict[str, dict[str, bytes]] = {}
+    if zipfile.is_zipfile(earlier):
+        with zipfile.ZipFile(earlier) as archive:
+            for name in archive.namelist():
+                kept.setdefault(Path(name).stem, {})[name] = archive.read(name)
+    for stored in results:
+        its = kept.get(stored.result.key, {})
+        is_same = stored.result.evidence_sha256.encode() in its.get(f"{stored.result.key}.json", b"")
+        members |= its if is_same else dict(_members(stored))
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in sorted(members.items()):
+            # An entry without a date, so that the same results give the same file.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+def _unpacked(archive: zipfile.ZipFile, name: Path) -> Published:
+    fields = json.loads(archive.read(str(name)))
+    result = Result.parse(fields["result"], FILE_NAME)
+    if not fields["draws"]:
+        return Published(result, name, content=archive.read(f"{name.stem}.npz"))
+    stored = Published(result, name)
+    steps = np.frombuffer(archive.read(f"{name.stem}.draws"), "<i2")
+    for (metric, (value, reach)), its in zip(
+        fields["draws"].items(), np.split(steps, len(fields["draws"])), strict=True
+    ):
+        stored.estimates[estimate_key(result, metric)] = Estimate(value, value + its * (reach / STEPS))
+    return stored
+
+
+def _path() -> Path:
+    return shipped("leaderboard") / FILE_NAME
+
+
+@cache
+def _results_in(path: Path) -> list[Stored]:
+    with zipfile.ZipFile(path) as archive:
+        return [
+            _unpacked(archive, Path(name))
+            for name in archive.namelist()
+            if name.endswith(".json") and name != TRAINED_ON
+        ]
+
+
+def published_results() -> list[Stored]:
+    return _results_in(_path())
+
+
+def declared_training() -> dict[str, list[str]]:
+    """The tasks that each submitted model has seen."""
+    with zipfile.ZipFile(_path()) as archive:
+        return json.loads(archive.read(TRAINED_ON))
+
+
+def with_published(own: Sequence[Stored]) -> list[Stored]:
+    """A user's results, and the published ones that they do not repeat."""
+    have = {stored.result.key for stored in own}
+    return [*own, *(stored for stored in published_results() if stored.result.key not in have)]

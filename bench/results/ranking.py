@@ -1,0 +1,365 @@
+"""Would it hold on other tasks? An interval counts only which rows were drawn, and not which corpora were chosen."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bench.models.identity import ASKS
+from bench.probes import registry
+from bench.probes.registry import DEFAULT_PROBE, Protocol
+from bench.results.intervals import Estimate, estimate, intervals_between, mean_of, side, side_of
+from bench.results.names import ModelKey, Names
+from bench.results.schema import READINGS, ModelInfo, Reading, Result
+from bench.results.standard import standard_of, why_unofficial
+from bench.results.store import Stored
+from bench.tasks.catalog import suite_tasks
+from bench.tasks.task import builtin_task
+
+SMALL_SAMPLE_BELOW = 1000
+BOARD_SUITES = ("lite", "authors", "coding", "full")
+FEW_LABELS_ROLES = ("tess", "coding")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A score: the mean of `metric` over `tasks`, with `controls` shown beside it."""
+
+    tasks: tuple[str, ...]
+    metric: str
+    protocol: Protocol
+    controls: tuple[str, ...] = ()
+    small_samples: bool = False
+    """The mean over the sample sizes, in place of the largest training size."""
+    train_size: int | None = None
+    """One training size, in place of either."""
+    reading: Reading = "last"
+
+    @property
+    def title(self) -> str:
+        """Of its method, and of how that reads a model where there is a choice."""
+        return self.protocol.title + (f", {READINGS[self.reading]}" if self.protocol.method.learner else "")
+
+    def choose_sizes(self, sizes: Sequence[int], result: Result) -> list[int]:
+        if self.train_size is not None:
+            return [size for size in sizes if size == self.train_size]
+        if not self.small_samples:
+            return list(sizes[-1:])
+        # Training on every row is no sample. Only a protocol whose sizes stand alone can leave that size out.
+        whole = result.task.splits["train"] if self.protocol.sizes_stand_alone else sizes[-1]
+        return [size for size in sizes if 0 < size < min(whole, SMALL_SAMPLE_BELOW)]
+
+    @property
+    def sign(self) -> int:
+        """1 where a higher score is better, and −1 where a lower one is."""
+        return 1 if registry.metrics()[self.metric].higher_is_better else -1
+
+    def sizes(self, result: Result) -> list[int]:
+        return self.choose_sizes(result.settings.train_sizes, result)
+
+    def estimate(self, stored: Stored) -> Estimate:
+        return estimate(stored, self.metric, self.sizes(stored.result))
+
+    def is_covered_by(self, result: Result) -> bool:
+        """Whether it has every size that the rule takes from the task's card."""
+        standard = standard_of(result) if self.protocol.sizes_stand_alone else None
+        wanted = self.choose_sizes(standard.train_sizes(), result) if standard else self.sizes(result)
+        has_the_sizes = bool(wanted) and self.sizes(result) == wanted
+        return has_the_sizes and result.is_read_as(self.reading) and result.score(self.metric) is not None
+
+
+def _with_role(suite: str, *roles: str) -> tuple[str, ...]:
+    return tuple(name for name in suite_tasks(suite) if builtin_task(name).card.role in roles)
+
+
+def suite_rule(suite: str, probe: str, metric: str = "mdl_gain") -> Rule:
+    protocol = registry.measuring(metric, probe)
+    return Rule(_with_role(suite, "sociodemographic"), metric, protocol, _with_role(suite, "control"))
+
+
+def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> Rule:
+    """The mean over sample sizes; or one size, on the tasks whose cards have it."""
+    tasks = _with_role(suite, *FEW_LABELS_ROLES)
+    if protocol.method.reads_codebook:
+        tasks = tuple(task for task in tasks if len(builtin_task(task).card.text) == 1)
+    if size:
+        sizes = {task: tuple(builtin_task(task).card.train_sizes) for task in tasks}
+        # Where most cards have the same sizes, those alone count, or a score could fall as the labels rise.
+        usual = [task for task in tasks if list(sizes.values()).count(sizes[task]) > len(tasks) / 2]
+        tasks = tuple(task for task in usual or tasks if size in sizes[task])
+    return Rule(tasks, "macro_f1", protocol, small_samples=True, train_size=size)
+
+
+def main_rule(suite: str, probe: str = registry.DEFAULT_PROBE) -> Rule:
+    """A suite is ranked on its author tasks, or, if it has none, on how few labels a model needs."""
+    if _with_role(suite, "sociodemographic"):
+        return suite_rule(suite, probe, "mdl_gain" if registry.giving("mdl_gain", probe) else "macro_f1")
+    return few_labels_rule(suite, registry.measuring("macro_f1", probe))
+
+
+@dataclass
+class Entry:
+    """One model at one revision, with its official results for each task and protocol, the preferred one last."""
+
+    model: ModelInfo
+    results: dict[tuple[str, Protocol | None], list[Stored]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    trained_on: tuple[str, ...] = ()
+
+    def add(self, stored: Stored) -> None:
+        self.results.setdefault((stored.result.task.id, stored.result.protocol), []).append(stored)
+
+    def find(self, task: str, rule: Rule) -> Stored | None:
+        runs = reversed(self.results.get((task, rule.protocol), []))
+        return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
+
+
+def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
+    """The rule for the newest version of its protocol that has results. Versions are never mixed.
+
+    Unless a reading is given, it reads whole models if there is any such result, and otherwise the last layer.
+    """
+
+    def results(rule: Rule) -> list[Result]:
+        return [stored.result for entry in entries for task in rule.tasks if (stored := entry.find(task, rule))]
+
+    for version in registry.versions_of(rule.protocol):
+        whole, last = (replace(rule, protocol=version, reading=each) for each in READINGS)
+        is_whole = reading == "whole" if reading else any(result.is_whole for result in results(whole))
+        if results(chosen := whole if is_whole else last):
+            return chosen
+    return replace(rule, reading=reading or "last")
+
+
+def preference(stored: Stored) -> tuple[bool, bool, int, int, int, bool, int, bool, str]:
+    """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
+    result = stored.result
+    settings = stored.result.settings
+    return (
+        result.has_last_layer,
+        not result.departures,
+        -sum(map(bool, (settings.pooling != "mean", settings.prefix, settings.is_chat, settings.reply))),
+        len(result.settings.vector_fixes),
+        sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
+        # The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is.
+        settings.layers == "all",
+        len({(score.layer, score.train_size) for score in result.scores}),
+        result.settings.precision == "fp32",
+        result.created,
+    )
+
+
+def gather(results: Iterable[Stored], trained_on: Mapping[str, Sequence[str]] | None = None) -> list[Entry]:
+    """`trained_on` gives the tasks that each checkpoint has seen, which count for any source that is made of it."""
+    listed = [(stored, why_unofficial(stored.result)) for stored in sorted(results, key=preference)]
+    usual = _usual_fingerprints([stored.result for stored, reason in listed if not reason])
+    names = Names(stored.result for stored, _ in listed)
+    entries: dict[ModelKey, Entry] = {}
+    for stored, reason in listed:
+        result = stored.result
+        entry = entries.setdefault(names.key(result.model), Entry(result.model))
+        if not reason and result.task.fingerprint != usual[result.task.id]:
+            reason = "other data"
+        if reason:
+            entry.left_out[result.task.id] = reason
+        else:
+            entry.add(stored)
+    for entry in entries.values():
+        seen = (
+            task for name in (entry.model.id, *entry.model.checkpoints) for task in (trained_on or {}).get(name, ())
+        )
+        entry.trained_on = tuple(dict.fromkeys(seen))
+    return [entries[key] for key in sorted(entries)]
+
+
+def _usual_fingerprints(results: Sequence[Result]) -> dict[str, str]:
+    """Some cards cannot pin a fingerprint; there, results are compared on the data that most of them used."""
+    counts = Counter((result.task.id, result.task.fingerprint) for result in results)
+    usual: dict[str, str] = {}
+    for (task, fingerprint), _ in counts.most_common():
+        usual.setdefault(task, fingerprint)
+    return usual
+
+
+def places_in_words(best: int, worst: int) -> str:
+    return str(best) if best == worst else f"{best} to {worst}"
+
+
+@dataclass
+class Standing:
+    entry: Entry
+    by_task: dict[str, Estimate]
+    score: Estimate | None
+    why_unranked: str | None
+    rank: int | None = None
+    rank_range: tuple[int, int] | None = None
+    beats: list[int] = field(default_factory=list)
+    """Positions on the board of the rows that this one is significantly better than."""
+
+    @property
+    def range_in_words(self) -> str:
+        return places_in_words(*self.rank_range) if self.rank_range else ""
+
+    def sum_over(self, tasks: Sequence[str]) -> float:
+        return sum(self.by_task[task].value for task in tasks)
+
+
+@dataclass(frozen=True)
+class Board:
+    rule: Rule
+    standings: list[Standing]
+    """Ranked models, best first; then other models; then baselines."""
+    intervals: dict[tuple[int, int], tuple[float, float]]
+    """For two positions with scores, the interval of the first's minus the second's."""
+
+    @property
+    def ranked(self) -> list[Standing]:
+        return [standing for standing in self.standings if standing.rank]
+
+
+def _standing(entry: Entry, rule: Rule) -> Standing:
+    by_task = {task: rule.estimate(stored) for task in rule.tasks + rule.controls if (stored := entry.find(task, rule))}
+    lacking = [task for task in rule.tasks if task not in by_task]
+    seen = [task for task in rule.tasks if task in entry.trained_on]
+    if lacking:
+        named = (f"{task} ({entry.left_out[task]})" if task in entry.left_out else task for task in lacking)
+        return Standing(entry, by_task, None, f"lacks {', '.join(named)}")
+    reason = "baseline" if entry.model.is_baseline else f"trained on {', '.join(seen)}" if seen else None
+    if entry.model.own_id.startswith(ASKS):
+        reason = "its own answers"
+    return Standing(entry, by_task, mean_of([by_task[task] for task in rule.tasks]), reason)
+
+
+def rank(entries: Sequence[Entry], rule: Rule) -> Board:
+    sign = rule.sign
+    measured = [each for each in (_standing(entry, rule) for entry in entries) if each.by_task]
+    standings = sorted(
+        measured,
+        key=lambda each: (
+            each.entry.model.is_baseline,
+            bool(each.why_unranked),
+            each.score is None,
+            -sign * each.score.value if each.score else 0,
+        ),
+    )
+    scores = {index: each.score for index, each in enumerate(standings) if each.score}
+    positions = list(scores)
+    intervals = {(index, index): (0.0, 0.0) for index in scores}
+    for order, to_later in enumerate(intervals_between(list(scores.values()))):
+        for second, (low, high) in zip(positions[order + 1 :], to_later.tolist(), strict=True):
+            intervals[positions[order], second] = (low, high)
+            intervals[second, positions[order]] = (-high, -low)
+    for index in scores:
+        standings[index].beats = [other for other in scores if side_of(*intervals[index, other]) == sign]
+
+    ranked = [index for index, each in enumerate(standings) if not each.why_unranked]
+    for index in ranked:
+        above = sum(index in standings[other].beats for other in ranked)
+        below = sum(other in standings[index].beats for other in ranked)
+        standings[index].rank = 1 + sum(sign * (scores[other].value - scores[index].value) > 0 for other in ranked)
+        standings[index].rank_range = 1 + above, len(ranked) - below
+    return Board(rule, standings, intervals)
+
+
+def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
+    """From the rule's size to the next that was measured, for each doubling between them; the mean over tasks."""
+    gains = []
+    size = rule.train_size
+    if not size:
+        return None
+    for task in rule.tasks:
+        stored = entry.find(task, rule)
+        larger = [other for other in stored.result.settings.train_sizes if other >= 1.4 * size] if stored else []
+        if not stored or not larger:
+            return None
+        gain = estimate(stored, rule.metric, larger[:1]) - rule.estimate(stored)
+        doublings = math.log2(larger[0] / size)
+        gains.append(Estimate(gain.value / doublings, gain.draws / doublings))
+    return mean_of(gains)
+
+
+def relative_gains(entries: Sequence[Entry], others: Sequence[Entry], rule: Rule) -> list[float | None]:
+    """TESS's statistic: the mean of (own F1 / other's F1 − 1) over tasks, small sample sizes and other models."""
+
+    def scores(entry: Entry) -> dict[tuple[str, int], float]:
+        results = [stored.result for task in rule.tasks if (stored := entry.find(task, rule))]
+        places = ((result, size) for result in results for size in rule.sizes(result))
+        return {(run.task.id, size): score.mean for run, size in places if (score := run.score(rule.metric, size))}
+
+    rivals = [(other, scores(other)) for other in others]
+    mean_gains = []
+    for entry in entries:
+        gains = [
+            own / theirs[place] - 1
+            for place, own in scores(entry).items()
+            for other, theirs in rivals
+            if other is not entry and theirs.get(place, 0) > 0
+        ]
+        mean_gains.append(float(np.mean(gains)) if gains else None)
+    return mean_gains
+
+
+OTHER_SUITE = {"lite": "authors", "authors": "lite"}
+
+
+def without_each_corpus(tasks: Sequence[str]) -> dict[str, list[str]]:
+    """By the corpus that is left out. Empty if there is only one."""
+    corpus = {task: builtin_task(task).card.corpus or task for task in tasks}
+    rest = {name: [task for task in tasks if corpus[task] != name] for name in corpus.values()}
+    return rest if len(rest) > 1 else {}
+
+
+@dataclass(frozen=True)
+class Firmness:
+    best: int
+    worst: int
+    """Of its ranks, as each corpus is left out in turn."""
+    on_other_suite: tuple[int, int] | None
+    """Its rank there, and how many models are ranked."""
+
+
+def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> list[Firmness | None]:
+    """For each standing."""
+    choices = without_each_corpus(board.rule.tasks).values()
+    elsewhere = []
+    if suite in OTHER_SUITE:
+        other_tasks = suite_rule(OTHER_SUITE[suite], DEFAULT_PROBE).tasks
+        elsewhere = rank(entries, replace(board.rule, tasks=other_tasks, controls=())).ranked
+
+    firmness: list[Firmness | None] = []
+    for standing in board.standings:
+        if not standing.rank or not choices or board.rule.small_samples:
+            firmness.append(None)
+            continue
+        leads = [[each.sum_over(tasks) - standing.sum_over(tasks) for each in board.ranked] for tasks in choices]
+        ranks = (1 + (board.rule.sign * np.array(leads) > 0).sum(axis=1)).tolist()
+        there = next(
+            ((each.rank, len(elsewhere)) for each in elsewhere if each.entry is standing.entry and each.rank), None
+        )
+        firmness.append(Firmness(min(ranks), max(ranks), there))
+    return firmness
+
+
+@dataclass(frozen=True)
+class Survival:
+    """How a difference that is shown on some tasks fares on others."""
+
+    fails: list[str]
+    """Where it is not shown, such as "without Facebook"."""
+    has_other_suite: bool
+
+    @property
+    def is_firm(self) -> bool:
+        return self.has_other_suite and not self.fails
+
+
+def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence[str], suite: str = "lite") -> Survival:
+    """`gap_on` gives the difference on a choice of tasks, or None where it cannot be measured."""
+    shown = gap_on(tasks)
+    other = OTHER_SUITE[suite]
+    gaps = {f"without {corpus}": gap_on(rest) for corpus, rest in without_each_corpus(tasks).items()}
+    gaps[f"on {other}"] = gap_on(suite_rule(other, DEFAULT_PROBE).tasks)
+    fails = [name for name, gap in gaps.items() if gap and shown and side(gap) != side(shown)]
+    return Survival(fails, gaps[f"on {other}"] is not None)

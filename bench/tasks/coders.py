@@ -1,0 +1,230 @@
+"""Rows of a user's own data that hold one text: several coders' votes on it, or several people's equal answers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from bench.errors import InputError
+from bench.tables.cells import Record
+from bench.tasks.card import Card
+from bench.tasks.rows import Row, class_name, columns_of
+
+Places = Mapping[str, Sequence[tuple[str, int]]]
+"""By key, the file and line of each copy of a text."""
+TIES_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Votes:
+    copies: list[Row]
+
+    @property
+    def leaders(self) -> list[str]:
+        """The label with the most votes; in a tie, several."""
+        counts = Counter(row.label for row in self.copies)
+        most = max(counts.values())
+        return sorted(label for label, count in counts.items() if count == most)
+
+    @property
+    def is_tied(self) -> bool:
+        return len(self.leaders) > 1
+
+    def row_with(self, label: str) -> Row:
+        return next(row for row in self.copies if row.label == label)
+
+    def times_given(self, coders: int) -> int:
+        """By how many people, if each answer has so many coders."""
+        return max(1, round(len(self.copies) / coders))
+
+
+def votes_by_text(rows: Iterable[Row]) -> list[Votes]:
+    return [Votes(list(copies)) for _, copies in groupby(sorted(rows), attrgetter("key"))]
+
+
+def usual_coders(votes: Sequence[Votes]) -> int:
+    """The number of rows that most texts have exactly. Equal answers would give all kinds of numbers."""
+    coders, texts = next(iter(Counter(len(each.copies) for each in votes).most_common(1)), (1, 0))
+    return coders if texts > len(votes) / 2 else 1
+
+
+def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[Row]:
+    """A row for each text that is not tied, or one for each person who gave it."""
+    coders = usual_coders(votes)
+    rows = []
+    for each in (each for each in votes if not each.is_tied):
+        rows += [each.row_with(each.leaders[0])] * (each.times_given(coders) if keeps_equal_answers else 1)
+    return rows
+
+
+def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[str]:
+    """They give places and labels, and never a text, since a report repeats them."""
+    notes = []
+    ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key])
+    if repeated := sum(len(each.copies) > 1 for each in votes):
+        contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
+        majority = f"; with several labels, and so given their majority's: {contested:,}" if contested else ""
+        notes.append(f"texts that stand in several rows: {repeated:,}{majority}")
+    if ties:
+        shown = "; ".join(_describe_tie(each, places) for each in ties[:TIES_LISTED])
+        more = f"; and {len(ties) - TIES_LISTED:,} more" if len(ties) > TIES_LISTED else ""
+        notes.append(f"texts with a tie between labels, which {until_then}: {len(ties):,}. To settle: {shown}{more}")
+    return notes
+
+
+def _describe_tie(tie: Votes, places: Places) -> str:
+    its_places = list(dict.fromkeys(places[tie.copies[0].key]))[:10]
+    files = dict.fromkeys(name for name, _ in its_places)
+    lines = ", ".join(str(line) for _, line in its_places)
+    return f"{' and '.join(files)}, line{'s' if its_places[1:] else ''} {lines} ({' or '.join(tie.leaders)})"
+
+
+DRAWS = 2000
+LINES_LISTED = 30
+
+
+@dataclass
+class CodedText:
+    """One text as it was put to the coders."""
+
+    line: int
+    cells: list[str]
+    """In the order of `columns_of`."""
+    texts: tuple[str, ...]
+    votes: dict[str, str] = field(default_factory=dict)
+    """By coder, without those who left it blank."""
+
+    @property
+    def leaders(self) -> list[str]:
+        counts = Counter(self.votes.values())
+        return sorted(label for label, count in counts.items() if count == max(counts.values()))
+
+
+def coder_columns(card: Card) -> list[str]:
+    """To read after `columns_of`."""
+    return [card.label.coder] if card.label.coder else card.label.votes
+
+
+def with_label(card: Card, cells: Sequence[str], label: str) -> list[str]:
+    return [
+        label if column == card.label.column else cell for column, cell in zip(columns_of(card), cells, strict=False)
+    ]
+
+
+def votes_in(card: Card, record: Record, name: str) -> dict[str, str]:
+    (line, cells) = record
+    rule = card.label
+    own = cells[len(columns_of(card)) :]
+    given = {class_name(own[0]): cells[len(card.text)]} if rule.coder else dict(zip(rule.votes, own, strict=True))
+    blanks = {"", *map(class_name, rule.missing)}
+    votes = {coder: class_name(cell) for coder, cell in given.items() if class_name(cell) not in blanks}
+    if "" in votes:
+        raise InputError(f"{name}, line {line}, has a label and nothing in '{rule.coder}'; say who coded it.")
+    return votes
+
+
+def units_of(card: Card, records: Iterable[Record], name: str, ids: Mapping[int, str]) -> list[CodedText]:
+    """`ids` are by line. Where each coder has a row and there is no id, a coder counts once for a text."""
+    units: dict[object, CodedText] = {}
+    for line, cells in records:
+        blank = [cell.strip() for cell in with_label(card, cells, "")]
+        texts = tuple(blank[: len(card.text)])
+        key = ids.get(line) or (tuple(blank) if card.label.coder and all(texts) else line)
+        units.setdefault(key, CodedText(line, blank, texts)).votes.update(votes_in(card, (line, cells), name))
+    return list(units.values())
+
+
+def majority_records(card: Card, units: Iterable[CodedText]) -> Iterator[Record]:
+    """A tie gives a record for each tied label, so that it is listed as any other tie is."""
+    for unit in units:
+        yield from ((unit.line, with_label(card, unit.cells, label)) for label in unit.leaders or [""])
+
+
+def alpha(votes: np.ndarray, times_drawn: np.ndarray, is_ordinal: bool = False) -> float:
+    """Krippendorff's α, from [unit][class] counts and how many times each unit counts."""
+    paired = votes * (times_drawn / (votes.sum(axis=1) - 1))[:, None]
+    totals = times_drawn @ votes
+    # Two ordered classes are as far apart as there are votes between their middles.
+    middles = totals.cumsum() - totals / 2
+    distances = np.square(middles[:, None] - middles) if is_ordinal else 1 - np.eye(len(totals))
+    by_chance = totals @ distances @ totals / (totals.sum() - 1)
+    return float(1 - ((paired @ distances) * votes).sum() / by_chance) if by_chance > 0 else np.nan
+
+
+def _alpha_record(
+    units: Sequence[CodedText], classes: Sequence[str], is_ordinal: bool = False
+) -> dict[str, float] | None:
+    """With a bootstrap interval."""
+    if len(classes) < 2:
+        return None
+    votes = np.array([[list(unit.votes.values()).count(name) for name in classes] for unit in units], float)
+    random = np.random.default_rng(0)
+    count = len(units)
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(DRAWS))
+    low, high = np.nanpercentile([alpha(votes, times, is_ordinal) for times in draws], (2.5, 97.5))
+    value = alpha(votes, np.ones(count), is_ordinal)
+    return {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
+
+
+def agreement(
+    units: Sequence[CodedText], predicted: Mapping[tuple[str, ...], str] | None = None
+) -> dict[str, Any] | None:
+    """On the texts that several coded. `predicted` are a model's classes for texts that it had not seen."""
+    shared = [unit for unit in units if len(unit.votes) > 1 and all(unit.texts)]
+    if not shared:
+        return None
+    classes = sorted({label for unit in shared for label in unit.votes.values()})
+    may_be_a_scale = len(classes) > 2 and all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in classes)
+    record: dict[str, Any] = {
+        "coders": len({coder for unit in units for coder in unit.votes}),
+        "texts": len(shared),
+        "alpha": _alpha_record(shared, classes),
+        "ordinal_alpha": _alpha_record(shared, sorted(classes, key=float), True) if may_be_a_scale else None,
+        "disputed_lines": [unit.line for unit in shared if len(set(unit.votes.values())) > 1],
+        "tied_lines": [unit.line for unit in shared if len(unit.leaders) > 1],
+        "coder_with_coder": None,
+        "model_with_coder": None,
+    }
+    judged = [
+        (list(unit.votes.values()), predicted[unit.texts]) for unit in shared if predicted and unit.texts in predicted
+    ]
+    if judged:
+        alike = [np.mean([(votes.count(vote) - 1) / (len(votes) - 1) for vote in votes]) for votes, _ in judged]
+        record["coder_with_coder"] = float(np.mean(alike))
+        record["model_with_coder"] = float(np.mean([votes.count(label) / len(votes) for votes, label in judged]))
+        always = (np.mean([votes.count(name) / len(votes) for votes, _ in judged]) for name in classes)
+        record["commonest_class_with_coder"] = float(max(always))
+    return record
+
+
+def describe_agreement(record: Mapping[str, Any]) -> str:
+    def figure(name: str) -> str:
+        return (
+            "{value:.2f} (95% interval {low:.2f} to {high:.2f})".format(**record[name]) if record[name] else "undefined"
+        )
+
+    ordinal = f", or {figure('ordinal_alpha')} if the classes are an ordinal scale" if record["ordinal_alpha"] else ""
+    return (
+        f"Krippendorff's alpha for {record['coders']} coders is {figure('alpha')} for nominal classes{ordinal}, "
+        f"on the {record['texts']:,} texts that several coded"
+    )
+
+
+def describe_disputes(record: Mapping[str, Any]) -> str:
+    lines = record["disputed_lines"]
+    more = f" and {len(lines) - LINES_LISTED:,} more" if lines[LINES_LISTED:] else ""
+    listed = f": lines {', '.join(map(str, lines[:LINES_LISTED]))}{more}" if lines else ""
+    return f"they differ on {len(lines):,}, of which {len(record['tied_lines']):,} are ties{listed}"
+
+
+def describe_model_agreement(record: Mapping[str, Any], model: str) -> str:
+    return (
+        f"Two coders give a text the same class {record['coder_with_coder']:.0%} of the time, and {model} and a coder "
+        f"{record['model_with_coder']:.0%} of the time. Always giving the commonest class would agree with a coder "
+        f"{record['commonest_class_with_coder']:.0%} of the time."
+    )

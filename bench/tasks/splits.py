@@ -1,0 +1,279 @@
+"""Texts that are mostly the same, as a retweet or a reprint is. A probe that has seen one knows the others."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from itertools import combinations, groupby
+from operator import attrgetter
+
+import numpy as np
+
+from bench.errors import InputError
+from bench.storage import text_digest
+from bench.tasks.card import SPLITS, Card
+from bench.tasks.labels import listed
+from bench.tasks.rows import Row, class_name
+
+_RETWEET_OR_LINK = re.compile(r"^\s*rt @\w+:?|https?://\S+")
+
+# In scripts without spaces, each character stands for a word.
+_WORD = re.compile(r"[\u0e00-\u0eff\u2e80-\u9fff]|[^\W\u0e00-\u0eff\u2e80-\u9fff]+")
+PHRASE_WORDS = 5
+SHARED_SHARE = 0.7
+FEWEST_SHARED = 4
+"""Phrases, which is eight words: two people can say fewer alike by chance."""
+BOILERPLATE_SHARE = 0.1
+BOILERPLATE_TEXTS = 10
+"""A phrase that is in more texts than both of these says nothing of any one."""
+TEXTS_A_PHRASE = 20
+"""Only so many texts are looked up by one phrase, which keeps the time linear."""
+
+
+class _Letters(dict[int, int | None]):
+    """For `str.translate`: drops spaces, punctuation and invisible characters."""
+
+    def __missing__(self, code: int) -> int | None:
+        kind = unicodedata.category(chr(code))
+        self[code] = None if kind[0] in "PZ" or kind in ("Cc", "Cf") else code
+        return self[code]
+
+
+_LETTERS = _Letters()
+
+
+def likeness(texts: Iterable[str]) -> str:
+    """Equal for texts that differ only in case, spacing, punctuation, a link or a retweet's prefix."""
+    plain = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
+    return text_digest("\x1f".join(_RETWEET_OR_LINK.sub("", text).translate(_LETTERS) or text for text in plain))
+
+
+def _phrases(text: str) -> np.ndarray:
+    """A hash of each distinct run of five words."""
+    words = _WORD.findall(_RETWEET_OR_LINK.sub("", unicodedata.normalize("NFKC", text).casefold()))
+    runs = zip(*(words[start:] for start in range(PHRASE_WORDS)), strict=False)
+    return np.fromiter(set(map(hash, runs)), np.int64)
+
+
+def _originals(texts: Sequence[str]) -> list[int]:
+    """For each text, the one that heads its set.
+
+    Longest first, a text joins the set of the earlier one that holds most of it. Sets are never merged.
+    """
+    phrases = list(map(_phrases, texts))
+    sizes = list(map(len, phrases))
+    _, number, counts = np.unique(np.concatenate(phrases), return_inverse=True, return_counts=True)
+    is_telling = counts <= max(BOILERPLATE_TEXTS, BOILERPLATE_SHARE * len(texts))
+    telling = []
+    for its in np.split(number, np.cumsum(sizes)[:-1]):
+        # A text with hardly a word of its own is a reprint, however often its story is printed.
+        has_own_words = is_telling[its].sum() >= 2 * FEWEST_SHARED
+        telling.append(its[is_telling[its] | (not has_own_words and counts[its] <= len(texts) / 2)])
+    original = list(range(len(texts)))
+    holders = defaultdict[int, list[int]](list)
+    for index in sorted(original, key=lambda index: -len(telling[index])):
+        shared = Counter[int]()
+        for phrase in telling[index][counts[telling[index]] > 1].tolist():
+            shared.update(holders[phrase])
+            if len(holders[phrase]) < TEXTS_A_PHRASE:
+                holders[phrase].append(index)
+        closest = max(sorted(shared), key=shared.__getitem__, default=index)
+        if shared[closest] >= max(FEWEST_SHARED, SHARED_SHARE * len(telling[index])):
+            original[index] = original[closest]
+    return original
+
+
+def sets_of(rows: Iterable[Row]) -> dict[str, str]:
+    """By each row's key, a name that it shares with its near-duplicates."""
+    texts = {row.key: row.texts for row in sorted(rows)}
+    alike = {key: likeness(its) for key, its in texts.items()}
+    # One side of a pair often recurs with other partners, as a task means it to.
+    distinct = {alike[key]: its[0] for key, its in texts.items() if len(its) == 1}
+    if not distinct:
+        return alike
+    names = list(distinct)
+    heads = {name: names[head] for name, head in zip(names, _originals(list(distinct.values())), strict=True)}
+    return {key: heads[name] for key, name in alike.items()}
+
+
+class SetFinder:
+    """Finds which set of near-duplicates, if any, a new text belongs to."""
+
+    def __init__(self, rows: Sequence[Row], sets: Mapping[str, str]) -> None:
+        sizes = Counter(sets[row.key] for row in rows if len(row.texts) == 1)
+        self.sizes = {name: size for name, size in sizes.items() if size > 1}
+        holders = defaultdict[int, set[str]](set)
+        for row in rows if self.sizes else ():
+            for phrase in _phrases(row.texts[0]).tolist():
+                holders[phrase].add(sets[row.key])
+        self._owner = {phrase: min(names) for phrase, names in holders.items() if len(names) == 1}
+        self._shared = holders.keys() - self._owner.keys()
+
+    def set_of(self, text: str) -> str | None:
+        phrases = [phrase for phrase in _phrases(text).tolist() if phrase not in self._shared]
+        for name, count in Counter(filter(None, map(self._owner.get, phrases))).most_common(1):
+            if count >= max(FEWEST_SHARED, SHARED_SHARE * len(phrases)):
+                return name
+        return None
+
+
+def keep_together(
+    pool: list[Row], published: Mapping[str, list[Row]]
+) -> tuple[list[Row], dict[str, list[Row]], list[str]]:
+    """The pool and the published splits, arranged so that no fold or split holds part of a set, and notes on it.
+
+    Without near-duplicates nothing changes. Otherwise each set becomes a group, and so does every other row.
+    """
+    alike = sets_of(row for rows in (pool, *published.values()) for row in rows)
+    taken = {alike[row.key] for rows in published.values() for row in rows}
+    kept = [row for row in pool if alike[row.key] not in taken]
+    notes = []
+    if removed := len(pool) - len(kept):
+        notes.append(f"removed {removed:,} rows that are near-duplicates of a text in a validation or test file")
+    sets = [size for size in Counter(alike[row.key] for row in kept).values() if size > 1]
+    if not sets:
+        return kept, dict(published), notes
+    how_many = f"{sum(sets):,} rows are near-duplicates of {len(sets):,} texts"
+    if kept[0].group:
+        # Joining their groups could chain most authors into one, so the copies go, as exact ones do.
+        owners: dict[str, str] = {}
+        apart = [row for row in kept if owners.setdefault(alike[row.key], row.group) == row.group]
+        removal = f"removed the {len(kept) - len(apart):,} that are in another group than their first"
+        return apart, dict(published), [*notes, f"{how_many}; {removal}"]
+
+    def grouped(rows: list[Row]) -> list[Row]:
+        return [row._replace(group=alike[row.key]) for row in rows]
+
+    notes.append(f"{how_many}; each set stays in one fold or split")
+    return grouped(kept), {name: grouped(rows) for name, rows in published.items()}, notes
+
+
+TEST_SHARE = Fraction(1, 10)
+
+
+def split_rows(
+    card: Card, given: Mapping[str, list[Row]], is_own: bool = False, is_random_sample: bool = False
+) -> tuple[dict[str, list[Row]], list[str]]:
+    """The three splits in key order, and notes on what was removed or overlaps."""
+    splits = {name: sorted(given[name]) for name in SPLITS if name in card.published}
+    notes: list[str] = []
+    # A user's training file is never taken as it is, since what it shares with the test file would leak.
+    if "train" not in splits or is_own:
+        most = None if splits.pop("train", None) else card.subsample
+        pool, notes = pool_rows(given["train"], splits)
+        pool = pool[:most]
+        if is_own:
+            _check_groups_are_apart(card, pool, splits.get("test", []))
+            # In a random sample, near-copies teach each other just as they teach the corpus's.
+            if splits or not is_random_sample:
+                pool, splits, on_near_copies = keep_together(pool, splits)
+                notes += on_near_copies
+            pool, lone = _without_lone_classes(pool, splits)
+            notes += lone
+        shares = {"validation": Fraction(str(card.validation_share)), "test": TEST_SHARE}
+        shares = {name: share for name, share in shares.items() if name not in splits}
+        carved = (_carve_groups if pool and pool[0].group else _carve)(pool, shares)
+        splits |= _with_every_class_in_training(carved) if is_own else carved
+    for first, second in combinations(SPLITS, 2):
+        for what, value in (("texts", attrgetter("key")), ("groups", attrgetter("group"))):
+            if shared := set(map(value, splits[first])) & set(map(value, splits[second])) - {""}:
+                notes.append(f"{len(shared):,} {what} are in both the {first} and {second} splits, as given")
+    return {name: splits[name] for name in SPLITS}, notes
+
+
+def _check_groups_are_apart(card: Card, pool: Sequence[Row], test: Sequence[Row]) -> None:
+    tested = {class_name(row.group).casefold() for row in test}
+    if shared := {row.group for row in pool if row.group and class_name(row.group).casefold() in tested}:
+        raise InputError(
+            f"{card.id}: {len(shared):,} groups are in both the training and the test data, such as "
+            f"{listed(sorted(shared), 3)}, so a probe could score by recognising them. Put each group in one file, "
+            "or join the files and leave out --test-data."
+        )
+
+
+def pool_rows(rows: Sequence[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
+    """One row for each text, in key order, and notes on the rest."""
+    taken = {row.key for rows in published.values() for row in rows}
+    pool = []
+    removed = Counter[str]()
+    for key, same_text in groupby(sorted(rows), attrgetter("key")):
+        copies = list(same_text)
+        if key in taken:
+            removed["are also in a validation or test file"] += len(copies)
+        elif copies[0].label != copies[-1].label:
+            removed["give one text two labels"] += len(copies)
+        else:
+            removed["repeat another row's text"] += len(copies) - 1
+            pool.append(copies[0])
+    return pool, [f"removed {count:,} rows that {reason}" for reason, count in removed.items() if count]
+
+
+def _without_lone_classes(pool: list[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
+    """One row or group cannot be both learnt from and tested on, so its class would add a certain 0 to macro-F1."""
+    units = {(row.label, row.group or row.key) for rows in (pool, *published.values()) for row in rows}
+    counts = Counter(label for label, _ in units)
+    lone = sorted({row.label for row in pool if counts[row.label] == 1})
+    if not lone:
+        return pool, []
+    note = (
+        f"left out the class{'es' if lone[1:] else ''} {listed(lone)}, with only one row{' each' if lone[1:] else ''}; "
+        "add examples, or choose the classes with --keep-labels (a group, or the copies of a text, count as one row)"
+    )
+    return [row for row in pool if counts[row.label] > 1], [note]
+
+
+def _with_every_class_in_training(splits: dict[str, list[Row]]) -> dict[str, list[Row]]:
+    """Whether a small class can be learnt must not depend on its rows' hashes. Its first row or group moves."""
+    taught = {row.label for row in splits["train"]}
+    moving = set()
+    held = [row for name, rows in splits.items() if name != "train" for row in rows]
+    for row in held:
+        if row.label not in taught:
+            taught.add(row.label)
+            moving.add(row.group or row.key)
+    moved = {name: [row for row in rows if (row.group or row.key) not in moving] for name, rows in splits.items()}
+    return moved | {"train": sorted(splits["train"] + [row for row in held if (row.group or row.key) in moving])}
+
+
+def _carve(pool: list[Row], shares: Mapping[str, Fraction]) -> dict[str, list[Row]]:
+    splits = {}
+    start = 0
+    for name, share in shares.items():
+        end = start + int(len(pool) * share)
+        splits[name] = pool[start:end]
+        start = end
+    return splits | {"train": pool[start:]}
+
+
+def groups_by_class(rows: Sequence[Row]) -> dict[str, list[list[Row]]]:
+    """Each group under its majority class, in the order of the names' SHA-256. Ungrouped rows stand alone."""
+    members = defaultdict(list)
+    for row in rows:
+        members[text_digest(row.group) if row.group else row.key].append(row)
+    by_class = defaultdict(list)
+    for name in sorted(members):
+        counts = Counter(row.label for row in members[name])
+        by_class[max(sorted(counts), key=counts.__getitem__)].append(members[name])
+    return dict(sorted(by_class.items()))
+
+
+def _carve_groups(pool: list[Row], shares: Mapping[str, Fraction]) -> dict[str, list[Row]]:
+    splits: dict[str, list[Row]] = {name: [] for name in (*shares, "train")}
+    for groups in groups_by_class(pool).values():
+        class_rows = sum(map(len, groups))
+        position = 0
+        for order, (name, share) in enumerate(shares.items()):
+            filled = 0
+            later_splits = len(shares) - order
+            while filled < max(1, int(class_rows * share)) and len(groups) - position > later_splits:
+                splits[name] += groups[position]
+                filled += len(groups[position])
+                position += 1
+        splits["train"] += [row for group in groups[position:] for row in group]
+    return {name: sorted(rows) for name, rows in splits.items()}
+
+
+def fingerprint(splits: Mapping[str, Sequence[Row]]) -> str:
+    lines = (f"{name}\t{row.key}\t{row.label}\n" for name, rows in splits.items() for row in rows)
+    return text_digest("".join(sorted(lines)))
