@@ -1,4 +1,4 @@
-"""Turns what a caller may pass, one value or several, into what a command line gives."""
+"""The Python interface: `bench.run`, `bench.label`, `bench.embed`, and the tasks' rows."""
 
 import os
 import tempfile
@@ -14,6 +14,7 @@ from bench.errors import InputError
 from bench.models.identity import ModelOptions
 from bench.models.resolve import resolve_models, resolve_source
 from bench.results.commands import Numbers
+from bench.results.compare import compare as compare
 from bench.results.export import FIELDS, Record, records, score_table
 from bench.results.printout import warnings
 from bench.results.store import Stored, load_all

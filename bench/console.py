@@ -14,7 +14,7 @@ _said: set[str] = set()
 
 
 def forget_notices() -> None:
-    """A new run says again what is said only once."""
+    """Lets a new run repeat the notices that are given only once."""
     _said.clear()
 
 
@@ -47,7 +47,7 @@ def output_to_standard_error() -> Iterator[None]:
 
 
 def progress(description: str, total: float | None, unit: str) -> Any:
-    """A bar that redraws on a terminal, and adds a line a minute to a log."""
+    """Makes a progress bar, which redraws on a terminal and adds a line a minute to a log."""
     from tqdm import tqdm
 
     pause = 0.1 if sys.stderr.isatty() else 60
@@ -65,7 +65,10 @@ def progress(description: str, total: float | None, unit: str) -> Any:
 
 
 def command_line(*words: object) -> str:
-    """A command for the user to type. Double quotes work in every shell; Windows' Command Prompt knows no others."""
+    """Quotes words as a command for the user to type.
+
+    It prefers double quotes, which Windows' Command Prompt knows too.
+    """
 
     def quoted(word: str) -> str:
         if re.fullmatch(r"[\w./:@+=,-]+", word):

@@ -35,7 +35,10 @@ class DataUnavailable(BenchError):
 
 @contextmanager
 def damage_explained(name: str, kind: str) -> Iterator[None]:
-    """A library can fail on a damaged file in any way at all, and one that is written in Rust can panic."""
+    """Turns any failure to read a file into a message.
+
+    A library can fail on a damaged file in any way at all, and one that is written in Rust can panic.
+    """
     try:
         yield
     except (BenchError, KeyboardInterrupt, SystemExit, GeneratorExit):
@@ -49,7 +52,10 @@ def damage_explained(name: str, kind: str) -> Iterator[None]:
 
 
 def system_failure(error: BaseException) -> str | None:
-    """The cause and the fix, if the system refused a read or a write. Libraries each word a full disk their own way."""
+    """Gives the cause and the fix if the system refused a read or a write.
+
+    Each library words a full disk differently.
+    """
     code = getattr(error, "errno", None)
     text = str(error)
     if code in (errno.ENOSPC, errno.EDQUOT) or re.search("No space left|ENOSPC|file write failed|unexpected pos", text):

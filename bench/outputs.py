@@ -160,13 +160,13 @@ class OutputFolder:
             notice(f"Files in {self.path} that may hold your edits are kept as {listing(sorted(kept))}.")
 
     def _files_present(self, names: Iterable[str]) -> set[str]:
-        """A damaged list must not lead out of the folder."""
+        """Returns those of the names that are files in the folder. A damaged list must not lead out of it."""
         folder = self.path.resolve()
         paths = {name: folder / name for name in names if name.isprintable() and len(name) < 250}
         return {name for name, path in paths.items() if path.is_file() and path.resolve().is_relative_to(folder)}
 
     def _read_list(self) -> set[tuple[str, str]]:
-        """Each file's name and checksum."""
+        """Returns each file's name and checksum."""
         text = self._list.read_text(encoding="utf-8", errors="replace") if self._list.exists() else ""
         return {line.partition("\t")[::2] for line in text.splitlines()}
 

@@ -1,4 +1,7 @@
-"""What the cache holds, and freeing it. BENCH_CACHE_DIR may be shared, so only files that we wrote are counted."""
+"""Where files live, how they are written whole or not at all, and what the cache holds.
+
+BENCH_CACHE_DIR may be shared, so only files that sociobench wrote are ever counted or deleted.
+"""
 
 import hashlib
 import json
@@ -27,7 +30,10 @@ def cache_dir() -> Path:
 
 
 def cache_folder(kind: str) -> Path:
-    """For its owner alone, since the cache holds the user's texts. A root that the user chose keeps its permissions."""
+    """Makes a folder of the cache, for its owner alone, since it holds texts.
+
+    A root that the user chose keeps its mode.
+    """
     folder = cache_dir() / kind
     # A cache that cannot be changed can still be read, and a write to it says what is wrong.
     with suppress(OSError):
@@ -38,7 +44,7 @@ def cache_folder(kind: str) -> Path:
 
 
 def shipped(name: str) -> Path:
-    """A top-level folder of the repository, which a wheel carries inside the package."""
+    """Finds a top-level folder of the repository, which a wheel carries inside the package."""
     package = Path(__file__).parent
     in_wheel = package / "_shipped"
     return (in_wheel if in_wheel.is_dir() else package.parent) / name
@@ -58,7 +64,7 @@ def file_digest(path: Path) -> str:
 
 
 def check_is_plain(path: Path) -> None:
-    """`new/../mine.csv` seems not to exist, and turns into the user's file once `new` has been made."""
+    """Refuses a path such as `new/../mine.csv`, which seems not to exist, and is the user's file once `new` is made."""
     if any(part.name == ".." and not part.exists() for part in (path, *path.parents)):
         raise InputError(f"{path} goes through a folder that does not exist; write it as {os.path.normpath(path)}.")
 
@@ -84,7 +90,7 @@ def replacing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Ite
 
 
 def permissions_of(paths: Iterable[Path | None]) -> int:
-    """Read and write for the owner, and for other people only what every one of these files allows them."""
+    """Returns a mode that lets the owner read and write, and other people do only what all these files allow them."""
     mode = 0o666
     for path in paths:
         if path and path.exists():
@@ -94,7 +100,7 @@ def permissions_of(paths: Iterable[Path | None]) -> int:
 
 @contextmanager
 def writing(path: Path, scratch: Path | None = None, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """As `replacing`, with the file open, and a failure put into words."""
+    """Works as `replacing` does, but yields the open file, and puts a failure into words."""
     try:
         with replacing(path, scratch, mode) as unfinished, unfinished.open("wb") as file:
             yield file
@@ -123,7 +129,7 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def read_arrays(path: Path, *names: str) -> dict[str, Any] | None:
-    """A cache file's arrays, by default all. None if it is absent, or damaged, in which case it is deleted."""
+    """Reads a cache file's arrays, by default all. None if the file is absent or damaged; a damaged one is deleted."""
     import numpy as np
 
     try:
@@ -142,7 +148,7 @@ def _note_path(kind: str, key: Any) -> Path:
 
 
 def recall(kind: str, key: Any) -> Any:
-    """A value saved by `remember`, or None if it is absent or damaged."""
+    """Returns a value saved by `remember`, or None if it is absent or damaged."""
     try:
         note = json.loads(_note_path(kind, key).read_bytes())
         return note["value"] if note["checksum"] == digest(note["value"]) else None

@@ -65,7 +65,7 @@ def train_one_probe(x: Tensor, y: Tensor, classes: int, fit: Fit, position: int,
 
 
 def one_at_a_time(features: Tensor, examples: Examples, fit: Fit, loader: bool = False) -> np.ndarray:
-    """A `Learner` that trains each layer's and seed's probe by itself."""
+    """A `Trainer` that trains each layer's and seed's probe by itself."""
     labels, positions = torch.as_tensor(examples.labels), range(len(fit.seeds))
     return np.array(
         [[train_one_probe(x, labels, examples.classes, fit, at, loader).numpy() for at in positions] for x in features]

@@ -23,7 +23,7 @@ from bench.coding.coded import coded_rows
 from bench.coding.copy import closest_calls
 from bench.coding.corpus import Corpus, CorpusRow, read_corpus
 from bench.coding.labeller import Labeller, probes_on_shared_rows
-from bench.coding.shares import Z, tally
+from bench.coding.shares import tally
 from bench.coding.sheet import drawing_order, fingerprint_of, to_end_of_document
 from bench.coding.summary import Summary, measure, summarise
 from bench.models.embedder import OneLayer
@@ -31,8 +31,9 @@ from bench.models.features import cached_vectors
 from bench.models.frozen import FrozenModel
 from bench.models.resolve import resolve_model
 from bench.probes.inputs import ModelVectors, each_text_once
-from bench.probes.linear import ridges
+from bench.probes.linear import LinearProbe
 from bench.probes.problem import Problem
+from bench.results.intervals import NORMAL_QUANTILE
 from bench.runs.job import examples_of
 from bench.tables.cells import TableFile, TableSource
 from bench.tasks.dataset import prepare
@@ -159,7 +160,7 @@ class Trials:
         coded_texts, probes = probes_on_shared_rows(variables)
         texts, sides = each_text_once([CorpusRow(0, (), its) for its in coded_texts])
         problem = Problem("sheet", examples_of(variables[0].dataset), texts, sides, [0], [])
-        labeller = Labeller(ridges, ModelVectors(OneLayer(embed(texts)), embed), problem, probes, 0)
+        labeller = Labeller(LinearProbe, ModelVectors(OneLayer(embed(texts)), embed), problem, probes, 0)
         ids = self._corpus.text_ids
         return labeller, labeller.judge(self._corpus.every_row, 0, ids, np.zeros(len(ids), bool))
 
@@ -206,7 +207,7 @@ def slopes(predictors: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) ->
     solver = np.linalg.solve(predictors.T @ (weights[:, None] * predictors), predictors.T * weights)
     estimates = solver @ outcomes
     variances = np.square(solver) @ np.square(outcomes - predictors @ estimates)
-    return estimates[1:], Z * np.sqrt(variances[1:] * len(weights) / (len(weights) - len(solver)))
+    return estimates[1:], NORMAL_QUANTILE * np.sqrt(variances[1:] * len(weights) / (len(weights) - len(solver)))
 
 
 @click.command()

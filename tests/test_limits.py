@@ -17,10 +17,8 @@ import pyarrow.parquet
 import pytest
 
 from bench.console import command_line
+from tests.helpers import check, labelling, sheet_with, workbook
 from tests.made import survey_rows, write_csv
-from tests.test_label import labelling
-from tests.test_labelled_copy import sheet_with
-from tests.test_tables import check, workbook
 
 CAPPED = (
     "import resource; resource.setrlimit(resource.RLIMIT_DATA, (3 * 10**9,) * 2); "

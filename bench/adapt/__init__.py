@@ -1,1 +1,0 @@
-"""`bench adapt`: more masked-language-model pre-training, on a user's own corpus."""

@@ -31,7 +31,7 @@ class CorpusFiles:
     line_by_line: bool = False
 
     def files(self) -> Iterator[tuple[Path, bool]]:
-        """Each file, and whether it is a table. In a folder, a .txt file is always a document."""
+        """Yields each file, and whether it is a table. In a folder, a .txt file is always a document."""
         for path in self.paths:
             if not path.is_dir():
                 yield path, bool(self.text_column) or path.suffix.lower() not in PLAIN_ENDINGS
@@ -52,7 +52,7 @@ class CorpusFiles:
                 raise _unknown_endings(path, unknown)
 
     def documents(self) -> Iterator[str]:
-        """A very long one comes in blocks, so that none is ever held whole."""
+        """Yields each document. A very long one comes in blocks, so that none is ever held whole."""
         for path, is_table in list(self.files()):
             source = TableSource(file=path.name, encoding=self.encoding)
             if is_table:
@@ -118,7 +118,7 @@ class Survey:
     characters: int
     fingerprint: str
     held_out: list[str]
-    """Those with the lowest hashes, so a document's copies are held out with it."""
+    """The documents that measure the loss. They have the lowest hashes, so a document's copies are held out with it."""
 
     @property
     def highest_held_out(self) -> int:
@@ -126,7 +126,7 @@ class Survey:
 
 
 def survey(corpus: CorpusFiles, hashes: IO[bytes], scratch: IO[bytes]) -> Survey:
-    """Also writes the hashes by which a later run can tell whether its test texts were here."""
+    """Counts the corpus, and writes the hashes by which a later run can tell whether its test texts were in it."""
     documents = Documents(scratch)
     characters = 0
     fingerprint = hashlib.sha256()

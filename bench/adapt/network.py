@@ -107,7 +107,9 @@ def _as_tess(network: Any, model: Model) -> Any:
 
 
 def _list_attention_once(network: Any) -> None:
-    """Every layer still calls the block, but only the first owns it: safetensors refuses weights with two names."""
+    """Makes the first layer the only owner of the shared attention block, since safetensors refuses weights with two
+    names.
+    """
     first, *others = albert_layers(network.base_model)
     for layer in others:
         del layer.attention
@@ -115,7 +117,7 @@ def _list_attention_once(network: Any) -> None:
 
 
 def count_parameters(network: Any) -> int:
-    """Distinct ones, without the head."""
+    """Counts the distinct parameters, without the head's."""
     return sum(weight.numel() for weight in network.base_model.parameters())
 
 

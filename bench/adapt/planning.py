@@ -38,7 +38,7 @@ class Hardware:
     batch_tokens: int
 
     def part_size(self, batch: int, max_tokens: int) -> int:
-        """The most sequences at a time that fit the token budget and divide each process's share of a batch."""
+        """Returns the most sequences at a time that fit the token budget and divide each process's share of a batch."""
         if batch % self.processes:
             raise InputError(f"--batch-size {batch} cannot be shared evenly by {self.processes} processes.")
         fitting = max(1, self.batch_tokens // max_tokens)
@@ -112,7 +112,7 @@ def _takes_bf16(network: Any, splitter: Splitter, examples: Sequence[Example], h
 
 
 def _seconds_a_step(network: Any, splitter: Splitter, step: Sequence[Example], part: int, bf16: bool) -> float:
-    """From some parts of one real step, and an update at a rate of 0, which changes no weight."""
+    """Times a step, from some parts of a real one and an update at a rate of 0, which changes no weight."""
     parts = [step[index : index + part] for index in range(0, len(step), part)]
     stride = -(-len(parts) // TIMED_PARTS)
     timed = parts[stride // 2 :: stride]

@@ -47,14 +47,14 @@ class Record(Written):
     held_out_loss_after: float | None = None
     """None until it is finished."""
     checksums: dict[str, str] = {}
-    """Of the finished model's files, by name."""
+    """The checksum of each file of the finished model, by name."""
 
     def write(self, folder: Path) -> None:
         write_text(folder / ADAPT_RECORD, self.model_dump_json(indent=1) + "\n")
 
 
 def read_record(folder: Path) -> Record | None:
-    """None for a new or empty folder. Any other folder without a record is refused."""
+    """Reads the folder's record, or returns None for a new or empty folder. Any other folder is refused."""
     check_is_plain(folder)
     path = folder / ADAPT_RECORD
     if not path.is_file():

@@ -47,7 +47,10 @@ def adapt(
     batch_tokens: int | None,
     dry_run: bool,
 ) -> Record | None:
-    """`asked` holds the options that are fields of `AdaptRequest`. Returns None in every process but the first."""
+    """Adapts the model, or goes on from its last checkpoint.
+
+    `asked` holds the options that are fields of `AdaptRequest`. Returns None in every process but the first.
+    """
     chosen = choose_device(device)
     if chosen.index is not None:
         raise InputError("Choose the GPU with CUDA_VISIBLE_DEVICES, and pass --device cuda.")

@@ -1,4 +1,7 @@
-"""The objective: 15% of the tokens are hidden, in n-grams of whole words with ALBERT's lengths."""
+"""Turns documents into masked sequences, without end and in the same order on every start.
+
+15% of the tokens are hidden, in n-grams of whole words with ALBERT's lengths.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,12 +29,12 @@ class Vocabulary:
     mask: int
     ordinary: np.ndarray
     before: list[int]
-    """With `after`, the tokens that the tokenizer puts round a text."""
+    """The tokens that the tokenizer puts before a text. `after` has those behind it."""
     after: list[int]
 
 
 def choose_tokens(word_starts: Sequence[int], tokens: int, rng: np.random.Generator) -> np.ndarray:
-    """True for the tokens to predict. Spans never touch, so none is longer than was drawn."""
+    """Marks the tokens to predict. Spans never touch, so none is longer than was drawn."""
     edges = [*word_starts, tokens]
     chosen = np.zeros(tokens, dtype=bool)
     is_free = np.ones(len(word_starts), dtype=bool)
@@ -57,7 +60,10 @@ def choose_tokens(word_starts: Sequence[int], tokens: int, rng: np.random.Genera
 def masked(
     ids: Sequence[int], word_starts: Sequence[int], vocabulary: Vocabulary, rng: np.random.Generator
 ) -> dict[str, list[int]]:
-    """As in BERT, eight in ten chosen tokens become the mask, one a random token, and one stays."""
+    """Hides the chosen tokens.
+
+    As in BERT, eight in ten chosen tokens become the mask, one a random token, and one stays.
+    """
     own = np.array(ids)
     chosen = choose_tokens(word_starts, len(own), rng)
     luck = rng.random(len(own))
@@ -71,7 +77,10 @@ def masked(
 
 
 def word_starts_of(word_ids: Sequence[int | None], longest: int) -> list[int]:
-    """A word of more than `longest` tokens, as a sentence is in a script without spaces, counts token by token."""
+    """Marks the tokens that start a word.
+
+    A word of more than `longest` tokens, as a sentence is in a script without spaces, counts token by token.
+    """
     starts = [index for index, word in enumerate(word_ids) if index == 0 or word != word_ids[index - 1]]
     words = pairwise([*starts, len(word_ids)])
     return [index for start, end in words for index in (range(start, end) if end - start > longest else [start])]
@@ -99,7 +108,7 @@ class Splitter:
             raise InputError(f"--max-tokens {max_tokens} leaves too little room for a text.")
 
     def pieces(self, documents: Sequence[str]) -> dict[str, list[list[int]]]:
-        """Each document in pieces of about equal length, cut between words. No token is lost."""
+        """Splits each document between words into pieces of about equal length. No token is lost."""
         columns: dict[str, list[list[int]]] = {"ids": [], "word_starts": []}
         encoded = self.tokenizer(list(documents), add_special_tokens=False, split_special_tokens=True, verbose=False)
         for number, ids in enumerate(encoded["input_ids"]):
@@ -125,7 +134,7 @@ class Splitter:
 
 
 def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
-    """Masked alike before and after training, and several times over if they are few."""
+    """Masks the held-out texts, in the same way before and after training, and several times over if they are few."""
     pieces = splitter.pieces(survey.held_out)
     rng = np.random.default_rng(0)
     order = rng.permutation(len(pieces["ids"])).tolist()
@@ -149,7 +158,10 @@ class Sequences(torch.utils.data.IterableDataset[Example]):
         self._start = done * batch
 
     def _one_pass(self, rng: np.random.Generator) -> Iterator[Piece]:
-        """The documents come in a random order, so that even a short run draws on the whole corpus."""
+        """Yields the corpus once.
+
+        The documents come in a random order, so that even a short run draws on the whole corpus.
+        """
         documents = self._survey.documents
         highest = self._survey.highest_held_out
         shuffled = (documents[number] for number in rng.permutation(len(documents)))

@@ -1,4 +1,4 @@
-"""Which checkpoints can be trusted. Trainer goes on from a damaged one without a word."""
+"""Trains with transformers' `Trainer`, and seals each checkpoint, since Trainer would go on from a damaged one."""
 
 import json
 import shutil
@@ -37,12 +37,12 @@ def checkpoint_at(folder: Path, step: int) -> Path:
 
 
 def _sealed_steps(folder: Path) -> list[int]:
-    """The latest first. A checkpoint that a kill cut short has no seal."""
+    """Lists the steps whose checkpoints are complete, the latest first. One that a kill cut short has no seal."""
     return sorted((int(path.parent.name.split("-")[1]) for path in folder.glob(f"checkpoint-*/{SEAL}")), reverse=True)
 
 
 def seal(folder: Path, step: int) -> None:
-    """Keeps the one before too, in case this one comes to harm."""
+    """Marks a checkpoint as complete. The one before it is kept too, in case this one is damaged later."""
     newest = checkpoint_at(folder, step)
     write_text(newest / SEAL, json.dumps(checksums_in(newest)))
     kept = [earlier for earlier in _sealed_steps(folder) if earlier <= step][:KEPT]
@@ -51,7 +51,7 @@ def seal(folder: Path, step: int) -> None:
 
 
 def last_sound_step(folder: Path) -> int:
-    """0 if there is none."""
+    """Returns the latest step with an undamaged checkpoint, or 0 if there is none."""
     for step in _sealed_steps(folder):
         checkpoint = checkpoint_at(folder, step)
         try:
@@ -83,12 +83,12 @@ def summed_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 
 def _share_of_step(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor) -> torch.Tensor:
-    """Divided by the whole step's masked tokens, so that the parts' gradients add up to one batch's."""
+    """Divides a part's loss by the whole step's masked tokens, so that the parts' gradients add up to one batch's."""
     return summed_loss(outputs.logits, labels) / num_items_in_batch.clamp(min=1)
 
 
 def loss_on(network: Any, splitter: Splitter, examples: Sequence[Example], bf16: bool) -> tuple[torch.Tensor, int]:
-    """The sum, and how many tokens it is over."""
+    """Returns the summed loss, and the number of tokens that it covers."""
     inputs = {name: values.to(network.device) for name, values in splitter.padded(examples).items()}
     labels = inputs.pop("labels")
     with torch.autocast(network.device.type, torch.bfloat16, enabled=bf16):
@@ -99,7 +99,7 @@ def loss_on(network: Any, splitter: Splitter, examples: Sequence[Example], bf16:
 def held_out_loss(
     network: Any, splitter: Splitter, examples: Sequence[Example], part: int, bf16: bool = False
 ) -> float:
-    """In nats for each masked token."""
+    """Returns the held-out loss, in nats for each masked token."""
     network.eval()
     sums = [loss_on(network, splitter, examples[index : index + part], bf16) for index in range(0, len(examples), part)]
     return sum(float(loss) for loss, _ in sums) / max(1, sum(count for _, count in sums))
@@ -139,7 +139,10 @@ class _Watcher(transformers.TrainerCallback):  # type: ignore[misc]
 
 class _Trainer(transformers.Trainer):  # type: ignore[misc]
     def save_model(self, output_dir: str, **_: Any) -> None:
-        """Under the weights' present names. Trainer would write the parent's old ones, and not load those again."""
+        """Saves the weights under their present names.
+
+        Trainer would write the parent's old names, and not load those again.
+        """
         if self.args.should_save:
             self.model.save_pretrained(output_dir, save_original_format=False)
 
@@ -147,7 +150,7 @@ class _Trainer(transformers.Trainer):  # type: ignore[misc]
 def train(
     network: Any, splitter: Splitter, sequences: Sequences, record: Record, part: int, folder: Path, done: int
 ) -> None:
-    """Goes on from step `done`. Each process takes `part` sequences at a time, until together they have a batch."""
+    """Trains from step `done` on. Each process takes `part` sequences at a time, until together they have a batch."""
     by_time = int(CHECKPOINT_SECONDS / record.estimated_seconds_a_step)
     arguments = _OneDeviceEach(
         output_dir=str(folder),

@@ -1,3 +1,5 @@
+"""The command `bench adapt`."""
+
 import json
 import math
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""The commands for a user's own corpus: `bench sample`, `bench label` and `bench report`."""
+
 import json
 from dataclasses import replace
 from pathlib import Path

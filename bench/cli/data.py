@@ -1,3 +1,5 @@
+"""The commands about tasks and their files: `bench tasks`, `bench data` and `bench cache`."""
+
 import json
 from pathlib import Path
 from typing import Any

@@ -1,3 +1,5 @@
+"""The commands for the leaderboard: `bench site`, `bench submit`, and the steps of the workflows."""
+
 import json
 import os
 from dataclasses import replace

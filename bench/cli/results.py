@@ -1,3 +1,5 @@
+"""The commands that read stored results: `bench export`, `bench compare` and `bench board`."""
+
 import json
 from pathlib import Path
 from typing import Any

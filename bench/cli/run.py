@@ -1,3 +1,5 @@
+"""The commands that score models: `bench run`, `bench sweep` and `bench study`."""
+
 from pathlib import Path
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One variable's coded rows, placed to the corpus: where each is, and how many of the corpus's rows it stands for."""
+"""Places one variable's coded rows in the corpus: where each is, and how many of the corpus's rows it stands for."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ def _positions_by_id(task: Task, corpus: Corpus, cases: Sequence[Case]) -> list[
 
 
 def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray | None) -> list[int]:
-    """A random draw is as likely to have been any copy of its text, so a case takes one at random from its group."""
+    """Finds each case by its text. Any copy of a text is as likely to have been drawn, so one is taken at random."""
     is_candidate = np.isin(corpus.text_ids, [text_id(case.row.texts) for case in cases])
     copies = defaultdict[tuple[tuple[str, ...], int], list[int]](list)
     for position, row in enumerate(corpus.rows()):
@@ -69,7 +69,7 @@ def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray
 
 
 def _groups_in_coded_file(task: Task, corpus: Corpus, cases: Sequence[Case]) -> np.ndarray | None:
-    """None if the coded file lacks the columns of `--by`."""
+    """Reads each case's group from the coded file. Returns None if that file lacks the columns of `--by`."""
     names = [column.name for column in corpus.groups.columns]
     cells = {place: its for place, _, its in Reader(task, files_of(task), has_second_file=True).cells_if_present(names)}
     if not names or not cells:
@@ -78,7 +78,7 @@ def _groups_in_coded_file(task: Task, corpus: Corpus, cases: Sequence[Case]) -> 
 
 
 def locate(task: Task, corpus: Corpus, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
-    """Each case's position in the corpus, and its group of `--by`."""
+    """Returns each case's position in the corpus, and its group of `--by`."""
     own_groups = _groups_in_coded_file(task, corpus, cases)
     if task.card.id_column:
         positions = np.array(_positions_by_id(task, corpus, cases))
@@ -126,11 +126,11 @@ class CodedRows:
     draw: Draw | None = None
     positions: np.ndarray = field(default_factory=_no_rows)
     groups: np.ndarray = field(default_factory=_no_rows)
-    """Of `--by`."""
+    """The row's group under `--by`."""
     weights: np.ndarray = field(default_factory=_no_rows)
     """One over the row's chance of being drawn. It is 0 for a row that only teaches."""
     first_labels: Sequence[str] = ()
-    """See `Case.first_label`."""
+    """The row's label before any change on a model's advice."""
     skipped_groups: np.ndarray = field(default_factory=_no_rows)
     """For each row that was drawn and not coded, its group."""
     skipped_weights: np.ndarray = field(default_factory=_no_rows)
@@ -262,7 +262,9 @@ def _first_copies(corpus: Corpus, ids: np.ndarray) -> list[int]:
 
 
 def _one_case_for_each_draw(task: Task, given: GivenRows, cases: list[Case], corpus: Corpus) -> list[Case]:
-    """Without ids, lines that share a text are either separate draws of a common answer, or several coders' votes.
+    """Splits the cases that are really several draws of one text.
+
+    Without ids, lines that share a text are either separate draws of a common answer, or several coders' votes.
 
     They are separate draws unless that is impossible, because some text has more lines than the corpus has copies.
     """
@@ -278,7 +280,7 @@ def _one_case_for_each_draw(task: Task, given: GivenRows, cases: list[Case], cor
 
 
 def _too_rare_in_sample(cases: Sequence[Case], corpus: Corpus) -> Case | None:
-    """A case whose text is far more common in the corpus than a random sample allows, as when copies were removed."""
+    """Finds a text that is far more common in the corpus than a random sample allows, as when copies were removed."""
     ids = _text_ids(cases)
     distinct, first, counts = np.unique(ids, return_index=True, return_counts=True)
     chances = binom.cdf(counts, len(ids), corpus.copies_of(distinct) / corpus.texts)
@@ -384,7 +386,7 @@ def coded_rows(task: Task, given: GivenRows, corpus: Corpus) -> CodedRows:
 
 
 def check_can_teach(task: Task, coded: CodedRows) -> list[str]:
-    """Without guesses, the coded rows are all that there is to learn from. Returns notes on them."""
+    """Refuses coded rows that are too few to learn from. Returns notes on classes of one row."""
     dataset = coded.dataset
     if len(dataset.classes) < 2 or len({row.group or row.key for row in dataset.rows}) < FEWEST_UNITS:
         raise InputError(
@@ -416,7 +418,7 @@ def refuse_author_tasks(task: Task) -> None:
 
 
 def _is_its_frame(task: Task, name: str) -> bool:
-    """A data frame has no checksum, so it is known by its texts, where the task's own files are here."""
+    """Whether a data frame holds a shipped task's rows. It has no checksum, so its texts are compared."""
     shipped = builtin_task(name)
     same_labels = column_key(shipped.card.label.column) == column_key(task.card.label.column)
     if not task.in_memory or not same_labels or missing_sources(shipped):

@@ -1,4 +1,4 @@
-"""The rows most worth coding next. Once coded they teach the probe, but they are no random sample of anything."""
+"""Keeps each row's verdict, so that a stopped run can go on, and writes the labelled copy and the rows to code next."""
 
 import heapq
 import zlib
@@ -23,7 +23,7 @@ UNLABELLED = -1
 
 
 def verdict_type(variables: int, classes: int) -> np.dtype[Any]:
-    """`is_far` is 0 or 1 where it was looked at, and otherwise -1."""
+    """Returns the record type of one row's verdict. `is_far` is 0 or 1 where it was measured, and otherwise -1."""
     return np.dtype(
         [("predicted", "<i2", (variables,)), ("is_far", "i1"), ("p", "<f4", (variables, classes)), ("checksum", "<u4")]
     )
@@ -151,14 +151,14 @@ class AddedColumns:
         self.header = [f"{name}_{each}" for each in names] if name else names
 
     def _named(self, classes: Sequence[str | None]) -> str:
-        """One cell, from the class that each variable has."""
+        """Makes one cell from each variable's class."""
         if not self._labels:
             return classes[0] or ""
         labels = [label for label, its in zip(self._labels, classes, strict=True) if its == YES]
         return self._separator.join(labels) or ("" if None in classes else NO_LABEL)
 
     def _shown(self, values: np.ndarray) -> list[float]:
-        """From [variable][class] values."""
+        """Picks the columns to show from [variable][class] values."""
         return (values[:, self._classes.index(YES)] if self._labels else values[0]).round(6).tolist()
 
     def cells(self, position: int, verdict: Any) -> list[object]:

@@ -1,4 +1,4 @@
-"""The file to label: its rows, and what a first reading of them shows."""
+"""Reads the file to label: its rows, and the group of `--by` that each row is in."""
 
 import codecs
 import math
@@ -45,7 +45,7 @@ class GroupColumn:
 
     @property
     def is_ordered(self) -> bool:
-        """Numbers alone show no order, since they may be ids."""
+        """Whether the groups have an order. Numbers alone show none, since they may be ids."""
         return bool(self.bin_width or self.order or (self.variable and self.variable.period))
 
     def groups_of(self, cells: Sequence[object], places: Sequence[object]) -> list[str]:
@@ -131,7 +131,8 @@ class Groups:
         return [numbers.get(tuple(map(class_name, key)), -1) for key in zip(*by_column, strict=True)]
 
     def pairs(self) -> list[tuple[int, int]]:
-        """The groups to contrast: those that differ in one column.
+        """Returns the groups to contrast: those that differ in one column.
+
         Where a column has many groups, each is set against the next if they have an order, and else against the first.
         """
         pairs: list[tuple[int, int]] = []
@@ -148,7 +149,7 @@ class Groups:
 
 
 def _as_in_first_sheets(cell: object, column: GroupColumn) -> object:
-    """A sheet of format 1 was drawn from groups that read a cell in this way, and its chances hold for those alone."""
+    """Reads a cell as sheets of format 1 did. Their chances hold only for groups that are read in that way."""
     if isinstance(cell, CodedCell):
         is_labelled = column.variable and cell.code in column.variable.value_labels
         cell = str(cell) if is_labelled else cell.code
@@ -224,13 +225,13 @@ class CorpusRow:
 
 
 def text_id(texts: Sequence[str]) -> int:
-    """Equal for texts that differ only in case, spacing or punctuation."""
+    """Returns a number that is equal for texts that differ only in case, spacing or punctuation."""
     return int(likeness(texts)[:15], 16) + 1 if all(texts) else NO_TEXT
 
 
 @contextmanager
 def open_rows(file: TableFile) -> Iterator[tuple[InputTable, Iterator[CorpusRow]]]:
-    """The table, and every row with all its cells."""
+    """Returns the table, and every row with all its cells."""
     with open_table(replace(file, every_column=True)) as table:
         positions = column_positions(table.names, file.wanted, file.name)
 
@@ -252,15 +253,15 @@ class Corpus:
     names: Sequence[str]
     variables: Mapping[str, Variable]
     text_ids: np.ndarray
-    """For each row. Eight bytes a row are all that is held, since there may be millions."""
+    """Each row's `text_id`. Only these eight bytes a row are held, since there may be millions of rows."""
     missing_codes: set[int]
     """The ids of texts such as NA, which programs write where there is none."""
     groups: Groups
-    """By `--by`."""
+    """The rows' groups under `--by`."""
     strata: Groups
-    """By the `--by` with which the sample was drawn."""
+    """The rows' groups under the `--by` with which the sample was drawn."""
     documents: np.ndarray | None = None
-    """Where whole documents are drawn: each row's, numbered as they first appear."""
+    """Each row's document, numbered as they first appear. None unless whole documents are drawn."""
     too_long_for_a_sheet: int | None = None
     """The first line with such a cell."""
 
@@ -306,7 +307,10 @@ class Corpus:
 
 
 def read_corpus(file: TableFile, by: Sequence[str] = (), draw: Draw | None = None) -> Corpus:
-    """Any fault in the file shows here, before a model loads. `draw` says which strata and documents to read."""
+    """Reads the corpus once, to check it and to number its rows.
+
+    Any fault in the file shows here, before a model loads. `draw` says which strata and documents to read.
+    """
     draw = draw or Draw(0, "")
     digest = file_digest(file.path)
     ids = array("q")

@@ -1,4 +1,4 @@
-"""The rows whose label a probe most doubts, when it has not seen them. Results hold no text, so the file is read."""
+"""Makes a report's tables and figures, and lists the rows whose labels the probe most doubts."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -54,7 +54,10 @@ def has_probabilities(stored: Stored) -> bool:
 
 
 def _most_doubted(stored: Stored, dataset: Dataset, count: int) -> dict[str, np.ndarray]:
-    """Those texts' probabilities by their keys, in order of how many times likelier another class is than their own."""
+    """Picks the texts for which another class is the most times likelier than their own.
+
+    Returns probabilities by key.
+    """
     rows = dataset.rows
     p = stored.evidence["probabilities"]
     if not stored.result.settings.cross_validation:
@@ -67,7 +70,7 @@ def _most_doubted(stored: Stored, dataset: Dataset, count: int) -> dict[str, np.
 
 
 def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
-    """Every copy of the texts that the probe most doubts, and then of the texts that were coded in two ways."""
+    """Returns every copy of the texts that the probe most doubts, and then of the texts that were coded in two ways."""
     dataset = prepare(task)
     classes = stored.result.task.classes
     if dataset.fingerprint != stored.result.task.fingerprint:
@@ -94,7 +97,10 @@ def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
 
 
 def workbook_beside(report: Path) -> Path:
-    """Outside the folder, which is made to be shared."""
+    """Names the workbook of doubts.
+
+    It holds texts, so it lies outside the report's folder, which is made to be shared.
+    """
     return report.resolve().with_name(f"{report.resolve().name}-labels-to-check.xlsx")
 
 
@@ -208,7 +214,7 @@ def confusion_table(run: NamedResult) -> Table:
 
 
 def _axis_labels(classes: Sequence[str]) -> list[str]:
-    """Short and printable. Where two would then be alike, all are numbered as they stand in the tables."""
+    """Shortens class names for an axis. If two would then be alike, all are numbered as in the tables."""
     printable = ("".join(letter if letter.isprintable() else " " for letter in name) for name in classes)
     short = [name if len(name) <= LABEL_CHARACTERS else f"{name[:20]}…{name[-11:]}" for name in printable]
     return short if len(set(short)) == len(short) else [f"{number}. {name}" for number, name in enumerate(short, 1)]

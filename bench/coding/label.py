@@ -1,4 +1,4 @@
-"""Labels a file: reads it once to check it, once to judge its rows, and once to write them out."""
+"""`bench label`. It reads the corpus three times: to check it, to label its rows, and to write them out."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,7 +136,7 @@ def _variable_name(task: Task | None, request: LabelOptions) -> str | None:
 
 
 def _variable(task: Task | None, file: TableFile, request: LabelOptions, options: Options) -> str:
-    """What is being labelled, in words. A write-up replaces only one of the same variable."""
+    """Describes what is being labelled. A write-up replaces only an earlier one with the same description."""
     coding = f"'{task.card.label.column}' in {task.id}" if task else options.codebook and options.codebook.name
     return f"{file.name}, labelled from {coding}" + (f" as '{request.name}'" if request.name else "")
 
@@ -144,7 +144,7 @@ def _variable(task: Task | None, file: TableFile, request: LabelOptions, options
 def _read(
     task: Task | None, file: TableFile, request: LabelOptions, codebook: Codebook | None, has_guesses: bool
 ) -> tuple[list[CodedRows], Corpus]:
-    """Each variable's coded rows, and the corpus."""
+    """Returns each variable's coded rows, and the corpus."""
     if task is None:
         if not codebook or len(codebook.descriptions) < 2 or len(file.wanted) > 1:
             raise InputError(
@@ -188,7 +188,7 @@ def _read(
 
 
 def _fit_key(labeller: Labeller) -> str:
-    """Changes whenever saved verdicts would."""
+    """Returns a key that changes whenever the saved verdicts would."""
     content = hashlib.sha256()
     for probe in labeller.probes:
         coded = probe.coded
@@ -199,7 +199,7 @@ def _fit_key(labeller: Labeller) -> str:
 
 
 def _doubts(variables: Sequence[VariableFigures]) -> list[str]:
-    """Warnings about the figures."""
+    """Returns warnings about the figures."""
     warnings = []
     for variable in variables:
         coded = variable.probe.coded

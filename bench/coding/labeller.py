@@ -1,4 +1,4 @@
-"""A method fitted on the coded rows of each variable. It lives for one command, and is never saved."""
+"""Fits a probe on the coded rows of each variable, and labels the corpus's rows with it. No probe is ever saved."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -22,8 +22,8 @@ from bench.probes.problem import (
     Features,
     KnownLabels,
     LayerFeatures,
-    Learner,
     NewRow,
+    ProbeClass,
     Problem,
     ReadRequest,
     Representation,
@@ -56,7 +56,7 @@ class Distances:
         # The rows are in hash order, so the first are a fair sample.
         self._neighbours = coded_inputs[:NEIGHBOURS]
         likeness = self._likeness(self._neighbours)
-        units = np.arange(len(likeness)) if known.groups is None else known.groups[:NEIGHBOURS]
+        units = known.units[:NEIGHBOURS]
         likeness[units[:, None] == units] = -1
         nearest = likeness.max(axis=1)
         is_drawn = is_drawn[:NEIGHBOURS]
@@ -70,7 +70,7 @@ class Distances:
         return self._likeness(inputs).max(axis=1) < self._far_below
 
 
-class Probe:
+class VariableProbe:
     """One variable's classifier. It is shown the layers one at a time, and is ready after `finish`."""
 
     def __init__(self, coded: CodedRows, rows: np.ndarray) -> None:
@@ -86,18 +86,18 @@ class Probe:
 
     def add_layer(
         self,
-        learner: Learner,
+        probe_class: ProbeClass,
         views: Sequence[LayerFeatures],
         training: np.ndarray,
         unlabelled: np.ndarray,
         is_whole: bool,
     ) -> None:
-        scorers = learner(views, training)(self.rows, self.known)
+        scorers = probe_class(views, training).fit(self.rows, self.known)
         self._scorers.append(scorers)
         self._scores += scores_of(scorers, views, unlabelled[:0], unlabelled)
         # Words and other sources without layers are at layer 0, which a whole model never mixes.
         if is_whole and (mixed_views := [view for view in views if view.layer]):
-            self._refits.add_layer(learner(mixed_views, training), mixed_views)
+            self._refits.add_layer(probe_class(mixed_views, training), mixed_views)
 
     def finish(self) -> None:
         self.mixture = Mixture(self._scores, self.known)
@@ -106,7 +106,10 @@ class Probe:
         self.held_out = self._classifier.held_out()
 
     def predict(self, by_layer: Sequence[Sequence[Features]], positions: np.ndarray) -> Predictions:
-        """A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike."""
+        """Predicts the rows at these positions of the corpus.
+
+        A coded row gets the verdict of the probe that had not seen it, so that all rows are judged alike.
+        """
         scores = [
             scorer.score(features)
             for scorers, features in zip(self._scorers, by_layer, strict=True)
@@ -125,10 +128,10 @@ class Labeller:
 
     def __init__(
         self,
-        learner: Learner,
+        probe_class: ProbeClass,
         representation: Representation,
         problem: Problem,
-        probes: Sequence[Probe],
+        probes: Sequence[VariableProbe],
         text_view: int | None,
     ) -> None:
         """The problem's first rows are the coded ones, and any others are from the corpus.
@@ -146,7 +149,7 @@ class Labeller:
             views = make_views(every_row)
             self._readers.append([view.later for view in views])
             for probe in probes:
-                probe.add_layer(learner, views, training, unlabelled, representation.is_whole)
+                probe.add_layer(probe_class, views, training, unlabelled, representation.is_whole)
         for probe in probes:
             probe.finish()
         first = probes[0]
@@ -159,7 +162,7 @@ class Labeller:
         return verdict_type(len(self.probes), self.probes[0].known.classes)
 
     def judge(self, rows: Sequence[NewRow], start: int, ids: np.ndarray, measures_distance: np.ndarray) -> np.ndarray:
-        """The verdicts on the corpus's rows from `start` on. A row whose id is `NO_TEXT` gets no label."""
+        """Returns the verdicts on the corpus's rows from `start` on. A row whose id is `NO_TEXT` gets no label."""
         verdicts = np.zeros(len(rows), self.verdict_type)
         verdicts["predicted"] = UNLABELLED
         verdicts["is_far"] = -1
@@ -195,7 +198,7 @@ def check_can_label(model: Model, method: Method, layer: int | str | None) -> No
         raise InputError(
             f"{model.name} answers the shipped tasks' questions alone; column:NAME takes a model's guesses."
         )
-    if not method.learner:
+    if not method.reads_whole_models:
         raise InputError(f"The {method.title} cannot label a corpus; leave out --probe.")
     if not isinstance(layer, int) and layer not in (None, "last"):
         raise InputError(f"--layer is a layer's number or 'last', and not '{layer}'.")
@@ -214,7 +217,7 @@ def _unlabelled_rows(corpus: Corpus) -> list[CorpusRow]:
 def _column(
     task: Task | None, name: str, coded: CodedRows, corpus: Corpus, unlabelled: list[CorpusRow]
 ) -> ColumnValues:
-    """Every guess in the corpus is read once here, so that a bad one is refused before any model loads."""
+    """Reads a column of guesses for the whole corpus, so that a bad cell is refused before any model loads."""
     classes = coded.dataset.classes
     if task:
         check_is_not_the_answer(task, name)
@@ -248,7 +251,10 @@ def _column(
 def _check_guessed_alike(
     name: str, coded_are_blank: np.ndarray, others_are_blank: Sequence[bool], weights: np.ndarray, corpus: Corpus
 ) -> None:
-    """The coded rows say how good the guesses are only if they have guesses as often as the other rows do."""
+    """Refuses guesses that are missing more often in one part of the corpus.
+
+    The coded rows say how good the guesses are only if they have guesses as often as the other rows do.
+    """
     of_coded = np.average(coded_are_blank, weights=weights)
     of_others = np.mean(others_are_blank)
     rows = round(weights.sum() ** 2 / np.square(weights).sum())
@@ -264,7 +270,7 @@ def _check_guessed_alike(
         )
 
 
-def probes_on_shared_rows(variables: Sequence[CodedRows]) -> tuple[list[tuple[str, ...]], list[Probe]]:
+def probes_on_shared_rows(variables: Sequence[CodedRows]) -> tuple[list[tuple[str, ...]], list[VariableProbe]]:
     """The texts of every row that is coded for any variable, and each variable's probe on its own rows among them."""
     numbers: dict[tuple[tuple[str, ...], int], int] = {}
     probes = []
@@ -274,7 +280,7 @@ def probes_on_shared_rows(variables: Sequence[CodedRows]) -> tuple[list[tuple[st
         for row in coded.dataset.rows:
             copies[row.texts] += 1
             rows.append(numbers.setdefault((row.texts, copies[row.texts]), len(numbers)))
-        probes.append(Probe(coded, np.array(rows, int)))
+        probes.append(VariableProbe(coded, np.array(rows, int)))
     return [texts for texts, _ in numbers], probes
 
 
@@ -309,5 +315,5 @@ def fit(
     problem = Problem(request.task, examples_of(dataset), texts, sides, [0], [])
     representation, _ = source.read(request)
     text_view = next((index for index, member in enumerate(model.members) if member.origin != "column"), None)
-    assert method.learner
-    return Labeller(method.learner(), representation, problem, probes, text_view), model
+    assert method.load_probe
+    return Labeller(method.load_probe(), representation, problem, probes, text_view), model

@@ -1,4 +1,4 @@
-"""Puts a report's folder together."""
+"""`bench report`. It writes one task's stored results as a page with a methods paragraph, and loads no model."""
 
 import base64
 from collections.abc import Sequence

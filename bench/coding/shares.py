@@ -1,8 +1,12 @@
-"""How good the labels are: each class's F1 and their mean, from the coded rows' held-out predictions.
+"""Estimates each class's share of a corpus and of its groups, and how good the labels are.
 
-The corpus says exactly how often each class was predicted, so only what those rows truly are is uncertain. For each
-predicted class, that is drawn from the coded rows with that prediction, by a Bayesian bootstrap. A class that is seldom
-predicted has few such rows or none, so each also gets some imagined rows, split as the probe's own probabilities are.
+Counting predictions is biased towards the classes that the probe favours. So a share is the mean probability, plus the
+mean amount by which held-out probabilities fell short on the drawn rows. This is design-based supervised learning
+(Egami and others, 2023).
+
+For F1, the corpus says exactly how often each class was predicted. What those rows truly are is drawn from the coded
+rows by a Bayesian bootstrap. A class that is seldom predicted has few such rows, so each class also gets one imagined
+row, split as the probe's probabilities are.
 """
 
 from collections.abc import Iterable
@@ -16,13 +20,12 @@ from scipy.stats import t as student
 from bench.coding.coded import FALSE_ALARM
 from bench.coding.copy import UNLABELLED
 from bench.coding.corpus import Corpus
-from bench.coding.labeller import FAR_SHARE, Probe
+from bench.coding.labeller import FAR_SHARE, VariableProbe
 from bench.probes.metrics import MCC, Evidence, class_f1, f1_shortfall, ratio
-from bench.results.intervals import DRAWS, Estimate, mcc_shows_signal, over_seeds, resampling
+from bench.results.intervals import DRAWS, NORMAL_QUANTILE, Estimate, mcc_shows_signal, over_seeds, resampling
 from bench.tasks.labels import MIN_ROWS
 from bench.tasks.reader import OTHER
 
-Z = 1.959964
 MANY_FAR = 0.15
 FEWEST_IN_A_GROUP = 5
 BORROWED_UNITS = 30
@@ -67,7 +70,7 @@ def tally(verdicts: Iterable[np.ndarray], corpus: Corpus, variable: int, classes
 
 
 def _effective_number(weights: np.ndarray) -> float:
-    """Kish's: how many of equal weight would be as precise."""
+    """Returns Kish's effective sample size: how many rows of equal weight would be as precise."""
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
@@ -86,12 +89,12 @@ class CodedSample:
     is_in_corpus: np.ndarray
 
     @classmethod
-    def of(cls, probe: Probe) -> "CodedSample":
-        """Every coded row. Those that were not drawn have a weight of 0."""
+    def of(cls, probe: VariableProbe) -> "CodedSample":
+        """Takes every coded row. A row that was not drawn has a weight of 0."""
         coded = probe.coded
         known = probe.known
         labels = np.eye(known.classes)[list(map(coded.dataset.classes.index, coded.first_labels))]
-        units = np.arange(len(labels)) if known.groups is None else known.groups
+        units = known.units
         held_out = probe.held_out
         return cls(
             labels, held_out.probabilities, held_out.classes, coded.weights, units, coded.groups, coded.positions >= 0
@@ -127,7 +130,7 @@ class CodedSample:
         return float(student.isf(tail, len(np.unique(self.units)) - 1) if self.has_clusters else norm.isf(tail))
 
     def variance(self, values: np.ndarray) -> np.ndarray:
-        """Of each column's weighted mean. A unit's deviations are summed first."""
+        """Returns the variance of each column's weighted mean. A unit's deviations are summed first."""
         sums = self.by_unit(values - self.mean(values))
         return np.square(sums).sum(axis=0) / self.weights.sum() ** 2 * len(sums) / max(1, len(sums) - 1)
 
@@ -161,7 +164,7 @@ class Shares:
 def shares_of(
     part: CodedSample, whole: CodedSample, probability_sums: np.ndarray, size: int, skipped_weight: float
 ) -> Shares | None:
-    """Of a corpus or group of `size` rows, of which `part` is the sample. None if that is too small to say."""
+    """Estimates the shares in a corpus or group of `size` rows, from its sample `part`. None if that is too small."""
     if len(part.weights) < FEWEST_IN_A_GROUP or len(np.unique(part.units)) < 2 or not size:
         return None
     shares = np.clip(probability_sums / size + part.mean(part.labels - part.probabilities), 0, None)
@@ -194,7 +197,7 @@ def shares_of(
 
 
 def how_unlike(sample: CodedSample, verdicts: Tally) -> str | None:
-    """What shows that the coded rows are no fair sample of the corpus, if anything does."""
+    """Says what shows that the coded rows are no fair sample of the corpus. None if nothing does."""
     far = verdicts.far / max(1, verdicts.distances_measured)
     if far > MANY_FAR and binom.sf(verdicts.far - 1, verdicts.distances_measured, 2 * FAR_SHARE) < FALSE_ALARM:
         return f"{far:.0%} of them are far from every coded text, where {FAR_SHARE:.0%} would be usual"
@@ -242,8 +245,8 @@ def _draws_of_f1(sample: CodedSample, expected_confusion: np.ndarray, seed: int)
     return np.vstack(draws)
 
 
-def accuracy_of(probe: Probe, expected_confusion: np.ndarray | None) -> Accuracy | None:
-    """On the corpus, given its `Tally.expected_confusion`; or else on the coded rows. None if nothing can be tested."""
+def accuracy_of(probe: VariableProbe, expected_confusion: np.ndarray | None) -> Accuracy | None:
+    """Estimates F1 on the corpus, or without `expected_confusion` on the coded rows. None if nothing can be tested."""
     coded = probe.coded
     known = probe.known
     sample = CodedSample.of(probe)
@@ -266,7 +269,7 @@ def accuracy_of(probe: Probe, expected_confusion: np.ndarray | None) -> Accuracy
     draws = _draws_of_f1(sample, expected_confusion, int(fingerprint[:16], 16))
     units = len(np.unique(sample.units))
     # A bootstrap of few documents understates their spread.
-    widening = LUCK_OF_TRAINING * np.sqrt((units + 1) / max(1, units - 1)) * sample.quantile(0.025) / Z
+    widening = LUCK_OF_TRAINING * np.sqrt((units + 1) / max(1, units - 1)) * sample.quantile(0.025) / NORMAL_QUANTILE
     f1 = draws.mean(axis=0)
     rows_by_class = sample.labels.sum(axis=0) + np.bincount(sample.predicted, minlength=known.classes)
     draws = f1 + f1_shortfall(f1, rows_by_class) + widening * (draws - f1)

@@ -47,7 +47,7 @@ def _fingerprint(corpus: Corpus, strata: np.ndarray) -> str:
 
 
 def _strata_as_they_appear(corpus: Corpus) -> np.ndarray:
-    """Numbered by their first rows, so that a stratum which is spelt another way keeps its number."""
+    """Numbers the strata by their first rows, so that a stratum keeps its number if it is spelt another way."""
     _, first_rows, strata = np.unique(corpus.strata.of_rows, return_index=True, return_inverse=True)
     return first_rows.argsort().argsort()[strata]
 
@@ -67,7 +67,7 @@ def check_is_drawn_from(draw: Draw, corpus: Corpus, sheet: str) -> None:
 
 
 def _scrambled(numbers: np.ndarray) -> np.ndarray:
-    """SplitMix64, so that a sheet does not depend on any library's random numbers."""
+    """Hashes numbers with SplitMix64, so that a sheet does not depend on any library's random numbers."""
     mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
@@ -75,7 +75,7 @@ def _scrambled(numbers: np.ndarray) -> np.ndarray:
 
 
 def _in_random_order(positions: np.ndarray, corpus: Corpus, seed: int) -> np.ndarray:
-    """One from each stratum, then another from each, until a stratum runs out."""
+    """Orders the rows at random, taking one from each stratum in turn until a stratum runs out."""
     keys = _scrambled(_scrambled(positions) ^ _scrambled(np.array([seed])))
     strata = corpus.strata.of_rows[positions]
     by_stratum = np.lexsort((keys, strata))
@@ -96,7 +96,7 @@ def drawing_order(corpus: Corpus, seed: int) -> np.ndarray:
 
 
 def to_end_of_document(corpus: Corpus, order: np.ndarray, rows: int) -> int:
-    """The fewest rows of the order that are at least so many, and end with a whole document."""
+    """Rounds a number of rows up, so that they end with a whole document."""
     if corpus.documents is None or not rows:
         return rows
     return rows + int(np.count_nonzero(corpus.documents[order[rows:]] == corpus.documents[order[rows - 1]]))
@@ -169,7 +169,7 @@ def draw_sheet(file: TableFile, request: SheetRequest) -> str:
 def _write_sheet(
     output: Output, corpus: Corpus, draw: Draw, drawn: np.ndarray, start: int, chances: np.ndarray
 ) -> None:
-    """`chances` are by stratum."""
+    """Writes the rows from `start` on. `chances` has one entry for each stratum."""
     label_columns = [] if has_columns(corpus.names, [LABEL_COLUMN]) else [LABEL_COLUMN]
     header = [*corpus.names, *COLUMNS, *label_columns]
     check_fits(output.path, len(drawn) - start, len(header), corpus.too_long_for_a_sheet, corpus.file.name)
@@ -186,7 +186,9 @@ def _write_sheet(
 
 
 def check_rows_are_in_place(task: Task, corpus: Corpus, order: np.ndarray) -> None:
-    """A row is known by its numbers and not by its text, which a spreadsheet may alter, as it turns 007 into 7.
+    """Refuses a sheet whose rows have been mixed up.
+
+    A row is known by its numbers and not by its text, which a spreadsheet may alter, as it turns 007 into 7.
 
     Texts that have changed places are refused, since the labels may have moved with them.
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.coding.coded import HOW_TO_GET_SHARES, CodedRows
 from bench.coding.corpus import Corpus
-from bench.coding.labeller import Probe
+from bench.coding.labeller import VariableProbe
 from bench.coding.shares import (
     FEWEST_IN_A_GROUP,
     Accuracy,
@@ -35,7 +35,7 @@ ROWS_PRINTED = 60
 class VariableFigures:
     """Every figure about one variable."""
 
-    probe: Probe
+    probe: VariableProbe
     verdicts: Tally
     why_no_shares: str | None
     accuracy: Accuracy | None
@@ -49,8 +49,11 @@ class VariableFigures:
         return agreement(self.probe.coded.units, {row.texts: dataset.classes[index] for row, index in held_out})
 
 
-def _why_no_shares(probe: Probe, verdicts: Tally) -> str | None:
-    """No test can show that rows were drawn at random, though some show that they were not."""
+def _why_no_shares(probe: VariableProbe, verdicts: Tally) -> str | None:
+    """Says why the shares are withheld, or returns None.
+
+    No test can show that rows were drawn at random, though some show that they were not.
+    """
     coded = probe.coded
     if coded.why_no_shares not in (None, HOW_TO_GET_SHARES):
         return coded.why_no_shares
@@ -63,7 +66,7 @@ def _why_no_shares(probe: Probe, verdicts: Tally) -> str | None:
     return coded.why_no_shares
 
 
-def measure(probe: Probe, verdicts: Tally) -> VariableFigures:
+def measure(probe: VariableProbe, verdicts: Tally) -> VariableFigures:
     coded = probe.coded
     sizes = verdicts.predicted.sum(axis=1).tolist()
     if why_not := _why_no_shares(probe, verdicts):
@@ -91,7 +94,7 @@ Shown = dict[str, tuple[VariableFigures, int]]
 
 
 def _shown(variables: Sequence[VariableFigures]) -> Shown:
-    """Every class of a single variable; or with several labels, each label's class `yes`."""
+    """Lists the classes to show: all of a single variable's, or each label's class `yes`."""
     shown = {}
     for variable in variables:
         coded = variable.probe.coded
@@ -140,7 +143,10 @@ def _by_group(shown: Shown, corpus: Corpus) -> Summary:
 
 
 def _design(variables: Sequence[VariableFigures], corpus: Corpus) -> Summary:
-    """Where labels differ, the counts are those of the label that is coded on the most rows."""
+    """Describes the sample's design.
+
+    Where labels differ, the counts are those of the label that is coded on the most rows.
+    """
     coded: CodedRows = max((variable.probe.coded for variable in variables), key=lambda each: len(each.weights))
     rows = coded.dataset.rows
     return {
@@ -192,7 +198,7 @@ def _score(record: Summary | None) -> str:
 
 
 def tables(summary: Summary) -> dict[str, Table]:
-    """By the name that each has in a write-up."""
+    """Makes the tables, under the names that they have in a write-up."""
     has_shares = not summary["why_no_shares"]
     ends = ["95% interval from", "to"]
     kind = "label" if summary["several_labels"] else "class"
@@ -249,7 +255,7 @@ def f1_in_words(summary: Summary) -> str:
 
 
 def is_f1_of_corpus(summary: Summary) -> bool:
-    """Skipped rows may be the hard ones, so with any the score is only that of the coded rows."""
+    """Whether the F1 is about the corpus. Skipped rows may be the hard ones, so with any it is about the coded rows."""
     return summary["design"]["is_random"] and not summary["design"]["skipped_rows"]
 
 

@@ -116,7 +116,7 @@ def methods(summary: Summary, model: Model, method: Method, variable: str | None
 
 
 def figure(summary: Summary, groups: Groups) -> Figure:
-    """A panel for each of the largest classes. Of two crossed columns, the second runs along the axis."""
+    """Draws a panel for each of the largest classes. Of two crossed columns, the second runs along the axis."""
 
     def point(x: int, its: Summary) -> tuple[float, float, float, float]:
         return x, 100 * its["share"], 100 * its["low"], 100 * its["high"]

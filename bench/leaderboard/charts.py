@@ -1,4 +1,4 @@
-"""Chart geometry. The templates draw it as inline SVG, which follows the page's colours."""
+"""Works out the site's charts. The templates draw them as inline SVG, which follows the page's colours."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -97,7 +97,10 @@ def chart(
     references: Sequence[tuple[str, float]] = (),
     y_span: Sequence[float] = (),
 ) -> dict[str, Any]:
-    """`x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly."""
+    """Lays out a chart.
+
+    `x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly.
+    """
     points = [point for each in series for point in each.points]
     # A logarithmic axis has no 0, so that stands a step before the smallest sample.
     zero = 0 if x_axis == "whole" else min((point.x for point in points if point.x), default=1) / 2.5
@@ -137,7 +140,7 @@ def chart(
 
 
 def _label_places(point: ChartPoint, length: float) -> Iterator[tuple[str, float, Box]]:
-    """Anchor, x and outline of each place for a name: beside the point, then at either end of its interval."""
+    """Yields the anchor, x and outline of each place for a name: beside the point, then at its interval's ends."""
     beside = [("start", point.x + 9, point.y), ("end", point.x - 9, point.y)]
     at_the_ends = [
         (anchor, point.x + shift, y)
@@ -150,7 +153,7 @@ def _label_places(point: ChartPoint, length: float) -> Iterator[tuple[str, float
 
 
 def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
-    """Name the first points of a scatter plot, wherever a name has room."""
+    """Names the first points of a scatter plot, wherever a name has room."""
     points = [each["points"][0] for each in drawn["series"]]
     taken = [Box(p.x - 5, p.x + 5, min(p.high, p.y - 5), max(p.low, p.y + 5)) for p in points]
     for each, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
@@ -177,7 +180,7 @@ def _baseline_name(model: ModelInfo) -> str:
 
 
 def size_plots(site: Site, view: BoardView) -> list[Chart]:
-    """One for a desktop and one for a phone."""
+    """Plots score against model size, once for a desktop and once for a phone."""
     scored = [(each.entry.model, each.score) for each in view.board.standings if each.score]
     series = [
         Series(site.name(model), [ChartPoint(model.parameters, score.value, *score.interval)])
@@ -205,7 +208,7 @@ def learning_chart(title: str, series: Sequence[Series]) -> Chart:
 
 
 def learning_curves(site: Site, view: BoardView) -> list[Chart]:
-    """Every model is drawn, and the page shows the first that match its filters."""
+    """Draws every model's learning curve. The page shows the first few that match its filters."""
     entries = sorted((standing.entry for standing in view.board.standings), key=lambda entry: entry.model.is_baseline)
     charts = []
     for task in view.board.rule.tasks:
@@ -220,7 +223,7 @@ def learning_curves(site: Site, view: BoardView) -> list[Chart]:
 
 
 def _curves(name: str, entry: Entry, task: str, rule: Rule) -> list[Series]:
-    """Under the rule's probe, and then fine-tuned."""
+    """Returns a model's curve under the rule's probe, and then its fine-tuned curve."""
     curves = []
     for (its_task, protocol), runs in entry.results.items():
         is_shown = its_task == task and protocol and (protocol is rule.protocol or protocol.method.trains_model)

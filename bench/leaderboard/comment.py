@@ -1,4 +1,4 @@
-"""Decides whether a pull request's scores can be believed, and writes its comment."""
+"""Decides whether a pull request's scores can be believed, and posts its comment through GitHub's API."""
 
 import base64
 import re
@@ -67,7 +67,7 @@ class Repository:
         return base64.b64decode(answer.get("content", "")) if isinstance(answer, dict) else b""
 
     def set_comment(self, number: int, text: str) -> None:
-        """Post the pull request's one comment, or update it."""
+        """Posts the pull request's one comment, or updates it."""
         body = {"body": f"{MARKER}\n{text}"}
         for comment in self._pages(f"issues/{number}/comments"):
             if comment["user"]["login"] == BOT and comment["body"].startswith(MARKER):

@@ -1,4 +1,4 @@
-"""What every conclusion is made of, and its form in Markdown."""
+"""The parts of a conclusion on the Findings page, and its form in Markdown."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from bench.results.schema import Reading
 from bench.tables.printing import markdown
 
 Models = Mapping[str, Entry]
-"""By the name that sentences and tables use."""
+"""The models, under the names that sentences and tables use."""
 
 
 def number(value: float, sign: str = "", digits: int = 3) -> str:
@@ -53,7 +53,10 @@ class Conclusion:
 
 
 def reading_of(models: Models) -> Reading:
-    """Findings are about whole models once two have been run, or as many as have a last layer."""
+    """Chooses between whole models and last layers.
+
+    Findings are about whole models once two have been run, or as many as have a last layer.
+    """
 
     def count(is_whole: bool) -> int:
         layered = (entry for entry in models.values() if not entry.model.has_one_layer)
@@ -65,7 +68,7 @@ def reading_of(models: Models) -> Reading:
 
 
 def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:
-    """None also for a task that the model was trained on, where its score shows nothing."""
+    """Returns a model's score on a task. None if it was not run, or if the model was trained on the task."""
     stored = entry.find(task, rule)
     if stored is None or task in entry.trained_on:
         return None
@@ -73,7 +76,7 @@ def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:
 
 
 def mean_on(entry: Entry, tasks: Sequence[str], rule: Rule) -> Estimate | None:
-    """None unless every task was measured."""
+    """Returns a model's mean over the tasks. None unless every task was measured."""
     scores = [score for task in tasks if (score := measured(entry, task, rule))]
     return mean_of(scores) if len(scores) == len(tasks) else None
 

@@ -1,4 +1,7 @@
-"""The evaluation jobs of a workflow run: one for each model and group of tasks that share texts."""
+"""Keeps the official board: it lists the evaluation jobs that are due, verifies what they upload, and publishes that.
+
+An upload comes from a stranger's pull request, so none of it is trusted.
+"""
 
 import subprocess
 import zipfile
@@ -61,7 +64,9 @@ def published(leaderboard: Path) -> list[Stored]:
 
 
 def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[Stored], run_by: str) -> int:
-    """Add new results, remove withdrawn models', and pack them for the wheel. Returns how many were added.
+    """Adds new results, removes those of withdrawn models, and packs the board for the wheel.
+
+    Returns how many it added.
 
     Results of an earlier card or protocol version stay: they are still comparable among themselves.
     """
@@ -97,7 +102,7 @@ class Upload:
 
 @contextmanager
 def recording_failure(folder: Path) -> Iterator[None]:
-    """Leave the cause of a failure in the artifact, where the comment can find it."""
+    """Leaves the cause of a failure in the artifact, where the comment can find it."""
     try:
         yield
     except BenchError as error:
@@ -124,7 +129,7 @@ def read_upload(folder: Path) -> Upload:
 
 
 def verified(stored: Stored) -> Stored:
-    """The result, if it keeps to the protocol and its scores are the ones that its evidence gives."""
+    """Returns the result, if it keeps to the protocol and its scores are the ones that its evidence gives."""
     result = stored.result
     problem = why_unofficial(result)
     if not problem and result.protocol:
@@ -232,7 +237,7 @@ def is_on_codebook_board(task: Task) -> bool:
 
 
 def lacking(entries: Sequence[Entry], model: str, tasks: Sequence[Task]) -> list[Task]:
-    """The tasks on which it has no result with everything that an evaluation gives."""
+    """Lists the tasks on which a model lacks some result that an evaluation gives."""
     own = [entry for entry in entries if entry.model.id == model]
     metrics = ("macro_f1", "mdl_gain_beyond_surface")
     rules = [Rule((), metric, registry.measuring(metric, registry.DEFAULT_PROBE)) for metric in metrics]

@@ -63,7 +63,7 @@ def own_tasks(site: Site) -> list[OwnTask]:
 
 
 def _readings(runs: Sequence[Stored]) -> list[Reading]:
-    """Whole models and single layers each get a table, where there are any."""
+    """Lists the readings that need a table: whole models, single layers, or both."""
     has_whole = any(stored.result.is_whole for stored in runs)
     has_layers = not all(stored.result.is_read_as("whole") for stored in runs)
     return ["whole", "last"] if has_whole and has_layers else ["whole"] if has_whole else ["last"]
@@ -122,7 +122,7 @@ def _own_task(site: Site, results: Sequence[Stored], probe: str, reading: Readin
 
 
 def _views(site: Site, results: Sequence[Stored], task: TaskInfo, reading: Reading) -> Iterator[BoardView]:
-    """For the Compare page: each model's preferred run, as `bench compare` takes it."""
+    """Makes the boards for the Compare page, from each model's preferred run, as `bench compare` does."""
     for protocol in dict.fromkeys(stored.result.protocol for stored in in_newest_versions(results)):
         runs = [stored for stored in results if stored.result.protocol == protocol and not stored.result.leak]
         way = max((stored.result.settings.way_of_scoring for stored in runs), default=None)

@@ -1,4 +1,4 @@
-"""Which models know more about an author than words and typing do, whichever tasks are used."""
+"""Answers the questions of the Findings page from the board's results, anew at each build."""
 
 import math
 from collections import Counter
@@ -50,7 +50,7 @@ def _minus(words: Entry | None, gain: Gap) -> Gap:
 
 
 def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
-    """For whom it is firm, and for whom it is shown on lite and does not survive."""
+    """Says for which models a claim is firm, and for which it is shown on lite alone."""
     tasks = _tasks()
     on_lite = {
         name: score for name, entry in models.items() if not entry.model.is_baseline and (score := gap(entry, tasks))
@@ -71,7 +71,7 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
 
 
 def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
-    """A network with random weights can add something too, and is then the floor to judge the models by."""
+    """Says where an untrained model adds something too, since that is the floor to judge the others by."""
     return [
         f"On {suite}, even the untrained {name} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
         for name, entry in models.items()
@@ -133,7 +133,7 @@ Scores = Mapping[str, Estimate]
 
 
 def rank_correlation(first: Scores, second: Scores) -> Estimate | None:
-    """None if all the models tie on a suite."""
+    """Returns Spearman's correlation between two suites' scores. None if all the models tie on a suite."""
     from scipy.stats import rankdata
 
     def centred_ranks(scores: Scores) -> np.ndarray:
@@ -151,7 +151,7 @@ def rank_correlation(first: Scores, second: Scores) -> Estimate | None:
 
 
 def swaps(first: Scores, second: Scores) -> list[tuple[str, str]]:
-    """Pairs of which one is significantly above on the first suite, and the other on the second."""
+    """Lists the pairs of models of which one is significantly above on the first suite, and the other on the second."""
     return [
         (upper, lower)
         for upper, lower in combinations(_best_first(first), 2)
@@ -201,7 +201,7 @@ def _order_exhibit(lite: Scores, authors: Scores, method: str) -> Exhibit:
 
 def order_across_suites(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
-        reading = reading_of(models) if registry.probes()[probe].learner else "last"
+        reading = reading_of(models) if registry.probes()[probe].reads_whole_models else "last"
         rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
         on_lite, on_authors = (_suite_scores(models, rule) for rule in rules)
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
@@ -253,7 +253,7 @@ def _answer(on_average: dict[str, LabelsNeeded], tasks: int) -> list[str]:
 def labels_needed(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
         rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
-        rule = replace(rule, reading=reading_of(models)) if rule.protocol.method.learner else rule
+        rule = replace(rule, reading=reading_of(models)) if rule.protocol.method.reads_whole_models else rule
         words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
         needs = {
             name: {
@@ -324,7 +324,7 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
 
 
 def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
-    """The frozen and the fine-tuned score, at each of the card's sizes that has both."""
+    """Returns the frozen and the fine-tuned score, at each of the card's sizes that has both."""
     protocols = [registry.with_probe(name, probe) for name in ("classic", "finetune")]
     scores = {}
     for size in builtin_task(task).card.train_sizes:
@@ -336,7 +336,7 @@ def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tu
 
 
 def overtaking(gaps: Mapping[int, Estimate]) -> str:
-    """`gaps` are fine-tuned minus frozen, by size."""
+    """Says where fine-tuning overtakes the probe. `gaps` are fine-tuned minus frozen, by size."""
     sizes = sorted(gaps)
     ahead = list(takewhile(lambda size: side(gaps[size]) > 0, reversed(sizes)))
     behind = [f"{size:,}" for size in sizes if side(gaps[size]) < 0]
@@ -376,7 +376,7 @@ QUESTIONS = (beyond_words, order_across_suites, labels_needed, fine_tuned_order,
 
 
 def conclude(entries: Sequence[Entry], names: Names) -> list[Conclusion]:
-    """One for each question that these results can answer."""
+    """Returns a conclusion for each question that these results can answer."""
     by_name = {names.of(entry.model): entry for entry in entries}
     short = short_names({name: name for name in by_name})
     models = {short[name]: entry for name, entry in by_name.items()}

@@ -1,4 +1,4 @@
-"""What the Compare page reads: a list of boards, and a file for each with every pair's intervals."""
+"""Builds the static site from a folder of results. Every link is relative, and nothing is fetched from elsewhere."""
 
 import json
 import re
@@ -56,7 +56,7 @@ class StudyView:
 
     @property
     def answer(self) -> list[str]:
-        """The first release wrote none, but its table of differences holds one."""
+        """The study's answer. The first release wrote none, so there it comes from the table of differences."""
         if self.notes is None or self.notes.answer:
             return self.notes.answer if self.notes else []
         tables = [table for table in self.notes.tables if "95% interval" in table.caption and table.rows]
@@ -68,7 +68,10 @@ class StudyView:
 
 
 def study_folders(results: Path, is_official: bool, named: Iterable[Path]) -> list[Path]:
-    """By default `bench study` writes beside the results folder, where only its own notes show what is a study."""
+    """Finds the folders of studies.
+
+    By default `bench study` writes beside the results folder, where only its own notes show what is a study.
+    """
     folders = sorted(results.glob("studies/*/"))
     places = [
         *named,
@@ -107,7 +110,9 @@ def _script(name: str, value: Any) -> str:
 
 
 def _row(name: str, scores: Sequence[Estimate | None], has_verdict: Callable[[int, int], bool]) -> dict[str, Any]:
-    """`between[i]` holds low, high and the verdict's side for each later model that has a score.
+    """Makes one row of the Compare page's data.
+
+    `between[i]` holds low, high and the verdict's side for each later model that has a score.
 
     i counts those models alone. The side is null where there is no verdict.
     """
@@ -167,7 +172,7 @@ def comparison_files(site: Site, views: Sequence[BoardView], results_folder: str
 
 
 def submissions_beside(results: Path) -> Path | None:
-    """The repository's own results are shown only for the models in its `submissions` folder."""
+    """Finds the `submissions` folder that belongs to these results, if they are the repository's own."""
     folder = results.resolve()
     root = next((each.parent for each in (folder, folder.parent) if each.name == "leaderboard"), None)
     return root / "submissions" if root and (root / "submissions").is_dir() else None
@@ -204,7 +209,7 @@ def build_site(
 
 
 def _official_probe(results: Sequence[Stored]) -> str:
-    """The board opens on the probe that best covers the lite suite; one model's failed run must not stop a build."""
+    """Picks the probe that best covers the lite suite, so that one model's failed run does not stop a build."""
     lite = [stored.result for stored in results if stored.result.task.id in suite_tasks("lite")]
     runs = {probe: {(run.model.id, run.task.id) for run in lite if run.probe == probe} for probe in registry.probes()}
     return max(runs, key=lambda probe: len(runs[probe]))

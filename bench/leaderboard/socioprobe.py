@@ -1,4 +1,4 @@
-"""SocioProbe's findings, each as a difference that is above 0 if the finding holds."""
+"""Tests each of SocioProbe's findings on the board's results, as a difference that is above 0 if the finding holds."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class ProbedModel:
         return mean_of([score for task in tasks if (score := measured(self.entry, task, rule))])
 
     def gains(self, task: str) -> list[float]:
-        """Of each layer above the embeddings, or none unless every layer was run."""
+        """Returns the gain of each layer above the embeddings. Empty unless every layer was run."""
         stored = self.entry.find(task, suite_rule("lite", self.probe))
         scores = by_layer(stored.result, "mdl_gain") if stored else []
         is_whole = len(scores) == self.entry.model.last_layer + 1 > 2
@@ -56,7 +56,7 @@ class Claim:
     """Tasks that it cannot be tested without."""
     is_over_tasks: bool = True
     remainder: str | None = None
-    """Where the finding is a loss, the name of the last model's score: a real loss can still leave much."""
+    """For a finding that is a loss: what to call the last model's score, since a real loss can still leave much."""
 
 
 def _first_minus_second(runs: Sequence[ProbedModel], tasks: Sequence[str]) -> Estimate:
@@ -203,7 +203,7 @@ class Judgement:
         )
 
     def shares_left(self) -> dict[str, Estimate]:
-        """Each remainder over the score before the loss. Unlike the scores, these compare across probes."""
+        """Divides what is left by the score before the loss. Unlike the scores, these shares compare across probes."""
         shares = {}
         for probe, left in self.remainders.items():
             if (lost := self.by_probe[probe]) and (
@@ -250,7 +250,7 @@ def _scope(verdict: Judgement) -> str:
 
 
 def _limits(models: Models) -> Iterator[str]:
-    """What the rest of the board says about two findings that were tested on one model or one language."""
+    """Says what the rest of the board shows about two findings that were tested on one model or one language."""
     by_id = {entry.model.id: entry for entry in models.values()}
     rule = suite_rule("multilingual", registry.DEFAULT_PROBE)
     many, english = (mean_on(by_id[name], rule.tasks, rule) if name in by_id else None for name in (MULTILINGUAL, BASE))

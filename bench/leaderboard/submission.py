@@ -1,4 +1,4 @@
-"""Writes a submission from a model's Hub record, and checks that the project's runners can evaluate it."""
+"""A submission is one small YAML file that names a model at a commit. This reads, drafts and validates one."""
 
 import os
 import re
@@ -68,7 +68,7 @@ class Submission(Schema):
 
     @property
     def seen_tasks(self) -> tuple[str, ...]:
-        """`trained_on`, and every task made from the same texts."""
+        """The tasks in `trained_on`, and every task that is made from the same texts."""
         seen = {text for name in self.trained_on for text in _texts_of(name)}
         return tuple(name for name in card_files() if seen & _texts_of(name)) if seen else ()
 
@@ -114,7 +114,7 @@ MAX_SECONDS = 340 * 60 / 1.5
 """The evaluation step's limit, less what an estimate can be out by."""
 LONGEST_JOB_TEXTS = 2425
 LONGEST_JOB_TOKENS = 203
-"""Of `bill-similarity-lite`: how many texts, and their mean length."""
+"""The number of texts in `bill-similarity-lite`, and their mean length."""
 MAX_PARAMETERS = 1_800_000_000
 """What fits in a runner's 16 GB in fp32."""
 MAX_WEIGHT_BYTES = 5_000_000_000

@@ -1,4 +1,4 @@
-"""The boards that the pages show, worked out from the results. The templates only lay them out."""
+"""Works out the boards that the site shows, and the answer that stands above each. The templates only lay them out."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -43,12 +43,12 @@ METRIC_MEANINGS = {
     "mdl_gain_beyond_words": "what the model adds once a text's word counts are known; 0 is nothing",
     "macro_f1": "how well the classes are predicted, each counting alike; 1 is perfect",
 }
-"""Those that the site shows, with what each means."""
+"""The metrics that the site shows, with what each means."""
 FIRST_SIZE = 200
 
 
 def method_of(probe: str | None) -> str:
-    """Fine-tuning has no probe."""
+    """Returns the title of a probe's method. None stands for fine-tuning."""
     method = registry.methods().get(probe or "finetune")
     return method.title if method else str(probe)
 
@@ -72,7 +72,7 @@ class BoardView:
 
     @property
     def labels(self) -> str:
-        """As the address gives it."""
+        """The number of labels, as the page's address gives it."""
         size = self.board.rule.train_size
         return "mean" if size is None else str(size)
 
@@ -119,18 +119,18 @@ class BoardView:
 
     @property
     def compare_options(self) -> list[str]:
-        """With these, `bench compare` gives this board's figures."""
+        """The options with which `bench compare` gives this board's figures."""
         rule = self.board.rule
         words = [f"--task={self.suite}", "--fingerprint", self.data_id] if self.data_id else ["--suite", self.suite]
         words += ["--metric", rule.metric]
         words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
-        words += ["--layers", rule.reading] if rule.protocol.method.learner else []
+        words += ["--layers", rule.reading] if rule.protocol.method.reads_whole_models else []
         if rule.train_size is not None:
             return [*words, "--train-size", str(rule.train_size)]
         return [*words, "--mean-over-sizes"] if rule.small_samples else words
 
     def run_command(self, entry: Entry) -> str:
-        """What gives this entry its score here."""
+        """Returns the command that gives this entry its score on this board."""
         rule = self.board.rule
         result = next(run.result for task in rule.tasks if (run := entry.find(task, rule)))
         words = ["bench", "run", *model_options(result)]
@@ -140,7 +140,7 @@ class BoardView:
             words += ["--suite", self.suite]
         if self.probe != registry.DEFAULT_PROBE:
             words += ["--probe", self.probe] if self.probe else ["--protocol", rule.protocol.name]
-        if rule.protocol.method.learner and not result.is_read_as("whole"):
+        if rule.protocol.method.reads_whole_models and not result.is_read_as("whole"):
             words += ["--layers", "last"]
         return command_line(*words)
 
@@ -185,13 +185,16 @@ class Site:
         return [metric for metric in METRIC_MEANINGS if any(protocol.metric(metric) for protocol in protocols)]
 
     def _is_offered(self, board: Board) -> bool:
-        """The official site offers only what has a score. A user's own shows a suite that is half run, too."""
+        """Whether the site shows this board.
+
+        The official site offers only what has a score. A user's own shows a suite that is half run, too.
+        """
         if self.is_official:
             return bool(board.ranked)
         return any(task in each.by_task for each in board.standings for task in board.rule.tasks)
 
     def _boards(self, rule: Rule) -> list[Board]:
-        """The whole models' board and then the last layers', where each has a result that the other lacks."""
+        """Ranks the whole models and then the last layers. A board is left out if it adds nothing to the other."""
         whole, last = (rank(self.entries, with_results(self.entries, rule, reading)) for reading in READINGS)
         if with_results(self.entries, rule).reading == "last":
             return [last]
@@ -295,7 +298,7 @@ class Site:
         return [board for rule in rules for board in self._boards(rule) if board.standings]
 
     def split_sizes(self, task: str) -> list[int]:
-        """From its card, or else from a run. Empty if neither knows."""
+        """Returns a task's split sizes, from its card or else from a run. Empty if neither has them."""
         expected = builtin_task(task).card.expected
         pinned = [size for size in (expected.train, expected.validation, expected.test) if size]
         runs = (stored.result.task for stored in self.results)
@@ -362,14 +365,14 @@ def _more_labels(site: Site, view: BoardView) -> list[str]:
 
 def _on_reading(site: Site, view: BoardView) -> list[str]:
     rule = view.board.rule
-    if rule.reading == "whole" or not rule.protocol.method.learner:
+    if rule.reading == "whole" or not rule.protocol.method.reads_whole_models:
         return []
     has_whole = any(each.board.rule == replace(rule, reading="whole") for each in site.views + site.tess_views)
     return ["This is the last layer alone" + ("." if has_whole else ", since whole models have not been run here yet.")]
 
 
 def answer(site: Site, view: BoardView) -> list[str]:
-    """The first sentence is the headline. Empty where no model is ranked."""
+    """Returns a board's answer, with the headline first. Empty where no model is ranked."""
     if not view.board.ranked:
         return []
     more = _more_labels if view.board.rule.small_samples else _firmness

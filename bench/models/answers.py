@@ -29,7 +29,7 @@ SAMPLE_PHRASINGS = (
     Phrasing(question="Is this long or short?", reply="It is", words={"long": "long", "short": "short"}),
     Phrasing(question="Is this formal?", reply="I would call it", words={"no": "casual", "yes": "formal"}),
 )
-"""For the checks at load time, whose verdict must not depend on which task comes first."""
+"""The questions for the checks at load time, whose verdict must not depend on which task comes first."""
 
 Word = tuple[int, ...]
 """A word's token ids."""
@@ -149,7 +149,10 @@ class DecoderAnswerer(Answerer):
         return list(logits.split([its.shape[1] for its in wanted], dim=1))
 
     def _last_logits(self, rows: Sequence[Tokens], steps: int) -> Tensor:
-        """The head gets the states of each row's last tokens alone, and whatever the model does after it still runs."""
+        """Runs the model, with its head on each row's last tokens alone.
+
+        Whatever the model does after the head still runs.
+        """
         positions = torch.tensor([range(len(row) - steps, len(row)) for row in rows])
 
         def keep_last(_: Any, arguments: tuple[Tensor]) -> Tensor:

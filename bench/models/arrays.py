@@ -1,6 +1,8 @@
-"""Whether two runs of one name, on different tasks, were of one function. Texts that both were given can tell.
+"""Takes finished vectors from a function or a file, and identifies such a source by the values of its vectors.
 
-A signature says which texts a run had, so it is kept in the user's own cache and never in a result.
+So a changed function, file or model in memory never gets an old score. A few projections of each vector, its signature,
+tell whether two runs on different tasks were of one function. Signatures show which texts a run had, so they stay in
+the user's cache and never go in a result.
 """
 
 import hashlib
@@ -214,7 +216,7 @@ class KnownByVectors:
         return self._embedder.count_tokens(texts)
 
     def revision(self, texts: Sequence[str], max_tokens: int, reads_windows: bool) -> str:
-        """A hash of these texts' vectors at every layer. Encodes those that it has not yet seen."""
+        """Returns a hash of these texts' vectors at every layer. Encodes those that it has not yet seen."""
         texts = in_windows(self, texts, max_tokens).pieces if reads_windows else texts
         cut_at = self.cut_at(max_tokens)
         seen = self._seen.setdefault(cut_at, {})
@@ -242,7 +244,7 @@ class KnownByVectors:
         return other in self._revisions or signatures_agree(revision, other)
 
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
-        """Only for texts that `revision` has not seen, whose vectors are then not kept."""
+        """Encodes texts that `revision` has not seen. Their vectors are not kept."""
         if any(text in self._seen.get(self.cut_at(max_tokens), {}) for text in texts):
             raise BenchError(f"The vectors of {self.name} have gone from {self._scratch.name}; repeat the run.")
         return self._embedder.encode(texts, layers, max_tokens)

@@ -36,11 +36,11 @@ class Span:
         return self.places.shape[1]
 
     def own(self, states: Tensor) -> Tensor:
-        """From [place][head][dimension] to [text][head][token][dimension], for the tokens that are not shared."""
+        """Reshapes the tokens that are not shared, from [place][head][dimension] to [text][head][token][dimension]."""
         return states[self.tokens].unflatten(0, (len(self.places), -1)).transpose(1, 2)
 
     def whole(self, states: Tensor) -> Tensor:
-        """As `own`, for every token."""
+        """Reshapes as `own` does, for every token."""
         return states[self.places].transpose(1, 2) if self.shared else self.own(states)
 
 
@@ -72,7 +72,7 @@ def _shared_with_previous(texts: Sequence[np.ndarray]) -> list[int]:
 
 
 def lay_out(texts: Sequence[np.ndarray], is_causal: bool) -> Layout:
-    """From each text's token ids. Only in a causal model is a token's state the same whatever follows it."""
+    """Lays out texts from their token ids. Only a causal model can share tokens, whose states ignore what follows."""
     shared = _shared_with_previous(texts) if is_causal else [0] * len(texts)
 
     def shape(text: int) -> tuple[int, int]:
@@ -138,7 +138,7 @@ class RelativePositions:
     """The table's row for every distance that a text can have, from the most negative."""
 
     def bias(self, query: Tensor, key: Tensor) -> Tensor:
-        """For tokens i and j at the distance d = i − j: queryᵢ · keys[d] + keyⱼ · queries[d]."""
+        """Returns for tokens i and j at the distance d = i − j: queryᵢ · keys[d] + keyⱼ · queries[d]."""
         length = query.shape[2]
         middle = len(self.table_rows) // 2
         rows = self.table_rows[middle - length + 1 : middle + length]

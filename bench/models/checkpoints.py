@@ -1,4 +1,8 @@
-"""LoRA adapters, through peft. The adapter is merged into its base, so it runs and trains as any other model."""
+"""Loads two kinds of checkpoint that transformers alone would load wrongly.
+
+TESS is an ALBERT with one attention block for all layers and a feed-forward block for each. A LoRA adapter is merged
+into its base model, so that it runs and trains as any other model does.
+"""
 
 import copy
 import re
@@ -62,7 +66,7 @@ def untrained_tess(config: Any) -> Any:
 
 
 def load_tess(folder: Path, config: Any) -> tuple[Any, list[str]]:
-    """The network, and the names of the weights that its checkpoint lacks."""
+    """Returns the network, and the names of the weights that its checkpoint lacks."""
     network = untrained_tess(config)
     layers_per_group = config.num_hidden_layers // config.num_hidden_groups
     weights: dict[str, torch.Tensor] = {}
@@ -96,7 +100,10 @@ def has_adapter(model: Model) -> bool:
 
 @contextmanager
 def base_folder(model: Model) -> Iterator[Path]:
-    """The base model's files alone. transformers would apply an adapter that it saw, and not say if it did not fit."""
+    """Yields a folder of the base model's files alone.
+
+    transformers would apply an adapter that it saw, fitting or not.
+    """
     if model.base or not has_adapter(model):
         yield local_folder(model.base or model)
         return
@@ -112,7 +119,10 @@ def base_folder(model: Model) -> Iterator[Path]:
 
 
 def _is_spare(name: str) -> bool:
-    """Of a table that was trained whole, peft also saves its inner copies, which it does not read back."""
+    """Whether this weight is one of peft's inner copies of a table that was trained whole.
+
+    peft never reads them back.
+    """
     return name.endswith((".modules_to_save.weight", ".original_module.weight"))
 
 

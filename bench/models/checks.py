@@ -43,7 +43,7 @@ def sample_tokens(encoder: Encoder) -> list[Tokens]:
 
 
 def check_vectors(encoder: Encoder, missing: Sequence[str], name: str) -> list[int]:
-    """Refuse a model whose vectors cannot be trusted; otherwise return each layer's width."""
+    """Refuses a model whose vectors cannot be trusted. Returns each layer's width."""
     weights = encoder.network.state_dict() if missing else {}
     # An absent weight is made NaN, so it spoils the vectors if, and only if, they depend on it.
     for key in missing:
@@ -74,7 +74,7 @@ def check_vectors(encoder: Encoder, missing: Sequence[str], name: str) -> list[i
 
 @torch.no_grad()
 def agreeing_stack(encoder: Encoder) -> type[UnpaddedStack] | None:
-    """The fast path for this network, if there is one and it gives the network's own figures.
+    """Returns the fast path for this network, if there is one and it gives the network's own figures.
 
     It is tried on short texts at every layer, and on a long one at the second.
     """
@@ -103,7 +103,10 @@ def agreeing_stack(encoder: Encoder) -> type[UnpaddedStack] | None:
 
 
 def check_not_quantised(unused: Iterable[str], name: str) -> None:
-    """Quantised weights are meaningless without their scales, which transformers drops unless it knows the scheme."""
+    """Refuses a checkpoint whose quantisation scales would be dropped.
+
+    Quantised weights are meaningless without their scales, which transformers drops unless it knows the scheme.
+    """
     if scales := sorted(key for key in unused if QUANTISATION_PART.search(key)):
         raise InputError(
             f"{name} is quantised in a way that this transformers does not load ({scales[0]} would be dropped), "
@@ -112,7 +115,7 @@ def check_not_quantised(unused: Iterable[str], name: str) -> None:
 
 
 def check_blocks_use_their_weights(body: Any, encoder: Any, unused: Iterable[str], name: str) -> None:
-    """A spare head is harmless. A spare weight inside a block means that the block now computes something else."""
+    """Refuses a spare weight inside a block, which then computes something else. A spare head is harmless."""
     stacks = [module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList)]
     blocks = tuple(
         f"{prefix}{path}.{number}."
@@ -131,7 +134,7 @@ def check_blocks_use_their_weights(body: Any, encoder: Any, unused: Iterable[str
 
 @torch.no_grad()
 def layer_notices(encoder: Encoder, name: str) -> list[str]:
-    """Where a model's hidden states are not the embeddings, then each block, and last the model's output."""
+    """Returns a notice if layer 0 is not the embeddings, and another if the last layer is not the model's output."""
     forward = encoder.forward_pass(sample_tokens(encoder)[:1])
     notices = []
     output = forward(output_hidden_states=True)
@@ -145,7 +148,10 @@ def layer_notices(encoder: Encoder, name: str) -> list[str]:
 
 
 def close_to_fp32(vectors: Sequence[np.ndarray], exact: Sequence[np.ndarray]) -> bool:
-    """Errors count against what tells texts apart, since a large shared offset would hide them."""
+    """Whether vectors are close to fp32's.
+
+    Errors count against how texts differ, since a shared offset would hide them.
+    """
     return all(
         np.linalg.norm(layer - truth) <= BF16_TOLERANCE * np.linalg.norm(truth - truth.mean(0))
         for layer, truth in zip(vectors, exact, strict=True)

@@ -1,4 +1,4 @@
-"""Many small jobs on a CPU: one on each core is faster than all cores on each."""
+"""Chooses a run's device, and handles its memory and its cores."""
 
 import os
 import platform
@@ -48,7 +48,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def mps_works() -> bool:
-    """A virtual Mac can report it, and then fail to allocate on it."""
+    """Whether Apple's GPU can be used. A virtual Mac can report one, and then fail to allocate on it."""
     try:
         return torch.backends.mps.is_available() and not torch.zeros(1, device="mps").item()
     except RuntimeError:
@@ -56,7 +56,7 @@ def mps_works() -> bool:
 
 
 def _why_no_gpu() -> str | None:
-    """Where NVIDIA's driver is installed and PyTorch cannot use it."""
+    """Returns advice if NVIDIA's driver is installed and PyTorch cannot use it."""
     if not shutil.which("nvidia-smi") or "CUDA_VISIBLE_DEVICES" in os.environ:
         return None
     if torch.version.cuda:
@@ -83,7 +83,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def total_memory(device: torch.device) -> int:
-    """BENCH_MAX_MEMORY, such as 16GB, lowers it for a device that is shared."""
+    """Returns the bytes that may be used on a device. BENCH_MAX_MEMORY, such as 16GB, lowers that for a shared one."""
     asked = os.environ.get("BENCH_MAX_MEMORY", "").strip()
     if not asked:
         return _installed_memory(device)
@@ -102,7 +102,7 @@ def _installed_memory(device: torch.device) -> int:
 
 
 def _memory_limits() -> Iterator[int]:
-    """Those of a container or a cluster's job, at which the process is killed. Any enclosing group's counts too."""
+    """Yields the memory limits of a container or a cluster's job, and of any group that encloses it."""
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         if controllers in ("", "memory"):
@@ -186,7 +186,7 @@ def count_workers(jobs: int, bytes_each: int, device: torch.device) -> int:
 def in_parallel(
     work: Iterable[Callable[[], T]], count: int, bytes_each: int, device: torch.device
 ) -> Generator[T, None, None]:
-    """The calls' results, in order. At most `count` run at once."""
+    """Runs the calls, at most `count` at once, and yields their results in order."""
     workers = count_workers(count, bytes_each, device)
     # NumPy's own threads would only compete: its products here are small, or already one to a core.
     with threadpool_limits(1, user_api="blas") if workers > 1 else nullcontext():
@@ -194,7 +194,10 @@ def in_parallel(
 
 
 def results_in_order(work: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:
-    """The workers share torch's threads. Calls are drawn from `work` only shortly before they start."""
+    """Runs the calls on several threads, and yields their results in order.
+
+    The workers share torch's threads. Calls are drawn from `work` only shortly before they start.
+    """
     if workers == 1:
         yield from (call() for call in work)
         return

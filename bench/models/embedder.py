@@ -22,7 +22,7 @@ class Batch:
 
 
 def uncounted(texts: int) -> np.ndarray:
-    """`Batch.counts` where tokens are not known."""
+    """Returns `Batch.counts` for an embedder that knows nothing of tokens."""
     return np.zeros((texts, 4), dtype=np.int32)
 
 
@@ -46,24 +46,27 @@ class Embedder(typing.Protocol):
 
     @property
     def profile(self) -> Profile:
-        """One that has no identity of its own may know this only once it has encoded a text."""
+        """Describes the model. An embedder without an identity may know this only once it has encoded a text."""
 
     @property
     def precision(self) -> str: ...
 
     def cut_at(self, max_tokens: int) -> int | None:
-        """Where it cuts texts. None if it knows nothing of tokens."""
+        """Returns the number of tokens at which it cuts texts. None if it knows nothing of tokens."""
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        """Of each whole text, with its prefix and the tokens that are added. Asked only of one that cuts texts."""
+        """Counts each whole text's tokens, with its prefix and the added tokens.
+
+        Only an embedder that cuts texts is asked.
+        """
 
     def encode(self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int) -> Iterator[Batch]:
-        """Every text once, in any order. None stands for all layers."""
+        """Encodes every text once, in any order. None stands for all layers."""
 
 
 class CacheableEmbedder(Embedder, typing.Protocol):
     def cache_folder(self, max_tokens: int) -> Path:
-        """Named by everything that changes a vector."""
+        """Returns its folder in the cache, whose name covers everything that changes a vector."""
 
 
 class Vectors(typing.Protocol):
@@ -71,7 +74,7 @@ class Vectors(typing.Protocol):
 
     @property
     def widths(self) -> dict[int, int]:
-        """By layer, for the layers that were asked for."""
+        """The width of each layer that was asked for."""
 
     def load(self, layers: Sequence[int]) -> np.ndarray:
         """[layer][text][dimension], for layers of one width."""

@@ -1,4 +1,4 @@
-"""A network's stack of blocks, found by its behaviour, so that a forward pass can stop at the last layer needed."""
+"""Turns texts into each layer's pooled vector. A forward pass stops at the last layer that is needed."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,7 @@ class _FarEnough(Exception):
 
 
 def states_up_to(blocks: Sequence[Any], forward: Callable[[], object], layer: int) -> list[Tensor]:
-    """The first block's input, then each block's output. No block above `layer` runs."""
+    """Returns the first block's input, then each block's output. No block above `layer` runs."""
     states: list[Tensor] = []
 
     def keep(state: Tensor) -> None:
@@ -108,7 +108,7 @@ def batch_size(budget: int, longest: int) -> int:
 
 
 def batches_within(budget: int, lengths: Sequence[int], positions: list[int]) -> Iterator[list[int]]:
-    """These positions, which come longest first, in batches of at most `budget` tokens with their padding."""
+    """Splits positions, which come longest first, into batches of at most `budget` tokens with their padding."""
     start = 0
     while start < len(positions):
         end = start + batch_size(budget, lengths[positions[start]])
@@ -152,7 +152,10 @@ class Encoder:
         use_kernel(self.network, kernel)
 
     def tokenize(self, texts: Sequence[str], max_tokens: int, seconds: Sequence[str] = ()) -> list[Tokens]:
-        """With `seconds`, each text and its second make one sequence, cut longest-first."""
+        """Tokenizes texts, and cuts the long ones.
+
+        With `seconds`, each text and its second make one sequence, cut longest-first.
+        """
         limit = shorter_limit(max_tokens, self.limit)
         if limit <= self.tokenizer.num_special_tokens_to_add(pair=bool(seconds)):
             raise InputError(f"--max-tokens {limit} leaves no room beside the tokens that the tokenizer adds.")
@@ -191,7 +194,7 @@ class Encoder:
         return pad_sequence(rows, batch_first=True, padding_value=value).to(self.device)
 
     def inputs(self, batch: Sequence[Tokens]) -> dict[str, torch.Tensor]:
-        """Padded on the right, whatever the tokenizer prefers."""
+        """Makes the network's inputs. They are padded on the right, whatever the tokenizer prefers."""
         inputs = {
             "input_ids": self._padded([row.ids for row in batch], self.pad_id),
             "attention_mask": self._padded([torch.ones_like(row.ids) for row in batch], 0),
@@ -227,7 +230,10 @@ class Encoder:
         return states if layers is None else [states[layer] for layer in layers]
 
     def _pooled_tokens(self, row: Tokens) -> torch.Tensor:
-        """The first or last token counts even if the tokenizer added it, since that is the one meant."""
+        """Marks the tokens that make up a text's vector.
+
+        The first or last token counts even if the tokenizer added it, since that is the one meant.
+        """
         if self.pooling == "mean":
             return row.own
         return torch.arange(len(row)) == (0 if self.pooling == "first" else len(row) - 1)
@@ -280,12 +286,12 @@ class Encoder:
     def pool_each(
         self, batches: Sequence[Sequence[Tokens]], layers: Sequence[int] | None
     ) -> Iterator[list[np.ndarray]]:
-        """A batch on each core, where that is safe: a network's own code and hooks may keep state."""
+        """Pools a batch on each core, but only on the fast path: a network's own code and hooks may keep state."""
         workers = count_workers(len(batches), BYTES_A_BATCH, self.device) if self.unpadded else 1
         return results_in_order((partial(self.pool, batch, layers) for batch in batches), workers)
 
     def counts(self, batch: Sequence[Tokens]) -> np.ndarray:
-        """See `Batch.counts`."""
+        """Returns `Batch.counts` for these texts."""
         own = [row.ids.numpy()[row.own.numpy()] for row in batch]
         unknown = self.tokenizer.unk_token_id
         return np.array(
@@ -296,7 +302,7 @@ class Encoder:
     def encode(
         self, texts: Sequence[str], layers: Sequence[int] | None, max_tokens: int, budget: int | None = None
     ) -> Iterator[Batch]:
-        """Length-sorted batches of at most `budget` tokens, padding included."""
+        """Encodes texts in length-sorted batches of at most `budget` tokens, padding included."""
         budget = budget or default_batch_tokens(self.device)
         by_characters = length_sorted([len(text) for text in texts])
         for start in range(0, len(texts), TEXTS_AT_ONCE):

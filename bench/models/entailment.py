@@ -33,7 +33,7 @@ HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "XLMRobertaModel": lambda whole, first: whole.classifier(first),
     "DebertaV2Model": lambda whole, first: whole.classifier(whole.pooler(first)),
 }
-"""From the first token's last state to the logits, for the networks that can run without padding."""
+"""For each network that can run without padding, the function from its first token's last state to the logits."""
 
 
 class PairEncoder(Encoder):

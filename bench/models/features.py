@@ -1,4 +1,8 @@
-"""A text that is longer than a model reads at once is read in windows, and its vector is the mean of theirs."""
+"""The cache that is wrapped round any embedder: a text is encoded once, and read back a layer at a time.
+
+Vectors lie on disk in shards that are written once and never changed. A text that is longer than the model reads is
+split into windows, and its vector is the mean of theirs.
+"""
 
 import json
 import math
@@ -100,7 +104,7 @@ class FeatureCache:
         write_arrays(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.npz", arrays)
 
     def read(self, layer: int, into: np.ndarray) -> bool:
-        """Fill `into` with a row for each text. False if some turn out to be gone or damaged."""
+        """Fills `into` with a row for each text. Returns False if some are gone or damaged."""
         filled = np.zeros(self._count, dtype=bool)
         # Where shards overlap the oldest wins, so a later run never changes a text's vector.
         for shard in self._shards:
@@ -153,7 +157,7 @@ def as_they_are(texts: Sequence[str]) -> Windows:
 
 
 def in_windows(embedder: Embedder, texts: Sequence[str], max_tokens: int) -> Windows:
-    """Of distinct texts."""
+    """Splits the long texts into windows. The texts must be distinct."""
     limit = embedder.cut_at(max_tokens)
     if limit is None:
         return as_they_are(texts)
@@ -189,7 +193,7 @@ def in_windows(embedder: Embedder, texts: Sequence[str], max_tokens: int) -> Win
 
 
 def _even_parts(text: str, count: int) -> list[str]:
-    """Cut between words, where there is a space near."""
+    """Splits a text into parts of about equal length, between words where there is a space near."""
     count = min(count, len(text))
     size = len(text) / count
     cuts = []
@@ -203,7 +207,10 @@ WHOLE_LAYERS = 6
 
 
 def layers_of_whole(last: int) -> list[int]:
-    """Evenly spaced up to the last layer, without the embeddings unless there is nothing else."""
+    """Picks the layers of a whole model, evenly spaced up to the last.
+
+    The embeddings count only if there is no other.
+    """
     return sorted({round(last * step / WHOLE_LAYERS) for step in range(1, WHOLE_LAYERS + 1)} - {0}) or [0]
 
 
@@ -229,7 +236,10 @@ def cached_vectors(
     max_tokens: int,
     reads_windows: bool = False,
 ) -> tuple[Vectors, EncodingRecord]:
-    """With `reads_windows`, a longer text is read in windows of `max_tokens`."""
+    """Returns texts' vectors, and encodes those that the cache lacks.
+
+    With `reads_windows`, a longer text is read in windows of `max_tokens`.
+    """
     numbers = layer_numbers(embedder, layers)
     for line in embedder.profile.notices:
         notice(line, once=True)

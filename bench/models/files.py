@@ -1,7 +1,9 @@
-"""Corrections to how some models' vectors are made.
+"""Says what can be known of a model from its files alone: which are needed, where they are, and how large it is.
 
-A correction that applies to a model is named in its cache key and its results' keys, so that nothing made before it
-counts as done. Every other model keeps its keys. To correct some models' vectors, add a line to `FIXES`.
+It asks the Hugging Face Hub, and falls back on what this machine has.
+
+`FIXES` lists corrections to some models' vectors. A correction is part of such a model's cache key and result keys, so
+nothing made before it counts as done. Every other model keeps its keys.
 """
 
 import json
@@ -44,7 +46,7 @@ def status_of(error: Exception) -> int | None:
 
 
 def _ask(name: str, revision: str | None, token: bool | None) -> Any:
-    """`model_info` does not try again by itself."""
+    """Asks the Hub for a model's record, and tries again while it is busy."""
     from huggingface_hub import HfApi
     from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
@@ -65,7 +67,7 @@ def _ask(name: str, revision: str | None, token: bool | None) -> Any:
 
 
 def hub_info(name: str, revision: str | None) -> Any:
-    """The Hub's record of a model. Raises InputError if it has none, BenchError if it cannot be asked."""
+    """Returns the Hub's record of a model. Raises InputError if it has none, BenchError if it cannot be asked."""
     from huggingface_hub import errors, get_token
 
     try:
@@ -88,7 +90,7 @@ def hub_info(name: str, revision: str | None) -> Any:
 
 
 def look_up(name: str, revision: str | None) -> tuple[str, str, dict[str, int]]:
-    """The model's canonical id, its commit, and the size of each of its files."""
+    """Returns the model's canonical id, its commit, and the size of each of its files."""
     known = recall("models", [LISTING_VERSION, name, revision])
     if known and re.fullmatch(COMMIT, revision or ""):
         return tuple(known)
@@ -118,7 +120,7 @@ def _in_hub_cache(name: str, revision: str | None) -> Any:
 
 
 def sizes_in(folder: Path) -> dict[str, int]:
-    """Of its files, and of those in the numbered folders where sentence-transformers keeps its modules."""
+    """Returns the size of each file in a folder, and in the numbered folders of sentence-transformers' modules."""
     paths = [*folder.iterdir(), *folder.glob("*[0-9]_*/**/*")]
     return {
         path.relative_to(folder).as_posix(): path.stat().st_size
@@ -201,7 +203,7 @@ def local_file(model: Model, name: str) -> Path:
 
 
 def local_folder(model: Model) -> Path:
-    """The model's files on disk. Loading from here keeps transformers itself off the network."""
+    """Downloads the model's files, and returns their folder. Loading from there keeps transformers off the network."""
     paths = [local_file(model, name) for name, _ in model.files]
     return min((path.parent for path in paths), default=Path(model.location))
 
@@ -214,7 +216,7 @@ def read_config(model: Model, name: str = "config.json", kind: type = dict) -> A
 
 
 def entailment_output(model: Model) -> int:
-    """Which of an NLI model's outputs means "entails". Models differ, so a guess would be a wrong score."""
+    """Finds which of an NLI model's outputs means "entails". Models differ, so a guess would give a wrong score."""
     names = read_config(model).get("id2label") or {}
     outputs_that_entail = [
         int(index) for index, name in names.items() if str(name).lower() in ("entailment", "entails", "entailed")
@@ -229,7 +231,9 @@ def entailment_output(model: Model) -> int:
 
 
 def chat_template(model: Model) -> str | None:
-    """Read from the tokenizer's files, so that a model without one is refused before its weights are downloaded."""
+    """Reads the chat template from the tokenizer's files, so that a model without one is refused before its weights
+    come.
+    """
     names = sizes_in(Path(model.location)) if model.origin == "folder" else look_up(model.location, model.revision)[2]
     if "chat_template.jinja" in names:
         return local_file(model, "chat_template.jinja").read_text(encoding="utf-8")
@@ -264,7 +268,7 @@ FIXES: dict[str, Callable[[Model], bool]] = {
 
 
 def tokenizer_owner(model: Model) -> Model:
-    """An adapter brings a tokenizer only if it changed its base's."""
+    """Returns the model whose tokenizer is used. An adapter brings one only if it changed its base's."""
     if model.tokenizer:
         return model.tokenizer
     return model.base if model.base and "tokenizer_config.json" not in dict(model.files) else model
@@ -320,7 +324,7 @@ def estimate_size(model: Model) -> Size:
 
 
 def without_weights(config: Any, auto_class: str = "AutoModel", **options: Any) -> Any:
-    """The network on torch's meta device, where it takes no memory."""
+    """Builds the network on torch's meta device, where it takes no memory."""
     import torch
     import transformers
 
@@ -329,7 +333,7 @@ def without_weights(config: Any, auto_class: str = "AutoModel", **options: Any) 
 
 
 def count_parameters(model: Model) -> int:
-    """All that loading holds, a decoder and every expert included."""
+    """Counts all the parameters that loading holds, a decoder and every expert included."""
     model = model.base or model
     if not _has_config(model):
         return estimate_size(model).parameters

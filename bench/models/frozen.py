@@ -25,7 +25,7 @@ OFFLOADED_BATCH_TOKENS = 16384
 FASTER_PRECISION = 1.3
 """bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice."""
 CACHE_FORMAT = 2
-"""A correction to vectors belongs in `bench.models.fixes`, which changes results' keys as well."""
+"""A correction to vectors belongs in `FIXES` in `bench.models.files`, which changes results' keys as well."""
 
 
 def kernel_rates(device: torch.device, precision: str) -> dict[str, float]:
@@ -34,7 +34,7 @@ def kernel_rates(device: torch.device, precision: str) -> dict[str, float]:
 
 
 def rate_now(device: torch.device, precision: str) -> float:
-    """Timed afresh, since the remembered rates may be from a moment when the machine was busy."""
+    """Times the machine afresh, since the remembered rates may be from a moment when it was busy."""
     return max(measure_kernels(device, precision).values())
 
 
@@ -74,7 +74,7 @@ class FrozenModel:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        """Without the weights, which a run from the cache does not need."""
+        """The tokenizer alone. A run from the cache needs no weights."""
         from bench.models.loading import load_tokenizer
 
         return load_tokenizer(self.model)

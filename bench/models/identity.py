@@ -1,4 +1,7 @@
-"""One exact model: a Hub commit, a folder's content, a baseline, values that a user brings, or several joined."""
+"""Says exactly which model is meant: a Hub commit, a folder's content, a baseline, a user's values, or several joined.
+
+It also holds the options that say how a model is read, such as its chat template.
+"""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -84,7 +87,7 @@ class Model:
     tokenizer: "Model | None" = None
     trust_remote_code: bool = False
     fixes: tuple[str, ...] = ()
-    """See `bench.models.fixes`."""
+    """The corrections that apply to its vectors. See `FIXES` in `bench.models.files`."""
     base: "Model | None" = None
     """The model that this one's files adapt."""
     pooling: str = "mean"
@@ -95,9 +98,9 @@ class Model:
     vectors: "KnownByVectors | None" = field(default=None, repr=False)
     file_sha256: str | None = None
     parts: "tuple[Model, ...]" = ()
-    """Of `A+B`."""
+    """The sources that `A+B` joins."""
     column: Any = field(default=None, repr=False, compare=False)
-    """Of `column:NAME`, once a task's rows are known: what it holds for them."""
+    """For `column:NAME`: the column's values for a task's rows, once those are known."""
 
     @property
     def members(self) -> "tuple[Model, ...]":

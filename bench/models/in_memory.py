@@ -1,4 +1,7 @@
-"""A sentence-transformers model with its own pooling, Dense modules and prompt. Its output is its one layer."""
+"""Encodes with a transformers or sentence-transformers model that the user already holds, and leaves it as it was.
+
+`--pooling model` loads a sentence-transformers model, and then uses it in the same way.
+"""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -27,7 +30,7 @@ from bench.models.tokens import count_tokens
 
 @contextmanager
 def evaluating(network: Any) -> Iterator[None]:
-    """Each module gets its own mode back, since a model can be partly frozen."""
+    """Puts a network in evaluation mode. Each module gets its own mode back, since a model can be partly frozen."""
     modes = [(module, module.training) for module in network.modules()]
     network.eval()
     try:
@@ -40,7 +43,9 @@ def evaluating(network: Any) -> Iterator[None]:
 
 @contextmanager
 def _fresh_recording_hooks(network: Any) -> Iterator[None]:
-    """transformers records hidden states by hooks that it adds once, and these miss what any later hook changes.
+    """Lets transformers record hidden states after the user's own hooks have run.
+
+    transformers records hidden states by hooks that it adds once, and these miss what any later hook changes.
 
     So earlier ones are set aside, and those added here do not stay.
     """
@@ -62,7 +67,7 @@ def _fresh_recording_hooks(network: Any) -> Iterator[None]:
 
 
 def precision_of(network: Any) -> str:
-    """That of its coarsest weights."""
+    """Returns the precision of the network's coarsest weights."""
     kinds = {weight.dtype for weight in network.parameters()}
     return "bf16" if torch.bfloat16 in kinds else "fp16" if torch.float16 in kinds else "fp32"
 
@@ -124,7 +129,7 @@ class SentenceEmbedder:
         return Profile("vectors", parameters, [width], limit if isinstance(limit, int) and limit < 10**6 else None)
 
     def cut_at(self, max_tokens: int) -> int | None:
-        """A static model has no limit, and cuts nothing."""
+        """Returns where texts are cut. A static model has no limit, and cuts nothing."""
         return shorter_limit(max_tokens, self.profile.limit) if self.profile.limit else None
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:

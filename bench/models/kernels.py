@@ -56,7 +56,7 @@ def supports_bf16(device: torch.device) -> bool:
 
 
 def _has_onednn(device: torch.device) -> bool:
-    """These operators are private to torch. Without them, the plain product runs in fp32."""
+    """Whether torch has oneDNN's operators, which are private. Without them, the plain product runs in fp32."""
     names = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
     return device.type == "cpu" and all(hasattr(torch.ops.mkldnn, name) for name in names)
 
@@ -64,7 +64,7 @@ def _has_onednn(device: torch.device) -> bool:
 @full_precision()
 @torch.inference_mode()
 def measure_kernels(device: torch.device, precision: str, rows: int | None = None) -> dict[str, float]:
-    """Each usable kernel's best rate, in FLOP/s, on a feed-forward layer's product."""
+    """Measures each usable kernel's best rate, in FLOP/s, on a feed-forward layer's product."""
     if precision == "bf16" and not supports_bf16(device):
         return {}
     rows = rows or default_batch_tokens(device)
@@ -96,7 +96,10 @@ def choose_kernel(rates: dict[str, float], precision: str) -> Kernel:
 
 
 def use_kernel(network: Any, kernel: Kernel) -> None:
-    """Run the linear layers at the kernel's precision. Everything between them, residuals included, stays fp32."""
+    """Makes the linear layers run at the kernel's precision.
+
+    Everything between them, residuals included, stays fp32.
+    """
     from transformers.pytorch_utils import Conv1D
 
     for module in network.modules():

@@ -1,4 +1,7 @@
-"""Where the parts of a model go when it does not fit on one device: other GPUs, then memory, then disk."""
+"""Loads a model and its tokenizer, and lets through only what passes the check at load time.
+
+A model that does not fit on one device goes on to other GPUs, then to memory, then to disk.
+"""
 
 import json
 import shutil
@@ -57,7 +60,7 @@ def memory_for_weights(first: torch.device) -> dict[int | str, int]:
 
 
 def place_parts(network: Any, first: torch.device) -> dict[str, int | str]:
-    """accelerate's device map, except that only the blocks and the word vectors leave the first device.
+    """Makes accelerate's device map, in which only the blocks and the word vectors leave the first device.
 
     The rest is small, and would not survive: DeBERTa reads its position table without the call that fetches an
     offloaded weight, and a pooler that the checkpoint lacks has nothing to fetch.
@@ -118,7 +121,7 @@ def load_config(model: Model, folder: Path) -> Any:
 def load_weights(
     model: Model, folder: Path, config: Any, auto_class: str, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, list[str], list[str]]:
-    """The one loader. Returns the network, the weights that the checkpoint lacks, and those that it has to spare.
+    """Loads a checkpoint. Returns the network, the weights that the checkpoint lacks, and those that it has to spare.
 
     Weights go straight to the device. What does not fit there goes to the other GPUs, then to memory, then to disk.
     """
@@ -153,7 +156,10 @@ def _fits(model: Model, device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def check_fits_for_training(model: Model, device: torch.device) -> None:
-    """Training holds each weight, its gradient and Adam's two moments, and none of them can be offloaded."""
+    """Refuses a model that is too large to train.
+
+    Training holds each weight, its gradient and Adam's two moments, and none of them can be offloaded.
+    """
     needed = 16 * count_parameters(model)
     available = total_memory(device)
     if needed > available:
@@ -198,7 +204,7 @@ def text_encoder(whole: Any) -> Any:
 
 
 def _missing_in(network: Any, whole: Any, missing: list[str]) -> list[str]:
-    """The absent weights that are part of the network, under the names that they have there."""
+    """Returns the absent weights that are part of the network, under the names that they have there."""
     absent = {id(weight) for name, weight in whole.state_dict(keep_vars=True).items() if name in missing}
     return [name for name, weight in network.state_dict(keep_vars=True).items() if id(weight) in absent]
 
@@ -221,7 +227,7 @@ def load_tokenizer(model: Model) -> Any:
 
 
 def spell_with_bytes(tokenizer: Any) -> None:
-    """sentencepiece spells a character that it has no piece for in bytes; transformers makes it the unknown token."""
+    """Makes the tokenizer spell an unknown character in bytes, as sentencepiece does and transformers does not."""
     from tokenizers.models import Unigram
 
     pieces = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
@@ -265,7 +271,10 @@ def _has_two_halves(network: Any) -> bool:
 
 @torch.no_grad()
 def _direction(encoder: Encoder) -> str:
-    """In a decoder, the first token's state does not depend on the second token."""
+    """Says whether a network is an encoder or a decoder.
+
+    In a decoder, the first token's state ignores the second token.
+    """
     first, second, third = (encoder.vocabulary_size // 2 + step for step in range(3))
     ids = torch.tensor([[first, second], [first, third]], device=encoder.device)
     states = encoder.network(input_ids=ids, attention_mask=torch.ones_like(ids))[0][:, 0]

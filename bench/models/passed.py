@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _is_a(thing: Any, class_name: str) -> bool:
-    """By name, so that no library is imported to ask."""
+    """Whether a thing is of this class. It goes by the name, so that no library is imported to ask."""
     return any(kind.__name__ == class_name for kind in type(thing).__mro__)
 
 
@@ -72,7 +72,10 @@ def model_of_object(source: Any, options: "ModelOptions", name: str | None) -> M
 
 
 def _known_by_vectors(embedder: Embedder, pooling: str, options: "ModelOptions", chat: Chat | None = None) -> Model:
-    """Its revision is filled in for each task, once that task's texts are encoded."""
+    """Makes a model that is known by its vectors.
+
+    It gets a revision for each task, once that task's texts are encoded.
+    """
     if options.revision or options.tokenizer:
         raise InputError(f"--revision and --tokenizer are for Hub models and folders, and {embedder.name} is neither.")
     if options.chat and not chat:

@@ -46,7 +46,7 @@ MAX_JOINED = 8
 
 
 def resolve_models(given: Any, options: ModelOptions) -> list[Model]:
-    """From one source, several, or `{name: source}`."""
+    """Resolves one source, several, or `{name: source}`."""
     from bench.models.passed import is_one_source
 
     if isinstance(given, Mapping):
@@ -107,7 +107,7 @@ def _is_a_path(text: str) -> bool:
 
 
 def _split_at_plus(text: str) -> list[str]:
-    """A plus that is in the name of an existing file or folder joins nothing."""
+    """Splits `A+B` into its sources. A plus in the name of an existing file or folder joins nothing."""
     pieces = text.split("+")
     parts = []
     if len(pieces) == 1 or _is_a_path(text):
@@ -140,7 +140,10 @@ def _resolve_one(text: str, options: ModelOptions, alias: str | None) -> Model:
 
 
 def _whole_checkpoint(kind: str, name: str, options: ModelOptions) -> Model:
-    """For `entails:` and `asks:`. The options about a text's vector apply only to the other sources of the run."""
+    """Resolves the model of `entails:` or `asks:`.
+
+    Options about a text's vector apply only to the run's other sources.
+    """
     model = resolve_model(name, replace(options, pooling="mean", prefix="", chat=False, reply=""))
     if not model.is_checkpoint or model.untrained or ADAPTER_CONFIG in dict(model.files):
         raise InputError(f"{kind} takes a whole model with its trained head, which {name} is not; merge any adapter.")
@@ -160,7 +163,7 @@ def _answering_model(name: str, options: ModelOptions) -> Model:
 
 
 def split_name(text: str) -> tuple[str | None, str]:
-    """`NAME=MODEL`, unless the whole is a path, as `lr=0.1/final` can be."""
+    """Splits `NAME=MODEL`, unless the whole is a path, as `lr=0.1/final` can be."""
     name, has_name, model = text.partition("=")
     if not has_name or _is_a_path(text) or name.lower().startswith(COLUMN):
         return None, text
@@ -178,7 +181,7 @@ def _checked_name(name: str | None) -> str | None:
 
 
 def resolve_model(name: str, options: ModelOptions | None = None) -> Model:
-    """A Hub id, a folder or a baseline."""
+    """Resolves a Hub id, a folder or a baseline."""
     options = options or ModelOptions()
     if name.lower().startswith("baseline:"):
         if name.lower() not in BASELINES:
@@ -262,7 +265,7 @@ def _with_base(adapter: Model) -> Model:
 
 
 def _module_kinds(model: Model) -> dict[str, str]:
-    """Each sentence-transformers module's class, by its folder."""
+    """Returns each sentence-transformers module's class, by its folder."""
     listed = read_config(model, "modules.json", list) if "modules.json" in dict(model.files) else []
     return {
         str(entry.get("path")): str(entry.get("type")).split(".")[-1] for entry in listed if isinstance(entry, dict)

@@ -1,4 +1,4 @@
-"""Which texts were in the corpus of an adapted model, by a short hash of each document and sentence.
+"""Tells which texts were in the corpus of an adapted model, by a short hash of each document and sentence.
 
 Whoever has the hashes can test guesses at the corpus, so they are kept in the user's cache and not with the model.
 """
@@ -23,7 +23,7 @@ ADAPTED_ON = "sociobench_adapted_on"
 
 
 def text_hash(text: str) -> int:
-    """Stored for good, so it must never change."""
+    """Hashes a text. These hashes are stored for good, so this function must never change."""
     plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
     return int(text_digest(plain.rstrip(".!?。") or plain)[:16], 16)
 
@@ -38,7 +38,7 @@ def hashes_of(document: str) -> np.ndarray:
 
 
 def place_for_hashes(request: Mapping[str, Any]) -> Path:
-    """From the request in a model's record. They include those of the parent's own corpus."""
+    """Returns where a model's corpus hashes are kept, from the request in its record. They include its parent's."""
     key = request.get("parent_revision"), request.get("corpus_fingerprint")
     return cache_folder("corpora") / f"{digest(key)[:32]}.u64"
 
@@ -53,7 +53,7 @@ def hashes_file(model: Model) -> Path | None:
 
 
 def _adaptation(model: Model) -> Mapping[str, Any] | None:
-    """What `bench adapt` was asked, if it made this model or one that this was trained from."""
+    """Returns what `bench adapt` was asked, if it made this model or one that this was trained from."""
     files = {} if model.untrained else dict(model.files)
     if ADAPT_RECORD in files:
         return read_config(model, ADAPT_RECORD).get("request", {})

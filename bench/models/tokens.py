@@ -66,7 +66,7 @@ class Frame:
         return replace(tokens, cut=is_cut)
 
     def _split(self, text: str) -> tuple[Tokens, list[int]]:
-        """The framed text's tokens, and where each of the text's own tokens starts in the text."""
+        """Returns the framed text's tokens, and where each of the text's own tokens starts in the text."""
         framed = self._render(text)
         if not framed.startswith(self._opening) or not framed.endswith(self._closing):
             raise InputError(f"The model's chat template changes its own words round the text {text[:40]!r}.")
@@ -83,7 +83,7 @@ class Frame:
 
 
 def count_tokens(tokenizer: Any, prefix: str, texts: Sequence[str], chat: Chat | None = None) -> list[int]:
-    """Of each whole text, with its prefix and all that the tokenizer or the chat template adds."""
+    """Counts each whole text's tokens, with its prefix and all that the tokenizer or the chat template adds."""
     texts = [prefix + text for text in texts]
     if chat:
         return Frame.of_chat(tokenizer, chat).count_tokens(texts)

@@ -36,7 +36,10 @@ LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 
 def _side_by_side(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor | None]:
-    """One weight and bias that give the layers' outputs side by side. The layers then share that weight's memory."""
+    """Joins layers into one weight and bias, whose outputs lie side by side.
+
+    The layers then share that weight's memory.
+    """
     weight = torch.cat([layer.weight for layer in layers])
     for layer, its_rows in zip(layers, weight.split([layer.out_features for layer in layers]), strict=True):
         layer.weight.data = its_rows
@@ -186,7 +189,7 @@ class BertStack(UnpaddedStack):
 
 
 def _relative_positions(network: Any) -> tuple[Tensor, Tensor]:
-    """DeBERTa's table, and its row for every distance that a text can have. Far distances share a row."""
+    """Returns DeBERTa's table, and its row for every distance that a text can have. Far distances share a row."""
     table = network.encoder.get_rel_embedding()
     longest_text = torch.empty(network.config.max_position_embeddings, 0)
     (buckets,) = network.encoder.get_rel_pos(longest_text)
@@ -254,7 +257,7 @@ class ModernBertStack(UnpaddedStack):
 
 
 def stack_for(network: Any) -> type[UnpaddedStack] | None:
-    """None unless the network's class and config are of a kind that is written out here."""
+    """Returns the fast path for a network, or None if its class or config is of a kind that is not written out here."""
     name = type(network).__name__
     config = network.config
     if not type(network).__module__.startswith("transformers.models."):

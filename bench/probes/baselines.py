@@ -1,4 +1,4 @@
-"""The `Subject`s that need no model: a text's words, its typing, its length, and nothing at all."""
+"""The `Representation`s that need no model: a text's words, its typing, its length, and nothing at all."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import torch
 
 from bench.probes.codebook import likeness_of_words
 from bench.probes.inputs import SIMILARITY_FEATURES, similarity_features
-from bench.probes.problem import Features, KnownLabels, Layer, LayerFeatures, NewRow, Problem
+from bench.probes.problem import Features, KnownLabels, LayerFeatures, LayerMaker, NewRow, Problem
 from bench.probes.ridge import device_for, fit_inner_products, fit_iteratively, fit_vectors, no_ridge
 from bench.probes.tfidf import Count, Counts, Matrix, Tfidf, count_typing, count_words, inner_products, row_products
 
@@ -17,7 +17,7 @@ from bench.probes.tfidf import Count, Counts, Matrix, Tfidf, count_typing, count
 def fit_sparse(
     problem: Problem, inputs: Matrix, known: KnownLabels
 ) -> tuple[np.ndarray, Callable[[Matrix], np.ndarray]]:
-    """As `fit_vectors`, for sparse inputs."""
+    """Fits a ridge as `fit_vectors` does, on sparse inputs."""
     if not known.can_teach:
         return no_ridge(known)
     if len(known.labels) > problem.words_are_exact_up_to:
@@ -34,7 +34,7 @@ def fit_sparse(
 def view_of_numbers(
     problem: Problem, numbers: np.ndarray, training: np.ndarray, of_later: Callable[[Sequence[NewRow]], np.ndarray]
 ) -> LayerFeatures:
-    """Of one number for each row, by where it stands among the training rows'."""
+    """Makes features from one number for each row, by where it stands among the training rows' numbers."""
 
     def features(values: np.ndarray) -> Features:
         return Features(torch.from_numpy(similarity_features(values, numbers[training])).to(device_for(problem)))
@@ -47,12 +47,12 @@ class Terms:
     name: str
     count: Count
     descriptions: Sequence[str] = ()
-    """For each class; empty where it has none."""
+    """A codebook's description of each class; empty for a class that has none."""
     layer_count = 1
     is_whole = False
     width = None
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         yield partial(self._views, problem, self.count(problem.texts))
 
     def _views(self, problem: Problem, counted: Sequence[Counts], training: np.ndarray) -> list[LayerFeatures]:
@@ -87,7 +87,7 @@ class Measure:
     is_whole = False
     width = SIMILARITY_FEATURES
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         def of_later(rows: Sequence[NewRow]) -> np.ndarray:
             return np.array([self.of_texts(row.texts) for row in rows])
 

@@ -1,4 +1,4 @@
-"""Classic probing with any `Learner`: on the test split, or by cross-validation. No validation label is read."""
+"""Classic probing with the linear probe or the codebook, on the test split or by cross-validation."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from bench.probes.decisions import UNLABELLED_ROWS_READ, classifier
 from bench.probes.folds import cross_validation_rounds
 from bench.probes.linear import Mixture, Round, TrainingSample, fit_samples, mean_weights
-from bench.probes.problem import Learner, Outcome, Problem, Representation, join_layers
+from bench.probes.problem import Outcome, ProbeClass, Problem, Representation, join_layers
 
 
 class _Place(NamedTuple):
@@ -49,7 +49,7 @@ def _rounds(problem: Problem) -> Iterator[tuple[Round, list[_Place]]]:
 
 
 def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mixture]]) -> list[Outcome]:
-    """For one layer or one whole model, at each training size."""
+    """Turns the fits of one layer, or of one whole model, into an outcome for each training size."""
     rows = np.unique(np.concatenate([sample.scored for _, sample, _ in fits]))
     shape = (1, len(problem.seeds), len(rows))
     outcomes = []
@@ -83,11 +83,11 @@ def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mix
     return outcomes
 
 
-def classic(learner: Learner, problem: Problem, representation: Representation) -> list[Outcome]:
+def classic(probe_class: ProbeClass, problem: Problem, representation: Representation) -> list[Outcome]:
     rounds, places_by_round = zip(*_rounds(problem), strict=True)
     places = [place for its in places_by_round for place in its]
     samples = [sample for each in rounds for sample in each.samples]
     return join_layers(
         _outcomes(problem, list(zip(places, samples, mixtures, strict=True)))
-        for mixtures in fit_samples(learner, problem, representation, rounds, "classic")
+        for mixtures in fit_samples(probe_class, problem, representation, rounds, "classic")
     )

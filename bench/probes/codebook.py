@@ -1,8 +1,11 @@
-"""The codebook as a `Learner`: each class's description gives every text a score that needs no label.
+"""The codebook probe, in which each class's description gives every text a guess that needs no label.
 
-There are two kinds of guess. A text's likeness to the descriptions depends on that text alone. The guesses here are
-adapted to the corpus: they are sharper, but take the classes to be equally common. Only labels can correct that, so the
-adapted guesses get no trust without labels, and more with each.
+The first kind of guess is a text's likeness to the descriptions. Most models find all texts somewhat alike, so likeness
+is measured against fixed everyday sentences, the reference texts. It depends on no other text of the corpus, so a rare
+class is found as well as a common one.
+
+The second kind is adapted to the corpus. It is sharper, but takes the classes to be equally common. Only labels can
+correct that, so it gets no trust without labels, and more with each.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,8 +15,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from bench.probes.linear import ridges
-from bench.probes.problem import KnownLabels, LayerFeatures, Learn, Scorer
+from bench.probes.linear import LinearProbe
+from bench.probes.problem import KnownLabels, LayerFeatures, Scorer
 from bench.probes.tfidf import Count, Counts, Tfidf
 from bench.tasks.catalog import reference_texts
 
@@ -26,7 +29,7 @@ class Scale(NamedTuple):
     margin: float
     """Where there are several descriptions, it must also score this far above their mean."""
     factor: float
-    """From a score to log odds."""
+    """Turns a score into log odds."""
 
     def guesses(self, scores: np.ndarray, is_described: Sequence[bool]) -> np.ndarray:
         """[text][class], from [text][description]."""
@@ -49,7 +52,7 @@ def _with_length_one(vectors: np.ndarray) -> np.ndarray:
 def likeness_of_vectors(
     references: np.ndarray, descriptions: np.ndarray, is_described: Sequence[bool]
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """The function from texts' vectors to guesses: their cosines with the descriptions' vectors."""
+    """Returns the function from texts' vectors to guesses: their cosines with the descriptions' vectors."""
     mean = references.mean(axis=0)
     variance = references.var(axis=0)
     # So few texts give a dimension's own variance only roughly, so the mean variance is added to each.
@@ -74,7 +77,7 @@ def likeness_of_vectors(
 
 
 def likeness_of_words(count: Count, descriptions: Sequence[str]) -> Callable[[Sequence[Counts]], np.ndarray]:
-    """The function from texts' counted terms to guesses. A class without a description has an empty one."""
+    """Returns the function from texts' counted terms to guesses. A class without a description has an empty one."""
     described = [text for text in descriptions if text]
     texts = [*described, *reference_texts()]
     tfidf = Tfidf(count(texts), np.arange(len(texts)))
@@ -121,7 +124,7 @@ Guess = tuple[np.ndarray, Callable[[Any], np.ndarray]]
 
 
 def learnt_from(first: np.ndarray, view: LayerFeatures, training: np.ndarray) -> Guess:
-    """A ridge learns the classes that the `first` scores give the training texts, and then those that both give."""
+    """Trains a ridge on the classes that the `first` scores give the training texts, then on those that both give."""
     texts = view.rows.inputs[training].double().cpu().numpy()
     rows, width = texts.shape
     solver = np.linalg.solve(texts.T @ texts + rows / width * np.eye(width), texts.T)
@@ -145,7 +148,7 @@ def learnt_from(first: np.ndarray, view: LayerFeatures, training: np.ndarray) ->
 
 
 def adapted_likeness(view: LayerFeatures, training: np.ndarray) -> Guess:
-    """The inner product with each description. That is only one wording, so what it teaches is averaged in."""
+    """Scores texts by their inner product with each description, averaged with what a ridge learns from that."""
     standardise = standardiser(_products(view.rows.inputs[training], view.descriptions))
 
     def likeness(inputs: Any) -> np.ndarray:
@@ -158,33 +161,37 @@ def adapted_likeness(view: LayerFeatures, training: np.ndarray) -> Guess:
     return (first + learnt) / 2, lambda inputs: (likeness(inputs) + score(inputs)) / 2
 
 
-def with_codebook(views: Sequence[LayerFeatures], training: np.ndarray) -> Learn:
-    plain = ridges(views, training)
-    texts_read = training[:TEXTS_READ]
-    described = [index for index, view in enumerate(views) if view.descriptions is not None]
-    others = [view.rows.guesses for view in views if view.rows.guesses is not None]
-    trust = (TRUST_BESIDE_GUESSES if others else 1) / max(1, len(described))
-    guesses = [(index, adapted_likeness(views[index], texts_read), trust) for index in described]
-    # Texts that mean the same should get the same class, so a model's vectors smooth another source's guesses.
-    dense = [index for index in described if others and not sparse.issparse(views[index].rows.inputs)]
-    guesses += [
-        (index, learnt_from(np.mean(others, axis=0), views[index], texts_read), TRUST_IN_SMOOTHED / len(dense))
-        for index in dense
-    ]
+class CodebookProbe(LinearProbe):
+    """The linear probe, with both kinds of guess as further scorers."""
 
-    def scorer(rows: np.ndarray, index: int, guess: Guess, its_trust: float) -> Scorer:
-        of_rows, score = guess
-        return Scorer(of_rows[rows], lambda features: score(features[index].inputs), its_trust)
+    def __init__(self, views: Sequence[LayerFeatures], training: np.ndarray) -> None:
+        super().__init__(views, training)
+        texts_read = training[:TEXTS_READ]
+        self._described = [index for index, view in enumerate(views) if view.descriptions is not None]
+        other_guesses = [view.rows.guesses for view in views if view.rows.guesses is not None]
+        self._trust = (TRUST_BESIDE_GUESSES if other_guesses else 1) / max(1, len(self._described))
+        self._adapted = [(index, adapted_likeness(views[index], texts_read), self._trust) for index in self._described]
+        # Texts that mean the same should get the same class, so a model's vectors smooth another source's guesses.
+        dense = [index for index in self._described if other_guesses and not sparse.issparse(views[index].rows.inputs)]
+        for index in dense:
+            smoothed = learnt_from(np.mean(other_guesses, axis=0), views[index], texts_read)
+            self._adapted.append((index, smoothed, TRUST_IN_SMOOTHED / len(dense)))
 
-    def likeness(rows: np.ndarray, index: int, its_trust: float) -> Scorer:
-        of_rows = np.asarray(views[index].rows.likeness)[rows]
-        return Scorer(of_rows, lambda features: np.asarray(features[index].likeness), its_trust)
+    def fit(self, rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
+        adapted_share = len(rows) / (len(rows) + LABELS_FOR_HALF_TRUST)
+        scorers = super().fit(rows, known)
+        scorers += [self._likeness(index, rows, (1 - adapted_share) * self._trust) for index in self._described]
+        if adapted_share:
+            scorers += [
+                _guess_scorer(rows, index, guess, adapted_share * trust) for index, guess, trust in self._adapted
+            ]
+        return scorers
 
-    def learn(rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
-        adapted = len(rows) / (len(rows) + LABELS_FOR_HALF_TRUST)
-        scorers = plain(rows, known) + [likeness(rows, index, (1 - adapted) * trust) for index in described]
-        return scorers + [
-            scorer(rows, index, guess, adapted * its_trust) for index, guess, its_trust in guesses if adapted
-        ]
+    def _likeness(self, index: int, rows: np.ndarray, trust: float) -> Scorer:
+        likeness = np.asarray(self._views[index].rows.likeness)[rows]
+        return Scorer(likeness, lambda features: np.asarray(features[index].likeness), trust)
 
-    return learn
+
+def _guess_scorer(rows: np.ndarray, index: int, guess: Guess, trust: float) -> Scorer:
+    of_rows, score = guess
+    return Scorer(of_rows[rows], lambda features: score(features[index].inputs), trust)

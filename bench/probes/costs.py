@@ -15,7 +15,7 @@ from bench.probes.problem import Problem
 @dataclass(frozen=True)
 class Machine:
     rate: float
-    """Of its best matrix product, in FLOP/s."""
+    """The speed of its best matrix product, in FLOP/s."""
     threads: int
     is_gpu: bool
 
@@ -37,9 +37,9 @@ class Workload:
     layers: int
     width: int
     baseline: str | None = None
-    """Its id."""
+    """The baseline's id, if the source is one."""
     size: Network | None = None
-    """With `tokens`, only for fine-tuning."""
+    """The network's size. Only fine-tuning needs this and `tokens`."""
     tokens: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @property
@@ -56,7 +56,7 @@ Planned = set[Any]
 
 
 def pass_seconds(size: Network, tokens: np.ndarray, machine: Machine) -> float:
-    """One text's forward pass, on average over these lengths."""
+    """Estimates one text's forward pass, on average over these lengths."""
     # Attention's operations count twice, since they run at half the speed.
     flops = tokens.mean() * size.flops_per_token + 8 * np.square(tokens).mean() * size.width * size.layers
     # The narrower a model, the more of its time goes to what lies between its products.
@@ -66,7 +66,7 @@ def pass_seconds(size: Network, tokens: np.ndarray, machine: Machine) -> float:
 
 
 def _classic_fits(problem: Problem) -> Iterator[tuple[int, int]]:
-    """Each training size, with the number of fits at it."""
+    """Returns each training size, with the number of fits at it."""
     for size in filter(None, problem.sizes):
         if problem.cross_validation:
             yield size, FOLDS * len(problem.seeds)
@@ -133,7 +133,7 @@ def linear_mdl(work: Workload, machine: Machine, planned: Planned) -> float:
 
 
 def _mlp_seconds(work: Workload, rows: int, validation: float, together: int, machine: Machine) -> float:
-    """Training `together` probes for each layer, at one training size."""
+    """Estimates the time to train `together` probes for each layer, at one training size."""
     width = 768 if work.baseline else work.width
     probes = work.layers * together
     epochs = 16 if rows > 500 else 22

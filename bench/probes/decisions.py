@@ -181,7 +181,7 @@ class OneRidge:
 
 
 def _classes_given(counts: np.ndarray, scores: np.ndarray, exponent: float) -> np.ndarray:
-    """The class counts may differ from row to row."""
+    """Applies step 4's rule. The class counts may differ from row to row."""
     prior = (counts + 1) / (counts + 1).sum(axis=-1, keepdims=True)
     return np.where(counts > 0, (scores + prior) / prior**exponent, -np.inf).argmax(axis=1).astype(np.uint8)
 
@@ -222,7 +222,7 @@ class Committee:
         return self._predictions(self._softmax.log_probabilities(new, len(new[0])))
 
     def held_out(self) -> Predictions:
-        """There are many weights, so they too are fitted without the rows that they judge."""
+        """Predicts the known rows. There are many weights, so they too are fitted without the rows that they judge."""
         log_p = np.zeros((len(self._known.labels), self._known.classes))
         for is_judged in self._known.parts:
             scores = [its.held_out[is_judged] for its in self._scores]
@@ -234,7 +234,7 @@ Classifier = OneRidge | Committee
 
 
 def classifier(scores: Sequence[Scores], known: KnownLabels) -> Classifier:
-    """Its methods take new rows' scores, in the order of `scores`."""
+    """Fits steps 3 and 4. The classifier's methods take new rows' scores, in the order of `scores`."""
     if len(scores) == 1 and not scores[0].trust:
         return OneRidge(scores[0], known)
     return Committee(scores, known)

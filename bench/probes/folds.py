@@ -1,4 +1,4 @@
-"""Deals rows into folds, without splitting a group."""
+"""Divides rows into the folds of cross-validation, and into the blocks of the online code."""
 
 from collections import defaultdict
 from fractions import Fraction
@@ -16,12 +16,12 @@ CLASS_STAGGER = 0.618
 
 
 def full_size(rows: int) -> int:
-    """The labels outside an average fold."""
+    """Returns the number of labels outside an average fold."""
     return rows * (FOLDS - 1) // FOLDS
 
 
 def assign_folds(examples: Examples, rows: np.ndarray, seed: int) -> np.ndarray:
-    """A fold for each row, from where the hash of the row, or of its whole group, falls between 0 and 1.
+    """Gives each row a fold, by where the hash of the row, or of its whole group, falls between 0 and 1.
 
     So an edit moves no other row, where dealing in turn would move them all. But chance would spread a small class
     badly, so the smaller it is, the more its rows are drawn towards even spacing.
@@ -44,7 +44,7 @@ def assign_folds(examples: Examples, rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def cross_validation_rounds(examples: Examples, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The training and the scored rows of each round. Every seed deals its own folds."""
+    """Returns the training and the scored rows of each round. Every seed deals its own folds."""
     rows = np.arange(len(examples.labels))
     folds = assign_folds(examples, rows, seed)
     return [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]

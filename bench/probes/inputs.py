@@ -1,4 +1,4 @@
-"""Refuses vectors from which the label was erased on the very rows that a probe learns from.
+"""Makes the ridge's inputs from a model's vectors, and refuses vectors whose labels were erased.
 
 A linear eraser, such as LEACE, makes the classes' mean vectors equal on the rows that it is fitted to. A probe then
 finds nothing there, however much is left on other rows. Chance never brings the means so close, which gives it away.
@@ -17,7 +17,7 @@ from torch import Tensor
 from bench.errors import InputError
 from bench.models.embedder import Vectors
 from bench.probes.codebook import likeness_of_vectors
-from bench.probes.problem import Features, KnownLabels, Layer, LayerFeatures, NewRow, Problem
+from bench.probes.problem import Features, KnownLabels, LayerFeatures, LayerMaker, NewRow, Problem
 from bench.probes.ridge import device_for, fit_vectors
 
 CONSTANT_BELOW = 1e-6
@@ -50,7 +50,7 @@ class Normaliser:
 
 
 def similarity_features(cosines: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """Where each pair's cosine stands among the training pairs', spread over eight overlapping triangles."""
+    """Spreads each pair's rank among the training pairs' cosines over eight overlapping triangles."""
     share = np.searchsorted(np.sort(training.round(4)), cosines.round(4), side="right") / len(training)
     last = SIMILARITY_FEATURES - 1
     return np.maximum(0, 1 - np.abs(last * share[:, None] - np.arange(SIMILARITY_FEATURES))).astype(np.float32)
@@ -83,7 +83,7 @@ class InputMaker:
 
 
 def each_text_once(rows: Sequence[NewRow]) -> tuple[list[str], np.ndarray]:
-    """As a problem's `texts` and `sides`."""
+    """Returns the distinct texts and each row's positions in them, as in a problem's `texts` and `sides`."""
     position = {text: index for index, text in enumerate(dict.fromkeys(text for row in rows for text in row.texts))}
     return list(position), np.array([[position[text] for text in row.texts] for row in rows])
 
@@ -96,7 +96,7 @@ class ModelVectors:
     embed: Callable[[Sequence[str], int], np.ndarray] | None = None
     """Gives later texts' vectors at a layer."""
     codebook: Vectors | None = None
-    """Of a codebook's descriptions, and then of the reference texts."""
+    """The vectors of a codebook's descriptions, and then of the reference texts."""
     is_described: Sequence[bool] = ()
     is_whole: bool = False
 
@@ -108,7 +108,7 @@ class ModelVectors:
     def width(self) -> int:
         return max(self.vectors.widths.values())
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         for layer in self.vectors.widths:
             vectors = torch.from_numpy(self.vectors.load([layer])[0]).to(device_for(problem))
             yield partial(self._views, problem, layer, vectors)
@@ -139,7 +139,7 @@ class ModelVectors:
 
 FALSE_ALARM = 1e-6
 LARGEST_SHARE = 0.5
-"""Of the distance that chance would put between the means. Above this, no vectors are refused."""
+"""No vectors are refused whose class means are over this share of the distance that chance would give."""
 SMALLEST_SHARE = 1e-3
 """A few features can be exactly balanced by a study's design, so no smaller share counts as stronger evidence."""
 UNITS_COMPARED = 500
@@ -152,9 +152,8 @@ def means_are_too_close(vectors: np.ndarray, known: KnownLabels) -> bool:
     standardised = (vectors - vectors.mean(axis=0)) / np.where(varies, spread, np.inf)
     is_in_class = known.labels == known.counts.argmax()
     rows = np.arange(len(vectors))
-    units = rows if known.groups is None else np.unique(known.groups, return_inverse=True)[1]
     # The difference between the means is a sum with one term for each row, or for each group of rows.
-    terms = sparse.csr_matrix((is_in_class - is_in_class.mean(), (units, rows)), dtype=np.float32) @ standardised
+    terms = sparse.csr_matrix((is_in_class - is_in_class.mean(), (known.units, rows)), dtype=np.float32) @ standardised
     by_chance = np.square(terms).sum(dtype=float)
     products = (terms[:UNITS_COMPARED] @ terms[:UNITS_COMPARED].T).astype(float)
     between_units = products[~np.eye(len(products), dtype=bool)]

@@ -1,7 +1,7 @@
-"""The whole model: a ridge on each of six layers, mixed by how well they predict known rows that are left out.
+"""The linear probe: it fits a ridge on each layer, and for a whole model mixes the layers' scores.
 
-The weights come from the known labels alone. So in the online code they are chosen anew for each block, from the labels
-that were already sent, and the score is still a true code length.
+The mixture's weights come from the known labels alone. So in the online code they are chosen anew for each block, from
+the labels that were already sent, and the score is still a true code length.
 """
 
 from collections import defaultdict
@@ -17,12 +17,11 @@ from scipy.optimize import nnls
 from bench.console import progress
 from bench.models.devices import in_parallel
 from bench.probes.problem import (
-    Features,
     KnownLabels,
     LayerFeatures,
     LayerWeights,
-    Learn,
-    Learner,
+    Probe,
+    ProbeClass,
     Problem,
     Representation,
     Scorer,
@@ -37,21 +36,20 @@ def ridge_scorer(views: Sequence[LayerFeatures], index: int, rows: np.ndarray, k
     return Scorer(held_out, lambda features: score(features[index].inputs))
 
 
-def _own_guesses(views: Sequence[LayerFeatures], index: int, rows: np.ndarray, trust: float) -> Scorer:
-    def score(features: Sequence[Features]) -> np.ndarray:
-        return np.asarray(features[index].guesses)
+class LinearProbe:
+    """Fits a ridge for each source, and passes on any guesses that a source brings."""
 
-    return Scorer(score([view.rows for view in views])[rows], score, trust)
+    def __init__(self, views: Sequence[LayerFeatures], training: np.ndarray) -> None:
+        self._views = views
+        self._guessing = [index for index, view in enumerate(views) if view.rows.guesses is not None]
 
+    def fit(self, rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
+        ridges = [ridge_scorer(self._views, index, rows, known) for index in range(len(self._views))]
+        return ridges + [self._guesses_of(index, rows) for index in self._guessing]
 
-def ridges(views: Sequence[LayerFeatures], training: np.ndarray) -> Learn:
-    guessing = [index for index, view in enumerate(views) if view.rows.guesses is not None]
-
-    def learn(rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
-        learnt = [ridge_scorer(views, index, rows, known) for index in range(len(views))]
-        return learnt + [_own_guesses(views, index, rows, 1 / len(guessing)) for index in guessing]
-
-    return learn
+    def _guesses_of(self, index: int, rows: np.ndarray) -> Scorer:
+        guesses = np.asarray(self._views[index].rows.guesses)[rows]
+        return Scorer(guesses, lambda features: np.asarray(features[index].guesses), 1 / len(self._guessing))
 
 
 EVEN_ROWS = 20
@@ -59,7 +57,7 @@ EVEN_ROWS = 20
 
 
 def weights_of(products: np.ndarray, terms: int) -> np.ndarray:
-    """The weights w ≥ 0, with a sum of 1, that minimise the mixture's squared error plus EVEN_ROWS·σ²·‖w‖².
+    """Returns the weights w ≥ 0, with a sum of 1, that minimise the mixture's squared error plus EVEN_ROWS·σ²·‖w‖².
 
     `products` are the inner products of the layers' errors, and σ² is the best layer's mean over its `terms` errors.
     """
@@ -71,7 +69,7 @@ def weights_of(products: np.ndarray, terms: int) -> np.ndarray:
 
 
 def _mix(held_out: np.ndarray, known: KnownLabels) -> tuple[np.ndarray, np.ndarray]:
-    """From the layers' [layer][row][class] held-out scores: their weights, and the mixture's held-out scores.
+    """Mixes [layer][row][class] held-out scores. Returns the layers' weights, and the mixture's held-out scores.
 
     A row's held-out score is mixed with weights from the other parts' errors, which makes the calibration less bold.
     """
@@ -135,9 +133,9 @@ class Refits:
         self._rows = rows
         self._by_part: list[list[Scores]] = [[] for _ in known.parts]
 
-    def add_layer(self, learn: Learn, views: Sequence[LayerFeatures]) -> None:
+    def add_layer(self, probe: Probe, views: Sequence[LayerFeatures]) -> None:
         for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
-            scorers = learn(self._rows[~is_left_out], self._known[~is_left_out])
+            scorers = probe.fit(self._rows[~is_left_out], self._known[~is_left_out])
             scores += scores_of(scorers[: len(views)], views, self._rows[is_left_out], self._rows[:0])
 
     def replace_held_out(self, mixed: Sequence[Scores]) -> list[Scores]:
@@ -179,13 +177,13 @@ class Round:
 
 
 def fit_samples(
-    learner: Learner, problem: Problem, representation: Representation, rounds: Sequence[Round], doing: str
+    probe_class: ProbeClass, problem: Problem, representation: Representation, rounds: Sequence[Round], doing: str
 ) -> Iterator[list[Mixture]]:
-    """Each sample's scores: for one layer after another, or once for a whole model."""
+    """Yields every sample's scores, for one layer after another, or once for a whole model."""
     samples = [sample for each in rounds for sample in each.samples]
 
-    def fit(learn: Learn, views: Sequence[LayerFeatures], sample: TrainingSample) -> list[Scores]:
-        scorers = learn(sample.labelled, sample.known)
+    def fit(probe: Probe, views: Sequence[LayerFeatures], sample: TrainingSample) -> list[Scores]:
+        scorers = probe.fit(sample.labelled, sample.known)
         # A lone ridge has no use for the unlabelled rows.
         is_alone = len(scorers) == 1 and not representation.is_whole
         return scores_of(scorers, views, sample.scored, sample.unlabelled[:0] if is_alone else sample.unlabelled)
@@ -195,8 +193,8 @@ def fit_samples(
             for make_views in representation.layers(problem):
                 for each in rounds:
                     views = make_views(each.training)
-                    learn = learner(views, each.training)
-                    yield from (partial(fit, learn, views, sample) for sample in each.samples)
+                    probe = probe_class(views, each.training)
+                    yield from (partial(fit, probe, views, sample) for sample in each.samples)
                 bar.update()
 
     # The largest fits outweigh the rest, and one that stands alone should have every core.

@@ -1,9 +1,9 @@
-"""The online code (Voita and Titov, 2020) with the linear probe:
+"""Minimum description length by the online code (Voita and Titov, 2020), with the linear probe.
 
 L = t₁·log₂K − Σᵢ Σ log₂ pᵢ(label), over the rows from tᵢ to tᵢ₊₁, where pᵢ is fitted on the first tᵢ rows.
 
-Each seed sends the training labels in its own order, and in several codes that differ only in what pᵢ may read:
-nothing (the blind code L₀), the model (L), a control, and that control with the model.
+Each seed sends the training labels in its own order, and in several codes that differ only in what pᵢ may read: nothing
+(the blind code L₀), the model (L), a control, and that control with the model.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,8 +19,8 @@ from bench.models.devices import in_parallel
 from bench.probes.baselines import TYPING, WORDS, Terms
 from bench.probes.decisions import calibrate
 from bench.probes.folds import cuts
-from bench.probes.linear import Round, TrainingSample, fit_samples, mean_weights, ridge_scorer, ridges
-from bench.probes.problem import LayerWeights, Learner, Outcome, Problem, Representation, Scores, join_layers
+from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples, mean_weights, ridge_scorer
+from bench.probes.problem import LayerWeights, Outcome, ProbeClass, Problem, Representation, Scores, join_layers
 from bench.probes.ridge import device_for, ridge_bytes
 from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays
 
@@ -37,7 +37,7 @@ class Block:
 
 
 def blocks_of(problem: Problem, seed: int) -> list[Block]:
-    """Every block but the first, which is coded uniformly. The largest comes first."""
+    """Cuts a seed's rows into blocks, the largest first. The first block is coded uniformly, and is left out."""
     examples = problem.examples
     order = problem.in_order(examples.train, seed)
     ends = cuts(len(examples.train))
@@ -55,18 +55,18 @@ BlockScores = list[Scores]
 
 
 def block_scores_by_layer(
-    learner: Learner, problem: Problem, representation: Representation, blocks: Sequence[Block]
+    probe_class: ProbeClass, problem: Problem, representation: Representation, blocks: Sequence[Block]
 ) -> Iterator[tuple[list[BlockScores], LayerWeights]]:
-    """A code charges for everything, so only what was learnt from its labels counts, and no guess."""
+    """Fits the probe on each block's known rows. Guesses are dropped: a code may use only what its labels taught."""
     examples = problem.examples
     samples = [TrainingSample(block.known, examples.known(block.known), block.rows, block.rows[:0]) for block in blocks]
-    for by_block in fit_samples(learner, problem, representation, [Round(examples.train, samples)], "mdl"):
+    for by_block in fit_samples(probe_class, problem, representation, [Round(examples.train, samples)], "mdl"):
         learnt = ([scores for scores in mixture.scores if not scores.trust] for mixture in by_block)
         yield list(map(list, zip(*learnt, strict=True))), mean_weights(by_block, [len(block.rows) for block in blocks])
 
 
 def cache_paths(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> list[Path]:
-    """A file for each block, so that a stopped run goes on from the block that it was in."""
+    """Names a cache file for each block, so that a stopped run goes on from the block that it was in."""
     examples = problem.examples
     rows = problem.examples.train
     groups = None if examples.groups is None else [examples.groups[rows].tolist(), examples.group_names]
@@ -81,7 +81,8 @@ def cached_block_scores(problem: Problem, terms: Terms, blocks: Sequence[Block])
     paths = cache_paths(problem, terms, blocks)
     saved = {index: arrays for index, path in enumerate(paths) if (arrays := read_arrays(path, "held_out", "new"))}
     if lacking := [index for index in range(len(blocks)) if index not in saved]:
-        views = next(terms.layers(problem))(problem.examples.train)
+        (make_views,) = terms.layers(problem)
+        views = make_views(problem.examples.train)
         with progress(
             f"{problem.name}: {terms.name}", sum(len(blocks[index].known) for index in lacking), " rows"
         ) as bar:
@@ -111,14 +112,14 @@ def code(problem: Problem, blocks: Sequence[Block], readers: Sequence[BlockScore
     return bits
 
 
-def mdl(learner: Learner, problem: Problem, representation: Representation) -> list[Outcome]:
+def mdl(probe_class: ProbeClass, problem: Problem, representation: Representation) -> list[Outcome]:
     blocks = [block for seed in problem.seeds for block in blocks_of(problem, seed)]
     bits = partial(code, problem, blocks)
 
     surface = {terms: cached_block_scores(problem, terms, blocks) for terms in (WORDS, TYPING) if problem.texts}
     controls = {"beyond_words": [surface[WORDS]], "beyond_surface": list(surface.values())} if surface else {}
     if problem.control:
-        ((controls["beyond_control"], _),) = block_scores_by_layer(ridges, problem, problem.control, blocks)
+        ((controls["beyond_control"], _),) = block_scores_by_layer(LinearProbe, problem, problem.control, blocks)
     blind = bits([])
     bits_of_control = {name: bits(control) for name, control in controls.items()}
 
@@ -135,6 +136,6 @@ def mdl(learner: Learner, problem: Problem, representation: Representation) -> l
         ]
 
     for terms, reader in surface.items():
-        if terms is representation and learner is ridges:
+        if terms is representation and probe_class is LinearProbe:
             return outcome([reader], {})
-    return join_layers(outcome(*layer) for layer in block_scores_by_layer(learner, problem, representation, blocks))
+    return join_layers(outcome(*layer) for layer in block_scores_by_layer(probe_class, problem, representation, blocks))

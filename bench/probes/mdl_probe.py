@@ -1,4 +1,7 @@
-"""The online code for bare vectors and labels, with no task and no split: every row is sent."""
+"""The linear MDL probe on bare vectors and labels, as a module of Hugging Face's `evaluate`.
+
+`evaluate.load` copies this file and imports the copy, so it must use no relative import.
+"""
 
 from collections.abc import Sequence
 from typing import Any

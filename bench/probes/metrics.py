@@ -11,7 +11,7 @@ Total = Callable[[np.ndarray], np.ndarray]
 
 
 def total_as_is(values: np.ndarray) -> np.ndarray:
-    """The `Total` with one resample: the rows as they are."""
+    """Sums over the rows as they are. It is the `Total` with one resample."""
     return values.sum(axis=-1, dtype=float)[None]
 
 
@@ -68,7 +68,7 @@ def confusion(
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """An undefined score is 0."""
+    """Divides, and gives 0 where the score is undefined."""
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
 
 
@@ -87,12 +87,12 @@ def macro_f1(right: np.ndarray, true: np.ndarray, given: np.ndarray) -> np.ndarr
 
 
 def f1_shortfall(f1: np.ndarray, true_and_given: np.ndarray) -> np.ndarray:
-    """By about how much a sample of so few rows understates each class's F1, which is concave in its counts."""
+    """Estimates how far so few rows understate each class's F1, which is a concave function of its counts."""
     return ratio(f1 * (1 - f1), true_and_given)
 
 
 def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, np.ndarray, float]:
-    """Macro-F1, how much each row adds to it, and by how much so few rows are expected to understate it."""
+    """Returns macro-F1, how much each row adds to it, and by how much so few rows are expected to understate it."""
     labels = evidence.labels
     classes = evidence.classes
     weights = evidence.row_weights
@@ -117,7 +117,7 @@ def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, n
 
 
 def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
-    """A resample would lose whole classes and fall far below the score, so draws sum the rows' own effects."""
+    """Computes macro-F1. A resample would lose whole classes, so each draw sums the rows' own effects instead."""
     values, effects, shortfalls = map(
         np.array, zip(*(_jackknife_f1(evidence, its) for its in evidence.by_seed), strict=True)
     )
@@ -132,7 +132,7 @@ def _accuracy(evidence: Evidence, total: Total) -> np.ndarray:
 
 
 def _weighted(evidence: Evidence, flags: np.ndarray) -> np.ndarray:
-    """Without weights the flags stay as they are, in an eighth of the memory."""
+    """Multiplies flags by the rows' weights. Without weights they stay as they are, in an eighth of the memory."""
     return flags if evidence.weights is None else flags * evidence.weights
 
 
@@ -152,12 +152,12 @@ CLASSIFICATION = (MACRO_F1, ACCURACY, MCC)
 
 
 def prior_bits(labels: np.ndarray) -> np.ndarray:
-    """What each label costs to someone who knows only the class frequencies. The sum is n·H."""
+    """Returns what each label costs to someone who knows only the class frequencies. The sum is n·H."""
     return -np.log2(np.bincount(labels)[labels] / len(labels))
 
 
 def label_information(evidence: Evidence, total: Total) -> np.ndarray:
-    """n·H, [resample][1]."""
+    """Returns n·H, as [resample][1]."""
     return total(prior_bits(evidence.labels)[None])
 
 
@@ -201,4 +201,4 @@ def _answer_auc(evidence: Evidence, total: Total) -> np.ndarray:
 
 
 ANSWER_AUC = Metric("answer_auc", "answer's AUC", _answer_auc, bounds=(0, 1), reads="answer")
-"""Of a model's raw answers. No probe is fitted, so a model that answers backwards is below 0.5."""
+"""The AUC of a model's raw answers. No probe is fitted, so a model that answers backwards is below 0.5."""

@@ -1,4 +1,8 @@
-"""Many probes as one batch of matrix products, with the backward pass written out. Needs only torch."""
+"""Trains SocioProbe's MLP for every layer and seed at once, as one batch of matrix products.
+
+The backward pass is written out. `benchmarks/baselines.py` trains one probe at a time, and the tests hold this file to
+it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +27,7 @@ Weights = list[Tensor]
 
 
 def initial_weights(width: int, classes: int, generator: torch.Generator) -> Weights:
-    """One probe's weights, drawn as `torch.nn.Linear` draws them."""
+    """Draws one probe's weights as `torch.nn.Linear` does."""
     weights = []
     for inputs, outputs in pairwise((width, HIDDEN, HIDDEN, classes)):
         for shape in ((outputs, inputs), (outputs, 1)):
@@ -53,7 +57,7 @@ class ProbeStack:
         self.keep(range(len(weights[0])), [rate] * len(weights[0]))
 
     def keep(self, probes: Sequence[int], rates: Sequence[float]) -> None:
-        """Go on with these probes, in this order. Each run of equal rates costs one Adam call a step."""
+        """Keeps only these probes, in this order. Each run of equal rates costs one Adam call a step."""
         if list(probes) != list(range(len(self.weights[0]))):
             index = torch.tensor(probes, device=self.weights[0].device)
             for state in (self.weights, self._means, self._squares):
@@ -67,7 +71,7 @@ class ProbeStack:
             self._runs.append((rate, [[tensor[part] for tensor in state] for state in states]))
 
     def step(self, inputs: Tensor, targets: Tensor) -> None:
-        """One Adam step on the mean cross-entropy of [probe][row][dimension] inputs and one-hot targets."""
+        """Takes one Adam step on the mean cross-entropy of [probe][row][dimension] inputs and one-hot targets."""
         w1, b1, w2, b2, w3, b3 = self.weights
         first = torch.baddbmm(b1, inputs, w1).relu_()
         second = torch.baddbmm(b2, first, w2).relu_()
@@ -119,7 +123,7 @@ class Schedule:
     epochs_since_best: int = 0
 
     def record(self, loss: float) -> bool:
-        """Take in an epoch's validation loss; true if it is the best so far."""
+        """Takes in an epoch's validation loss. Returns whether it is the best so far."""
         if loss < self.best_loss:
             self.best_loss = loss
             self.epochs_since_best = 0
@@ -146,7 +150,7 @@ def layer_blocks(
 
 @torch.inference_mode()
 def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
-    """A `Trainer` over [layer][row][dimension] features."""
+    """Trains a probe for each layer and seed on [layer][row][dimension] features. It is a `Trainer`."""
     layers, rows, width = features.shape
     device = features.device
     seeds = len(fit.seeds)
@@ -203,7 +207,7 @@ def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, row
 
 
 def class_frequencies(examples: Examples, fit: Fit) -> np.ndarray:
-    """A `Trainer` that sees no text: the training labels' frequencies, with one added to each count."""
+    """Predicts the training labels' frequencies, with one added to each count. It is a `Trainer` that sees no text."""
     counts = np.stack([np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train])
     shares = np.log(counts / counts.sum(1, keepdims=True))
     return np.broadcast_to(shares[None, :, None], (1, len(fit.seeds), len(fit.test), examples.classes))

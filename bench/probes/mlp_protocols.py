@@ -1,7 +1,4 @@
-"""Minimum description length by the online code (Voita and Titov, 2020):
-
-L = t₁·log₂K − Σᵢ Σ log₂ pᵢ(label), over the rows from tᵢ to tᵢ₊₁, where pᵢ is trained on the first tᵢ rows.
-"""
+"""Classic and MDL probing with the MLP, which reads validation labels, and the inputs that it gets."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
@@ -83,7 +80,7 @@ def classic(learn: Trainer, examples: Examples, seeds: Sequence[int], sizes: Seq
 
 
 def cross_validate(learn: Trainer, examples: Examples, seeds: Sequence[int], sizes: Sequence[int]) -> list[Outcome]:
-    """Every label that a probe uses counts towards its training size."""
+    """Scores every row by cross-validation. Validation labels count towards the training size."""
     rows = np.arange(len(examples.labels))
 
     def predictions(size: int, seed: int) -> np.ndarray:

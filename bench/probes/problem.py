@@ -1,4 +1,8 @@
-"""What sources of features and ways of learning labels know of each other."""
+"""The types that sources, probes and protocols pass to each other. Nothing here imports torch.
+
+A protocol gets a `Problem`, which is a task's rows as numbers, and a `Representation`, which is a source's features of
+their texts. It fits a `Probe` on some of the rows, and returns an `Outcome` for each training size.
+"""
 
 import math
 import typing
@@ -34,32 +38,35 @@ class KnownLabels:
 
     @property
     def prior(self) -> np.ndarray:
-        """π"""
+        """π in the protocol: each class's share, with one added to each count."""
         return (self.counts + 1) / (len(self.labels) + self.classes)
 
     def __getitem__(self, rows: np.ndarray) -> "KnownLabels":
         return KnownLabels(self.labels[rows], self.classes, None if self.groups is None else self.groups[rows])
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Numbers each row's group from 0. Without groups, each row is a unit of its own."""
+        return np.arange(len(self.labels)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
 
     def counts_without_each(self) -> np.ndarray:
         """[row][class]: the counts that remain when a row, or its group, is left out."""
         own = np.eye(self.classes)[self.labels]
         if self.groups is None:
             return self.counts - own
-        group = np.unique(self.groups, return_inverse=True)[1]
-        by_group = np.zeros((group.max() + 1, self.classes))
-        np.add.at(by_group, group, own)
-        return self.counts - by_group[group]
+        by_group = np.zeros((self.units.max() + 1, self.classes))
+        np.add.at(by_group, self.units, own)
+        return self.counts - by_group[self.units]
 
     @cached_property
     def parts(self) -> list[np.ndarray]:
         """Masks that deal the rows, or their whole groups, into parts to leave out in turn."""
-        units = np.arange(len(self.labels)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        return [units % HELD_OUT_PARTS == part for part in np.unique(units % HELD_OUT_PARTS)]
+        parts = self.units % HELD_OUT_PARTS
+        return [parts == part for part in np.unique(parts)]
 
     @property
     def can_teach(self) -> bool:
-        units = len(self.labels) if self.groups is None else len(np.unique(self.groups))
-        return units >= FEWEST_UNITS and len(self.counts.nonzero()[0]) > 1
+        return self.units.max(initial=-1) + 1 >= FEWEST_UNITS and len(self.counts.nonzero()[0]) > 1
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,8 @@ class NewRow(typing.Protocol):
     def values(self) -> Sequence[object]: ...
 
 
-Ridge = Callable[[Any, KnownLabels], tuple[np.ndarray, Callable[[Any], np.ndarray]]]
-"""From the known rows' inputs: their held-out scores, and the function that scores new inputs."""
+RidgeSolver = Callable[[Any, KnownLabels], tuple[np.ndarray, Callable[[Any], np.ndarray]]]
+"""Fits a ridge on the known rows' inputs. Returns their held-out scores, and the function that scores new inputs."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +104,8 @@ class LayerFeatures:
     """One source at one layer, with any statistics or vocabulary taken from the training rows' texts."""
 
     rows: Features
-    """Of every row of the problem."""
-    ridge: Ridge
+    """The features of every row of the problem."""
+    ridge: RidgeSolver
     """The solver that suits its inputs."""
     later: Callable[[Sequence[NewRow]], Features]
     descriptions: Any = None
@@ -108,7 +115,7 @@ class LayerFeatures:
     """Its place among the sources that were joined."""
 
 
-Layer = Callable[[np.ndarray], list[LayerFeatures]]
+LayerMaker = Callable[[np.ndarray], list[LayerFeatures]]
 """Takes the training rows, and gives a view for each source that was joined."""
 
 
@@ -124,10 +131,10 @@ class Representation(typing.Protocol):
 
     @property
     def width(self) -> int | None:
-        """Of its widest layer. None where the inputs are sparse."""
+        """The width of its widest layer. None where the inputs are sparse."""
 
-    def layers(self, problem: "Problem") -> Iterator[Layer]:
-        """One at a time, so that memory does not grow with their number."""
+    def layers(self, problem: "Problem") -> Iterator[LayerMaker]:
+        """Yields one layer at a time, so that memory does not grow with their number."""
 
 
 @dataclass(frozen=True)
@@ -135,9 +142,9 @@ class Scorer:
     """One opinion about each row's class, as [row][class] scores in which 0 says nothing."""
 
     held_out: np.ndarray
-    """For the known rows, each found without its own label or its group's."""
+    """The known rows' scores, each made without its own label or its group's."""
     score: Callable[[Sequence[Features]], np.ndarray]
-    """For new rows, from each view's features of them."""
+    """Scores new rows, from each source's features of them."""
     trust: float = 0
     """Its weight before any label is seen. Only scores that needed no label have any."""
 
@@ -148,9 +155,9 @@ class Scores:
 
     held_out: np.ndarray
     new: np.ndarray
-    """For the rows that are to be scored."""
+    """The scores of the rows that are to be predicted."""
     unlabelled: np.ndarray
-    """For some training rows whose labels are not known."""
+    """The scores of some training rows whose labels are not known."""
     trust: float = 0
     source: int = 0
     layer: int = 0
@@ -171,12 +178,18 @@ def scores_of(
 
 
 LayerWeights = dict[int, dict[int, float]]
-"""By source and then by layer. Only a source whose layers were mixed has any."""
+"""The weights of a whole model's layers, by source and then by layer."""
 
-Learn = Callable[[np.ndarray, KnownLabels], list[Scorer]]
-"""From the known rows and their labels: a scorer for each view, in order, and then any that have a trust."""
-Learner = Callable[[Sequence[LayerFeatures], np.ndarray], Learn]
-"""A way to learn labels. It is first shown the views and the training rows, without their labels."""
+
+class Probe(typing.Protocol):
+    """A way to learn labels from one layer's features."""
+
+    def fit(self, rows: np.ndarray, known: KnownLabels) -> list[Scorer]:
+        """Learns these rows' labels. Returns a scorer for each source, in order, and then any that need no label."""
+
+
+ProbeClass = Callable[[Sequence[LayerFeatures], np.ndarray], Probe]
+"""Makes a probe from each source's features and the training rows, whose labels it does not see yet."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +218,7 @@ class Examples:
         return labels[rows], None if self.weights is None else self.weights[rows]
 
     def unit_name(self, row: int) -> str:
-        """Of the row's group, or else of the row."""
+        """Returns the name of the row's group, or else the row's key."""
         if self.groups is None:
             return self.keys[row]
         return self.group_names[self.groups[row]] if self.group_names else str(self.groups[row])
@@ -214,11 +227,11 @@ class Examples:
         return np.array(sorted(rows.tolist(), key=lambda row: text_digest(f"{salt}:{self.keys[row]}")))
 
     def sample(self, size: int, seed: int) -> np.ndarray:
-        """A seed's samples are nested, and the same for every model."""
+        """Draws training rows. A seed's samples are nested, and the same for every model."""
         return self.train if size == len(self.train) else self.in_hash_order(self.train, seed)[:size]
 
     def shuffled(self) -> "Examples":
-        """The same rows, with each split's labels dealt out anew."""
+        """Returns the same rows, with each split's labels dealt out anew."""
         labels = self.labels.copy()
         for rows in (self.train, self.validation, self.test):
             labels[rows] = self.labels[self.in_hash_order(rows, "shuffle")]
@@ -300,11 +313,11 @@ class Outcome:
     figures: dict[str, np.ndarray] = field(default_factory=dict)
     """[layer][seed], for each metric that the evidence does not determine."""
     layer_weights: dict[int, dict[int, float]] = field(default_factory=dict)
-    """Of a whole model: the mean weight of each layer, by source."""
+    """For a whole model, the mean weight of each layer, by source."""
 
 
 def join_layers(blocks: Iterable[Sequence[Outcome]]) -> list[Outcome]:
-    """One outcome for each training size, from those of successive layers or blocks of layers."""
+    """Joins the outcomes of successive layers, or blocks of layers, into one for each training size."""
     return [
         replace(
             parts[-1],
@@ -316,7 +329,7 @@ def join_layers(blocks: Iterable[Sequence[Outcome]]) -> list[Outcome]:
 
 
 def described(name: str, description: str) -> str:
-    """A class's description as a text to set beside the others."""
+    """Writes a class's description as a text to compare the others with."""
     return f"{name}: {description}" if description else ""
 
 
@@ -330,9 +343,9 @@ class ReadRequest:
     """Whether a longer text is read in windows."""
     classes: Sequence[str] = ()
     descriptions: Sequence[str] = ()
-    """With a codebook, one for each class; empty for a class that has none."""
+    """A codebook's description of each class; empty for a class that has none."""
     phrasings: Sequence[Phrasing] = ()
-    """For `asks:MODEL`, with their words in the order of the classes."""
+    """The questions for `asks:MODEL`, with their words in the order of the classes."""
 
     @property
     def described_classes(self) -> tuple[str, ...]:

@@ -1,4 +1,8 @@
-"""The linear probe, version 2 of the protocols: a ridge on normalised vectors, with controls. See docs/protocol.md."""
+"""Defines the four methods and their protocols, and looks them up by name.
+
+The methods are the linear probe, SocioProbe's MLP, the codebook and TESS's fine-tuning. A protocol imports torch only
+when it is run, so stored results can be read without it.
+"""
 
 import math
 import typing
@@ -26,7 +30,7 @@ from bench.probes.metrics import (
     total_as_is,
 )
 from bench.probes.mlp_protocols import cross_validate
-from bench.probes.problem import Learner, Outcome, Problem, Representation, join_layers
+from bench.probes.problem import Outcome, ProbeClass, Problem, Representation, join_layers
 
 if typing.TYPE_CHECKING:
     from bench.probes.finetune import Trial
@@ -42,11 +46,11 @@ class Method:
     title: str
     """As a table's heading has it, such as "linear probe"."""
     sentence: str
-    """For a paper's methods section."""
+    """Describes it in a paper's methods section."""
     citations: Sequence[str] = ()
     """BibTeX entries."""
-    learner: Callable[[], Learner] | None = None
-    """Gives its `Learner`, so that torch is imported only by a run. With one, it can read any source and can label."""
+    load_probe: Callable[[], ProbeClass] | None = None
+    """Imports its probe class. This waits for a run, since it imports torch."""
     smallest_sample: int = 2
     reads_codebook: bool = False
     trains_model: bool = False
@@ -55,7 +59,12 @@ class Method:
     @property
     def reads_validation(self) -> bool:
         """Whether validation labels come on top of each training size."""
-        return self.learner is None
+        return self.load_probe is None
+
+    @property
+    def reads_whole_models(self) -> bool:
+        """Whether it can mix a model's layers. Such a method also reads any source, and can label a corpus."""
+        return self.load_probe is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +81,7 @@ class Protocol:
     seeds: tuple[int, ...] = SEEDS
     scored_split: Literal["train", "test"] = "test"
     max_tokens: int | None = None
-    """In place of the card's."""
+    """Where texts are cut, if not where the card says."""
     seeds_are_shared: bool = False
     """Whether a seed means the same for every model, so that the bootstrap may pair them."""
     sizes_stand_alone: bool = False
@@ -94,14 +103,14 @@ class Protocol:
 
     @property
     def has_curve(self) -> bool:
-        """Scores on the test rows can be had at several training sizes; a code is over all training rows."""
+        """Whether it scores several training sizes. A code cannot, since it covers all the training rows."""
         return self.scored_split == "test"
 
     def metric(self, name: str) -> Metric | None:
         return next((metric for metric in self.metrics if metric.name == name), None)
 
     def score(self, evidence: Evidence) -> dict[str, np.ndarray]:
-        """Each seed's value of every metric that the evidence determines."""
+        """Returns each seed's value of every metric that the evidence determines."""
         return {
             metric.name: metric.by_seed(evidence, total_as_is)[0]
             for metric in self.metrics
@@ -110,21 +119,21 @@ class Protocol:
 
 
 def learning_curves(method: Method, version: int = 1) -> Protocol:
-    """The `classic` protocol, for any method that has a learner."""
+    """Makes the `classic` protocol for any method that has a probe class."""
 
     def run(problem: Problem, representation: Representation) -> list[Outcome]:
         from bench.probes.classic import classic
 
-        assert method.learner
-        return classic(method.learner(), problem, representation)
+        assert method.load_probe
+        return classic(method.load_probe(), problem, representation)
 
     return Protocol(method, "classic", version, run, costs.linear_classic, seeds_are_shared=True)
 
 
-def _linear_learner() -> Learner:
-    from bench.probes.linear import ridges
+def _linear_probe() -> ProbeClass:
+    from bench.probes.linear import LinearProbe
 
-    return ridges
+    return LinearProbe
 
 
 LINEAR = Method(
@@ -132,17 +141,17 @@ LINEAR = Method(
     "linear probe",
     "The classifier was ridge regression, with its penalty chosen by leave-one-out error (Dempster et al., 2024).",
     [RIDGE],
-    _linear_learner,
+    _linear_probe,
 )
 
 
 def _linear_gain(evidence: Evidence, total: Total) -> np.ndarray:
-    """(L₀ − L) / (n·H), where L₀ is the blind code."""
+    """Returns (L₀ − L) / (n·H), where L₀ is the blind code."""
     return total(evidence.beside["blind"] - evidence.by_seed) / label_information(evidence, total)
 
 
 def _gain_beyond(saved: str, evidence: Evidence, total: Total) -> np.ndarray:
-    """(L of a control − L of the control and the model) / (n·H)."""
+    """Returns (L of a control − L of the control and the model) / (n·H)."""
     return total(evidence.beside[saved]) / label_information(evidence, total)
 
 
@@ -160,7 +169,7 @@ GAINS_BEYOND = tuple(
 def _linear_mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     from bench.probes.mdl import mdl
 
-    return mdl(_linear_learner(), problem, representation)
+    return mdl(_linear_probe(), problem, representation)
 
 
 def _flaw_in_linear_code(evidence: Evidence) -> str | None:
@@ -202,7 +211,7 @@ MLP_GAIN = Metric("mdl_gain", "MDL gain", _mlp_gain, bounds=(-math.inf, 1))
 
 
 def _mlp_classic(problem: Problem, representation: Representation) -> list[Outcome]:
-    from bench.probes.mlp_protocols import trainers
+    from bench.probes.mlp_protocols import classic, trainers
 
     protocol = cross_validate if problem.cross_validation else classic
     by_block = trainers(problem, representation)
@@ -210,7 +219,7 @@ def _mlp_classic(problem: Problem, representation: Representation) -> list[Outco
 
 
 def _mlp_mdl(problem: Problem, representation: Representation) -> list[Outcome]:
-    from bench.probes.mlp_protocols import trainers
+    from bench.probes.mlp_protocols import mdl, trainers
 
     return join_layers(mdl(train, problem.examples, problem.seeds) for train in trainers(problem, representation))
 
@@ -236,10 +245,10 @@ MLP_PROTOCOLS = (
 )
 
 
-def _codebook_learner() -> Learner:
-    from bench.probes.codebook import with_codebook
+def _codebook_probe() -> ProbeClass:
+    from bench.probes.codebook import CodebookProbe
 
-    return with_codebook
+    return CodebookProbe
 
 
 CODEBOOK = Method(
@@ -248,7 +257,7 @@ CODEBOOK = Method(
     "Each text was scored against a written description of each class. Those scores were combined with ridge "
     "regression on the coded texts (Dempster et al., 2024), with weights fitted on its leave-one-out predictions.",
     [RIDGE],
-    _codebook_learner,
+    _codebook_probe,
     smallest_sample=0,
     reads_codebook=True,
 )
@@ -300,13 +309,13 @@ FINE_TUNING_PROTOCOLS = (
 
 DEFAULT_PROBE = "linear"
 BOARD_PROBES = (DEFAULT_PROBE, "mlp")
-"""Those under which the papers' findings are judged."""
+"""The probes under which the papers' findings are judged."""
 
 PROTOCOLS: list[Protocol] = [*CODEBOOK_PROTOCOLS, *FINE_TUNING_PROTOCOLS, *LINEAR_PROTOCOLS, *MLP_PROTOCOLS]
 
 
 def protocols() -> list[Protocol]:
-    """Those that can be run: the default probe's first, and fine-tuning last."""
+    """Lists the protocols that can be run: the default probe's first, and fine-tuning last."""
     return sorted(
         (protocol for protocol in PROTOCOLS if not protocol.is_retired),
         key=lambda each: (each.method.trains_model, each.probe != DEFAULT_PROBE, each.probe not in BOARD_PROBES),
@@ -337,13 +346,13 @@ def check_probe(name: str) -> str:
 
 
 def at_version(method: str | None, name: str, version: int) -> Protocol | None:
-    """None for a method or version from a later release."""
+    """Finds the protocol of a stored result. None for a method or version from a later release."""
     wanted = method, name, version
     return next((each for each in PROTOCOLS if (each.method.name, each.name, each.version) == wanted), None)
 
 
 def versions_of(protocol: Protocol) -> list[Protocol]:
-    """The newest first."""
+    """Lists every version of a protocol, the newest first."""
     versions = [each for each in PROTOCOLS if (each.method, each.name) == (protocol.method, protocol.name)]
     return sorted(versions, key=lambda each: -each.version)
 
@@ -374,12 +383,12 @@ def measuring(metric: str, method: str) -> Protocol:
 
 
 def selectivity_of(metric: Metric) -> Metric:
-    """Real labels' score minus that of shuffled ones."""
+    """Makes the metric that is the real labels' score minus that of shuffled labels."""
     return Metric(f"{metric.name}_selectivity", f"{metric.heading} selectivity", None)
 
 
 def metrics() -> dict[str, Metric]:
-    """In the order of a table's columns."""
+    """Lists every metric, in the order of a table's columns."""
     listed = [metric for protocol in protocols() for metric in protocol.metrics]
     listed += [selectivity_of(protocol.headline) for protocol in protocols()]
     return {metric.name: metric for metric in listed}

@@ -1,8 +1,11 @@
 """Steps 1 and 2: ridge regression on one-hot labels, with every left-out prediction in closed form.
 
-A ridge's residuals are M·Y for a matrix M = I − H that depends on the inputs and the penalty alone. Refitting
-without the rows g would leave them the residuals (M_gg)⁻¹·(M·Y)_g, and one eigendecomposition gives M for every
-penalty. `benchmarks/plain_linear.py` refits instead, and the tests hold this file to it.
+A ridge's residuals are M·Y for a matrix M = I − H that depends on the inputs and the penalty alone. Refitting without
+the rows g would leave them the residuals (M_gg)⁻¹·(M·Y)_g, and one eigendecomposition gives M for every penalty.
+`benchmarks/plain_linear.py` refits instead, and the tests hold this file to it.
+
+Large sparse inputs are solved by conjugate gradients instead. That cannot leave out each row alone, so it leaves out a
+fifth at a time.
 """
 
 from collections.abc import Callable
@@ -22,7 +25,7 @@ GROUP_NUMBERS_AT_ONCE = 20_000_000
 
 
 def no_ridge(known: KnownLabels) -> tuple[np.ndarray, Callable[[Any], np.ndarray]]:
-    """Where there is nothing to learn, every score is 0."""
+    """Stands in for a ridge where there is nothing to learn. Every score is 0."""
     return np.zeros((len(known.labels), known.classes)), lambda new: np.zeros((new.shape[0], known.classes))
 
 
@@ -36,7 +39,7 @@ class _ResidualMatrix:
 
 
 def fit_vectors(inputs: Tensor, known: KnownLabels) -> tuple[np.ndarray, Callable[[Tensor], np.ndarray]]:
-    """A `Ridge`. A score is a prediction less the class's frequency among the rows that made it."""
+    """Fits a ridge on dense inputs. A score is a prediction less the class's frequency among the rows that made it."""
     if not known.can_teach or (torch.equal(inputs[0], inputs[-1]) and bool((inputs == inputs[0]).all())):
         return no_ridge(known)
     mean = inputs.mean(0)
@@ -80,7 +83,7 @@ def _fit_primal(centred: Tensor, known: KnownLabels) -> tuple[np.ndarray, Tensor
 
 
 def _lower_gram(inputs: Tensor) -> Tensor:
-    """inputsᵀ·inputs below the diagonal, which is all that `eigh` reads and little over half the work."""
+    """Computes inputsᵀ·inputs below the diagonal, which is all that `eigh` reads and little over half the work."""
     width = inputs.shape[1]
     gram = inputs.new_zeros(width, width)
     for start in range(0, width, GRAM_STRIP):
@@ -90,7 +93,7 @@ def _lower_gram(inputs: Tensor) -> Tensor:
 
 
 def _one_hot(known: KnownLabels, like: Tensor) -> Tensor:
-    """Less each class's frequency, which the intercept would take anyway."""
+    """Returns one-hot labels less each class's frequency, which the intercept would take anyway."""
     return like.new_tensor(np.eye(known.classes)[known.labels] - known.counts / len(known.labels))
 
 
@@ -108,7 +111,7 @@ def _choose_penalty(matrix: _ResidualMatrix, targets: Tensor, known: KnownLabels
 
 
 def less_frequency_without(known: KnownLabels) -> np.ndarray:
-    """Each one-hot label, less the class frequencies of the rows that remain when it or its group is left out."""
+    """Returns each one-hot label, less the class frequencies of the rows that remain without it or its group."""
     rest = known.counts_without_each()
     return np.eye(known.classes)[known.labels] - rest / rest.sum(axis=1, keepdims=True)
 
@@ -129,7 +132,7 @@ def _leave_groups_out(matrix: _ResidualMatrix, residuals: Tensor, groups: np.nda
 
 
 def _solve_by_rows(matrix: _ResidualMatrix, basis: Tensor, residuals: Tensor) -> Tensor:
-    """(M_gg)⁻¹·residuals, from a [group][row][rank] basis and [group][penalty][row][class] residuals."""
+    """Returns (M_gg)⁻¹·residuals, from a [group][row][rank] basis and [group][penalty][row][class] residuals."""
     weighted = (basis[:, None] * matrix.weights[:, None]).flatten(1, 2)
     blocks = (weighted @ basis.mT).unflatten(1, (len(PENALTIES), -1)).double()
     blocks.diagonal(dim1=2, dim2=3).add_(matrix.identity)
@@ -137,7 +140,9 @@ def _solve_by_rows(matrix: _ResidualMatrix, basis: Tensor, residuals: Tensor) ->
 
 
 def _solve_by_dimensions(matrix: _ResidualMatrix, basis: Tensor, residuals: Tensor) -> Tensor:
-    """The same by Woodbury's identity, for groups with more rows than the inputs have dimensions."""
+    """Solves as `_solve_by_rows` does, by Woodbury's identity, for groups with more rows than the inputs have
+    dimensions.
+    """
     basis = basis.double()[:, None]
     inner = torch.diag_embed(-1 / matrix.weights.double()) - basis.mT @ basis
     return residuals + basis @ _solve(inner, basis.mT @ residuals)
@@ -150,13 +155,13 @@ def _solve(positive_definite: Tensor, right: Tensor) -> Tensor:
 
 
 def device_for(problem: Problem) -> torch.device:
-    """Apple's GPUs have neither fp64 nor an eigendecomposition, so there the probe runs on the CPU."""
+    """Returns the device for ridges. Apple's GPUs have no fp64 and no eigendecomposition, so there it is the CPU."""
     device = torch.device(problem.device)
     return device if device.type == "cuda" else torch.device("cpu")
 
 
 def ridge_bytes(problem: Problem, representation: Representation, known: int) -> int:
-    """About the most memory that one fit on so many rows takes."""
+    """Estimates the most memory that one fit on so many rows takes."""
     if representation.width is None:
         return 32 * int(min(known, problem.words_are_exact_up_to)) ** 2
     width = representation.width * problem.sides.shape[1]
@@ -212,7 +217,7 @@ def _centred(columns: np.ndarray, learns: np.ndarray) -> np.ndarray:
 
 
 def _with_last_class(scores: np.ndarray) -> np.ndarray:
-    """A row's scores sum to 0, so one class needs no fit."""
+    """Appends the last class's scores. A row's scores sum to 0, so that class needs no fit."""
     return np.column_stack([scores, -scores.sum(axis=1)])
 
 
@@ -237,9 +242,11 @@ def _best_penalty(ridge: _DualRidge, targets: np.ndarray, is_left_out: np.ndarra
 
 
 def fit_iteratively(inputs: Matrix, known: KnownLabels) -> tuple[np.ndarray, Callable[[Matrix], np.ndarray]]:
-    """As `fit_sparse`. The rows come in a hash order, so dealing them out in turn makes random parts."""
-    units = np.arange(len(known.labels)) if known.groups is None else np.unique(known.groups, return_inverse=True)[1]
-    part = units % PARTS
+    """Fits the ridge by conjugate gradients.
+
+    The rows come in a hash order, so dealing them in turn makes random parts.
+    """
+    part = known.units % PARTS
     ridge = _DualRidge(inputs)
     targets = np.eye(known.classes, known.classes - 1)[known.labels]
     penalty, first_dual = _best_penalty(ridge, targets, part == 0)

@@ -1,4 +1,10 @@
-"""`column:NAME`: guesses at the class that are already in a user's table, or as a control any column at all."""
+"""Every kind of source that `--model` can name.
+
+Each turns a task's texts into the `Representation` that a probe reads.
+
+There are a model's vectors, a user's column, a model's answers, an entailment model, the baselines, and several of
+these joined. `open_source` is the one place that knows which kind a model is.
+"""
 
 import time
 import typing
@@ -27,8 +33,8 @@ from bench.probes.codebook import ENTAILMENT
 from bench.probes.inputs import ModelVectors, Normaliser, each_text_once
 from bench.probes.problem import (
     Features,
-    Layer,
     LayerFeatures,
+    LayerMaker,
     NewRow,
     Outcome,
     Problem,
@@ -88,7 +94,7 @@ class CorpusVectors:
         return {f"layer{layer}": its for layer, its in zip(self._layers, vectors, strict=True)}
 
     def _make_room(self, size: int) -> bool:
-        """Never at the cost of this run's own batches, or a corpus above the bound would find none of them again."""
+        """Deletes the oldest batches, but never this run's, or a very large corpus would find none again."""
         if self._room < size:
             files = []
             for path in cache_folder("corpus").glob("[0-9a-f]" * 32 + ".npz"):
@@ -126,7 +132,7 @@ DOUBT = 0.3
 
 @dataclass(frozen=True)
 class ColumnSource:
-    """Its own `Subject`, since the values were read with the task's rows."""
+    """A column of the user's table. It is its own `Representation`, since its values were read with the task's rows."""
 
     column: ColumnValues
     layer_count = 1
@@ -139,7 +145,7 @@ class ColumnSource:
     def width(self) -> int:
         return self.column.values.shape[1]
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         values = self.column.values
 
         def of_later(rows: Sequence[NewRow]) -> np.ndarray:
@@ -164,7 +170,10 @@ class ColumnSource:
 
 @dataclass(frozen=True)
 class Answers:
-    """A `Subject`. Each phrasing takes the place of a layer, and so gets a probe and a score of its own."""
+    """A model's answers, as a `Representation`.
+
+    Each phrasing takes the place of a layer, and gets a score of its own.
+    """
 
     log_odds: np.ndarray
     """[phrasing][text]: of the task's second class against its first."""
@@ -175,7 +184,7 @@ class Answers:
     def layer_count(self) -> int:
         return len(self.log_odds)
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         def refuse(_: object) -> Features:
             raise InputError("A model's answers about authors are for the shipped tasks alone.")
 
@@ -211,7 +220,7 @@ class AnswerSource:
 
 @dataclass(frozen=True)
 class Entailments:
-    """A `Subject`. Its inputs are the pairs' mean states side by side, and its guesses their log odds."""
+    """An entailment model's `Representation`. Its inputs are the pairs' mean states, and its guesses their log odds."""
 
     pairs: np.ndarray
     """[text][description][dimension], with the log odds last."""
@@ -226,7 +235,7 @@ class Entailments:
     def width(self) -> int:
         return self.pairs[0].size
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
         def states(pairs: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(pairs[:, :, :-1].reshape(len(pairs), -1)).to(device_for(problem))
 
@@ -307,8 +316,8 @@ class Joined:
         widths = [part.width for part in self.parts]
         return None if None in widths else max(filter(None, widths))
 
-    def layers(self, problem: Problem) -> Iterator[Layer]:
-        def views(layers: Mapping[int, Layer], training: np.ndarray) -> list[LayerFeatures]:
+    def layers(self, problem: Problem) -> Iterator[LayerMaker]:
+        def views(layers: Mapping[int, LayerMaker], training: np.ndarray) -> list[LayerFeatures]:
             return [replace(view, source=source) for source, layer in layers.items() for view in layer(training)]
 
         last_layers = {}

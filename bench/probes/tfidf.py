@@ -39,7 +39,7 @@ def _count(texts: Iterable[str], rows: int, **settings: Any) -> Counts:
 
 
 def count_words(texts: Sequence[str]) -> list[Counts]:
-    """Word 1- and 2-grams, and character 2- to 5-grams within words."""
+    """Counts word 1- and 2-grams, and character 2- to 5-grams within words."""
     # Character n-grams never cross a space, so each distinct stretch between spaces is analysed just once.
     stretches = _count(texts, len(texts), analyzer=lambda text: text.lower().split())
     names = sorted(stretches.columns)
@@ -48,7 +48,7 @@ def count_words(texts: Sequence[str]) -> list[Counts]:
 
 
 def bleached(text: str) -> str:
-    """A text's shape (after van der Goot and others, 2018): "I ran 500 km!!" is "A aa 00 aa!!"."""
+    """Returns a text's shape (after van der Goot and others, 2018): "I ran 500 km!!" is "A aa 00 aa!!"."""
     shapes = {
         ord(sign): "A" if sign.isupper() else "a" if sign.isalpha() else "0"
         for sign in set(text)
@@ -58,7 +58,7 @@ def bleached(text: str) -> str:
 
 
 def count_typing(texts: Sequence[str]) -> list[Counts]:
-    """The 1- to 5-grams of the bleached text, white space included, with a mark at each end."""
+    """Counts the 1- to 5-grams of the bleached text, white space included, with a mark at each end."""
 
     def grams(text: str) -> list[str]:
         shape = f"\x02{bleached(text)}\x03"
@@ -81,11 +81,11 @@ class Tfidf:
         ]
 
     def _idf(self, documents: np.ndarray) -> np.ndarray:
-        """A term that no training text has gets no weight, as if it had not been counted."""
+        """Returns each term's IDF. A term that no training text has gets no weight, as if it had not been counted."""
         return np.where(documents > 0, 1 + np.log((1 + self._texts) / (1 + documents)), 0).astype(np.float32)
 
     def _weights(self, counts: Matrix, idf: np.ndarray) -> np.ndarray:
-        """Of each entry, given its term's IDF. A text's kinds together have length 1."""
+        """Weights each count by its term's IDF. A text's kinds of term together have length 1."""
         weights = (1 + np.log(counts.data)) * idf
         rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
         lengths = np.sqrt(len(self._kinds) * np.bincount(rows, weights**2, 1)).astype(np.float32)
@@ -114,7 +114,7 @@ class Tfidf:
         return sparse.hstack(parts, format="csr")
 
     def of_later_texts(self, kinds: Sequence[Counts]) -> Matrix:
-        """Each as it would have been weighted among the training texts.
+        """Weights new texts as they would have been weighted among the training texts.
 
         A training text's one-off terms are part of its length. If a later text's unseen terms were dropped, its other
         terms would weigh more than any coded text's, and its probabilities would be too bold for shares to be right.
@@ -129,7 +129,7 @@ class Tfidf:
         return sparse.hstack(parts, format="csr")
 
     def cosines_of_later_pairs(self, kinds: Sequence[Counts]) -> np.ndarray:
-        """Of each text with the next. A term that both have counts, whether or not a training text has it."""
+        """Returns each text's cosine with the next. A term that both have counts, even if no training text has it."""
         cosines = np.zeros(kinds[0].matrix.shape[0] // 2)
         for kind, later in enumerate(kinds):
             counts = later.matrix

@@ -1,4 +1,4 @@
-"""Where a user's results stand on the published board: `bench board`, and the last lines of a run."""
+"""Places a user's results on the published board, for `bench board` and the last lines of a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -69,7 +69,7 @@ class JointBoard:
         return any(run.path in paths and run.result.is_read_as(rule.reading) for run in runs)
 
     def shown(self, models: Sequence[str]) -> list[Standing]:
-        """With `models`, only those and the user's own."""
+        """Picks the rows to show. If `models` names any, only those and the user's own are shown."""
         wanted = {
             self.names.key(each.result.model): name for name in models for each in named_among(name, self.results)
         }
@@ -113,7 +113,10 @@ class JointBoard:
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
 
     def table_by_task(self, models: Sequence[str]) -> Table:
-        """Each model has a row of scores, and under it a row of their intervals, so that the table fits a page."""
+        """Makes a table with a column for each task.
+
+        A model's intervals stand under its scores, so that it fits a page.
+        """
         rule = self.board.rule
         shown = self.shown(models)
         tasks = [*rule.tasks, *rule.controls]
@@ -142,7 +145,7 @@ class JointBoard:
             whom = listing(missing, most=4)
             return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
         if (
-            rule.protocol.method.learner
+            rule.protocol.method.reads_whole_models
             and rule.reading == "last"
             and all(each.model.has_one_layer for each in elsewhere)
         ):
@@ -156,7 +159,7 @@ class JointBoard:
 
 
 def provisional_places(own: Sequence[Stored]) -> list[str]:
-    """A line for each model and board whose tasks these results cover."""
+    """Writes a line for each model and board whose tasks these results cover."""
     lines = []
     entries = [entry for entry in gather(own) if not entry.model.is_baseline]
     probes = [name for name in registry.probes() if any(stored.result.probe == name for stored in own)]
@@ -168,7 +171,7 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
             continue
         joint = JointBoard.of(own, suite, rule, reading)
         command = f"bench board --suite {suite}" + ("" if probe == registry.DEFAULT_PROBE else f" --probe {probe}")
-        command += " --layers last" if reading == "last" and rule.protocol.method.learner else ""
+        command += " --layers last" if reading == "last" and rule.protocol.method.reads_whole_models else ""
         for standing in joint.board.ranked:
             if not joint.is_own(standing) or not standing.score:
                 continue

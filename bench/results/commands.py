@@ -1,4 +1,4 @@
-"""Lists of layers, seeds and sizes, as people type them."""
+"""Reads the lists of numbers on a command line, and writes the command lines that repeat stored results."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ Numbers = str | int | Iterable[int]
 
 
 def parse_numbers(given: Numbers, option: str) -> list[int]:
-    """`0-4`, `1,6,12` or a list, sorted and without repeats."""
+    """Reads `0-4`, `1,6,12` or a list. The numbers come sorted, without repeats."""
     text = str(given) if isinstance(given, str) or not isinstance(given, Iterable) else ",".join(map(str, given))
     numbers: set[int] = set()
     for part in re.split(r"\s*,\s*|\s+", re.sub(r"\s*-\s*", "-", text).strip(", ")):
@@ -42,7 +42,7 @@ Words = tuple[str, ...]
 
 
 def commands(results: Sequence[Stored]) -> list[str]:
-    """A model's folder is the user's to fill in, since a result holds no local path."""
+    """Writes the commands that repeat these results. The user fills in a model's folder, since results hold no path."""
     protocols: dict[tuple[Words, Words], set[str]] = {}
     for stored in results:
         result = stored.result
@@ -78,7 +78,9 @@ def _run_options(result: Result) -> Words:
         words += ["--codebook", result.task.read_from.codebook]
     if isinstance(settings.layers, list):
         words += ["--layers", ",".join(map(str, settings.layers))]
-    elif settings.layers == "all" or (result.method and result.method.learner and not result.is_read_as("whole")):
+    elif settings.layers == "all" or (
+        result.method and result.method.reads_whole_models and not result.is_read_as("whole")
+    ):
         words += ["--layers", settings.layers]
     if model.origin in ("hub", "folder"):
         words += ["--precision", settings.precision]

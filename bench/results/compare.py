@@ -45,22 +45,18 @@ def compare(
     fingerprint: str | None = None,
     chat: bool = False,
 ) -> Any:
-    """Say whether A's score differs from B's. Returns what `bench compare --json` prints.
+    """Says whether A's score differs from B's. Returns what `bench compare --json` prints.
 
-    Args:
-        a, b: Each the `Results` of one model, or a model's name, `MODEL@REVISION`, or a folder.
-        results: The folder in which names are looked up. A name that is not there is looked up on the published board.
-        task: One task or several. By default, those that both have.
-        suite: Compare on this suite's score instead.
-        metric: By default `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ.
-        probe: One method for both, or A's and then B's, such as `["linear", "finetune"]`.
-        protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
-        layers: `whole` or `last`, or A's and then B's, such as `["whole", "last"]`. By default `whole` if both have
-            it. `all` or several numbers give a list, whose intervals hold for all the layers together.
-        train_size: Compare at this number of labels, in place of the largest.
-        mean_over_sizes: Compare on the mean over the sample sizes.
-        label_column, text_column, fingerprint: Which results are meant, if one file was run in several ways.
-        chat: Take A's runs in its chat template, so that with one model on both sides they meet its plain runs.
+    Args: a, b: Each the `Results` of one model, or a model's name, `MODEL@REVISION`, or a folder. results: The folder
+    in which names are looked up. A name that is not there is looked up on the published board. task: One task or
+    several. By default, those that both have. suite: Compare on this suite's score instead. metric: By default
+    `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ. probe: One method for both, or A's
+    and then B's, such as `["linear", "finetune"]`. protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
+    layers: `whole` or `last`, or A's and then B's, such as `["whole", "last"]`. By default `whole` if both have it.
+    `all` or several numbers give a list, whose intervals hold for all the layers together. train_size: Compare at this
+    number of labels, in place of the largest. mean_over_sizes: Compare on the mean over the sample sizes. label_column,
+    text_column, fingerprint: Which results are meant, if one file was run in several ways. chat: Take A's runs in its
+    chat template, so that with one model on both sides they meet its plain runs.
     """
     tasks = tuple(dict.fromkeys(_several(task)))
     methods = tuple(name.lower() for name in _several(probe))
@@ -80,7 +76,10 @@ def compare(
 
 
 def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Stored]:
-    """The user's results of a model. The board stands in only if there are none, or none on a task that is named."""
+    """Finds the user's results of a model.
+
+    The board stands in only if there are none, or none on a task that is named.
+    """
     try:
         own = one_model("Those results", side.stored) if hasattr(side, "stored") else find_results(str(side), folder)
     except NotRun:
@@ -116,13 +115,13 @@ def _answer(first: Sequence[Stored], second: Sequence[Stored], question: Questio
 
 
 def _reading_of(result: Result) -> Reading | None:
-    """None where there is no choice."""
+    """Says whether a result is of the whole model or of a layer. None if it counts as both."""
     readings = [reading for reading in READINGS if result.is_read_as(reading)]
     return readings[0] if len(readings) == 1 else None
 
 
 def _has_one_layer(stored: Stored) -> bool:
-    """As a baseline has. It then stands beside each layer of the other."""
+    """Whether the source has one layer, as a baseline has. It then stands beside each layer of the other."""
     return stored.result.model.last_layer == 0
 
 
@@ -222,14 +221,14 @@ def labels_used(sizes_by_task: Sequence[Sequence[int]]) -> str:
 
 
 def _titles(comparison: Comparison) -> list[str]:
-    """Each side's method, and how it read the model. A side without layers is read as the other is."""
+    """Names each side's method, and how it read the model. A side without layers is read as the other is."""
     titles = []
     for side, other in ((comparison["a"], comparison["b"]), (comparison["b"], comparison["a"])):
         method = registry.methods()[side["method"]]
         reading = side["layers"] or other["layers"]
         titles.append(
             method.title
-            + (f", {READINGS[reading]}" if reading and method.learner else "")
+            + (f", {READINGS[reading]}" if reading and method.reads_whole_models else "")
             + (", in chat" if "chat" in side else "")
         )
     return titles

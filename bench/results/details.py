@@ -1,7 +1,7 @@
-"""Is more coding worth it? A learning curve, carried on to twice and four times its labels.
+"""Breaks one result down by class, by layer and by number of labels, and forecasts what more labels would give.
 
-Macro-F1 grows about evenly with each doubling of the labels, and then ever less. So the recent gain for a doubling is
-carried forward, shrinking by an uncertain factor each time. `python -m benchmarks.coding forecast` measures the error.
+Macro-F1 grows about evenly with each doubling of the labels, and then ever less. So the forecast carries the recent
+gain forward, shrinking by an uncertain factor each time. `python -m benchmarks.coding forecast` measures its error.
 """
 
 import math
@@ -26,14 +26,14 @@ def confusion_by_seed(stored: Stored) -> np.ndarray:
 
 
 def class_scores(stored: Stored) -> dict[str, np.ndarray]:
-    """Each class's precision, recall and F1, as means over seeds."""
+    """Returns each class's precision, recall and F1, as means over seeds."""
     right, true, given = tallies(confusion_by_seed(stored))
     by_seed = {"precision": ratio(right, given), "recall": ratio(right, true), "F1": class_f1(right, true, given)}
     return {name: values.mean(axis=0) for name, values in by_seed.items()}
 
 
 def scored_labels(stored: Stored) -> np.ndarray:
-    """Without the rows that only taught."""
+    """Returns the labels of the rows that count in the score, without those that only taught."""
     labels = stored.evidence["labels"]
     weights = stored.evidence.get("weights")
     return labels if weights is None else labels[weights > 0]
@@ -45,7 +45,7 @@ def untested_classes(stored: Stored) -> list[str]:
 
 
 def classes_in_order(stored: Stored) -> list[tuple[int, str]]:
-    """Each class's number and name, as a table lists them."""
+    """Returns each class's number and name, as a table lists them."""
     return sorted(enumerate(stored.result.task.classes), key=lambda pair: natural_order(pair[1]))
 
 
@@ -59,18 +59,21 @@ def by_layer(result: Result, metric: str) -> list[Score]:
 
 
 def best_layer(result: Result) -> Score | None:
-    """By MDL gain, which never reads the test split, so that split has no say in the choice."""
+    """Picks the layer with the highest MDL gain. That never reads the test split, which so has no say in the choice."""
     return max(by_layer(result, "mdl_gain"), key=lambda score: score.mean, default=None)
 
 
 def concentration(gains: Sequence[float]) -> float | None:
-    """0 if every layer is as good as the best; towards 1 if one layer holds it all. None if no layer has a gain."""
+    """Says how much one layer stands out: 0 if all are alike, towards 1 if one holds it all.
+
+    None if none has a gain.
+    """
     best = max(gains, default=0)
     return 1 - statistics.fmean(max(gain, 0) for gain in gains) / best if best >= LEAST_GAIN else None
 
 
 def weights_table(results: Sequence[Result]) -> Table | None:
-    """Of one model's whole results. A task that has several protocols shows that of its code, which ranks."""
+    """Tabulates one model's layer weights by task. A task with several protocols shows those of `mdl`, which ranks."""
     by_task = {
         (result.task.id, source): weights
         for result in sorted(results, key=lambda result: (result.task.id, result.score("mdl_gain") is not None))
@@ -126,13 +129,13 @@ def mean_curve(curves: Sequence[LearningCurve]) -> LearningCurve:
 
 
 def with_draws(stored: Stored, size: int, instead: str | None = None) -> np.ndarray:
-    """Macro-F1 on the rows as they are, and then in each draw."""
+    """Returns macro-F1 on the rows as they are, and then in each draw."""
     score = estimate(stored, "macro_f1", [size], instead=instead)
     return np.append(score.value, score.draws)
 
 
 def learning_curve(stored: Stored, instead: str | None = None) -> LearningCurve:
-    """Its axis is logarithmic, so it starts at the smallest sample above 0."""
+    """Makes a result's learning curve. Its axis is logarithmic, so it starts at the smallest sample above 0."""
     sizes = [size for size in stored.result.settings.train_sizes if size]
     return LearningCurve(sizes, np.array([with_draws(stored, size, instead) for size in sizes]))
 
@@ -211,7 +214,7 @@ def _recent(sizes: Sequence[int]) -> list[int]:
 
 
 def forecast(stored: Stored, sizes: Sequence[int]) -> list[Forecast]:
-    """From these sizes of the result alone."""
+    """Forecasts the score with twice and four times the labels, from these sizes of the result."""
     recent = _recent(sizes)
     curve = [estimate(stored, "macro_f1", [size]) for size in recent]
     values = np.array([[score.value, *score.draws] for score in curve])

@@ -1,4 +1,4 @@
-"""Results as the flat records that `--json`, `bench export` and `to_pandas` give."""
+"""Turns results into flat records, and those into a table, CSV, JSON or the Hub's two formats."""
 
 import json
 import math
@@ -93,7 +93,10 @@ def variants(results: Sequence[Result]) -> list[str]:
 
 
 def records(results: Iterable[Stored]) -> list[Record]:
-    """One record a score. Where runs overlap (`--layers last`, then `all`), the one with more scores stands."""
+    """Makes a record for each score.
+
+    Where runs overlap (`--layers last`, then `all`), the one with more scores is used.
+    """
     listed = list(results)
     standing: dict[tuple[Any, ...], tuple[Stored, Score]] = {}
     for stored, variant in zip(listed, variants([each.result for each in listed]), strict=True):
@@ -123,7 +126,7 @@ def _figure(record: Record) -> str:
 
 
 def score_table(results: Sequence[Stored], style: str = "simple", with_model: bool = True) -> str:
-    """Each figure has its 95% interval."""
+    """Makes the table of all scores, each with its 95% interval."""
     flat = records(results)
     names = Names(stored.result for stored in results)
     several_methods = len({record["probe"] for record in flat} - {None}) > 1
@@ -174,7 +177,10 @@ HUB_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond
 
 
 def _scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
-    """Of runs that keep to the protocol. Where one was repeated, the whole model or else the latest stands."""
+    """Yields the scores of runs that keep to the protocol.
+
+    Of repeated runs it takes the whole model, or else the latest.
+    """
     kept = [result for result in results if not why_unofficial(result)]
     kept = [result for result in kept if not result.model.is_baseline] or kept
     if not kept:

@@ -1,4 +1,4 @@
-"""Figures of stored results, with 95% intervals: by layer, by number of labels, and of a comparison."""
+"""Draws every matplotlib figure in one look: curves with bands, points with bars, and matrices."""
 
 import io
 import math
@@ -71,7 +71,7 @@ class Figure(matplotlib.figure.Figure):
         return content.getvalue()
 
     def _repr_png_(self) -> bytes:
-        """A notebook shows it without pyplot."""
+        """Lets a notebook show the figure without pyplot."""
         return self.as_bytes("png")
 
 
@@ -88,7 +88,10 @@ class Curve:
 def draw_curves(
     panels: Mapping[str, Sequence[Curve]], x_label: str, y_label: str, *, about_zero: bool = False
 ) -> Figure:
-    """The x axis is linear for `layer`, logarithmic for any other label, and a row of models for none."""
+    """Draws curves with bands.
+
+    The x axis is linear for `layer`, logarithmic for any other label, and a row of models for none.
+    """
     curves = [curve for its in panels.values() for curve in its]
     looks = [list(dict.fromkeys(curve.name for curve in curves if curve.is_reference == kind)) for kind in (0, 1)]
     columns = min(len(panels), 4 if len(panels) > 6 else 3)
@@ -122,7 +125,7 @@ def draw_curves(
 
 
 def _wrapped(name: str, width: int) -> str:
-    """Whole, on several lines if need be, and without the control characters that an SVG file cannot hold."""
+    """Wraps a name over several lines, and drops the control characters that an SVG file cannot hold."""
     return textwrap.fill("".join(letter if letter.isprintable() else " " for letter in name[:LONGEST_NAME]), width)
 
 
@@ -133,7 +136,7 @@ def draw_groups(
     is_ordered: bool,
     level: float | None = None,
 ) -> Figure:
-    """Points with bars, whose x is a place in `places`. All panels have one scale, and the figure fits a page's width.
+    """Draws points with bars, whose x is a place in `places`. All panels have one scale, and the figure fits a page.
 
     Ordered places run along each panel, joined by a line. Others are listed down it, so that each can be named. The
     scale starts at 0, unless a `level` is given to mark with a line.
@@ -194,7 +197,7 @@ def draw_groups(
 def draw_matrices(
     panels: Mapping[str, np.ndarray], names: Sequence[str], is_marked: Mapping[str, np.ndarray]
 ) -> Figure:
-    """AUCs by the task that was learnt and the task that was tested. A marked one is bold."""
+    """Draws AUCs by the task that was learnt and the task that was tested. A marked one is bold."""
     side = 1.9 + 0.42 * len(names)
     page_width = 11
     columns = min(len(panels), max(2, int(page_width // side)))

@@ -1,4 +1,4 @@
-"""Uncertainty from stored evidence: a seeded bootstrap over examples and seeds."""
+"""Gives 95% intervals, by a seeded bootstrap over rows and seeds, and says whether a difference is real."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class Estimate:
         return Estimate(-self.value, -self.draws, (-self.bounds[1], -self.bounds[0]))
 
     def share_of(self, whole: "Estimate") -> "Estimate | None":
-        """None unless the whole is surely above 0."""
+        """Divides by another estimate. None unless that is surely above 0."""
         return Estimate(self.value / whole.value, self.draws / whole.draws) if whole.draws.min() > 0 else None
 
     @cached_property
@@ -70,7 +70,7 @@ def in_percent(share: Estimate) -> str:
 
 
 def together(estimates: Sequence[Estimate]) -> list[Estimate]:
-    """Widened alike, so that all the intervals hold at once in 95% of draws (a sup-t band)."""
+    """Widens estimates alike, so that all their intervals hold at once in 95% of draws (a sup-t band)."""
     draws = np.array([each.draws for each in estimates])
     middles = np.median(draws, axis=1, keepdims=True)
     reaches = np.abs(np.percentile(draws, TAILS, axis=1)[:, :, None] - middles).clip(min=1e-12)
@@ -123,7 +123,7 @@ def _remembered_sums(fingerprint: str, content: bytes, units: int) -> np.ndarray
 
 
 def resampling(fingerprint: str, groups: np.ndarray | None) -> Total:
-    """A `Total` over the rows as they are, and then over each draw."""
+    """Makes the `Total` that sums over the rows as they are, and then over each draw."""
 
     def draw_sums(columns: np.ndarray) -> np.ndarray:
         if groups is not None:
@@ -147,7 +147,7 @@ def resampling(fingerprint: str, groups: np.ndarray | None) -> Total:
 
 
 def over_seeds(by_seed: np.ndarray, source: str, shared: bool = False) -> Estimate:
-    """Resample the seeds of [resample][seed] values as well. Runs with the same `source` pick the same seeds."""
+    """Resamples the seeds of [resample][seed] values as well. Runs with the same `source` pick the same seeds."""
     from scipy.special import stdtrit
 
     as_is = by_seed[0]
@@ -167,7 +167,7 @@ def over_seeds(by_seed: np.ndarray, source: str, shared: bool = False) -> Estima
 
 
 def over_tasks(values: Sequence[float], against: float | None = None) -> Estimate:
-    """Student's interval for the mean of two or more tasks' values, where there is no evidence to resample.
+    """Returns Student's interval for the mean of two or more tasks' values, where there is no evidence to resample.
 
     Tasks differ by the luck of their rows and seeds too, so their spread covers both. With `against`, it is that value
     minus the mean, and the value is taken to be as uncertain as any one task's.
@@ -187,7 +187,8 @@ def over_tasks(values: Sequence[float], against: float | None = None) -> Estimat
 def estimate(
     stored: Stored, metric: str, sizes: Sequence[int] = (), layer: int | None = None, instead: str | None = None
 ) -> Estimate:
-    """A result's metric, by default at its highest layer and largest training size; the mean over `sizes`.
+    """Estimates a result's metric, by default at its highest layer and largest training size, or as the mean over
+    `sizes`.
 
     `instead` names other predictions, kept beside the result's own, to score in their place.
     """
@@ -223,7 +224,7 @@ def _estimate(stored: Stored, metric: str, sizes: Sequence[int], layer: int | No
 
 
 def estimate_if_kept(stored: Stored, score: Score) -> Estimate | None:
-    """None where there is no evidence for the score, as for a published result's lower layers."""
+    """Estimates a score. None where its evidence was not kept, as for a published result's lower layers."""
     if score.layer == stored.result.top_layer or stored.result.lower_layers_sha256:
         with suppress(InputError):
             return estimate(stored, score.metric, [score.train_size], score.layer)
@@ -238,7 +239,7 @@ STANDARD_ERRORS = 2.05
 
 
 def side_of(low: float, high: float) -> int:
-    """1 if a difference's 95% interval is above 0, −1 if it is below, and 0 if it holds 0."""
+    """Returns 1 if a difference's 95% interval is above 0, −1 if it is below, and 0 if it holds 0."""
     return (low > 0) - (high < 0)
 
 
@@ -276,12 +277,12 @@ class Verdict:
 
 
 def word_for(record: dict[str, Any]) -> str:
-    """For a column headed "real difference"."""
+    """Puts a verdict in a word or two, for a table."""
     return "no verdict" if "withheld" in record else "yes" if record["significant"] else "not shown"
 
 
 def judge(gap: Estimate, metric: str, pairs: Sequence[tuple[Stored, Stored]], layer: int | None = None) -> Verdict:
-    """Of a difference between these runs, a pair for each task."""
+    """Gives the verdict on a difference between these runs, which have a pair for each task."""
     return Verdict(gap, why_no_verdict(metric, [stored for pair in pairs for stored in pair], layer))
 
 
@@ -294,7 +295,10 @@ def why_no_verdict(metric: str, runs: Sequence[Stored], layer: int | None = None
 
 
 def shows_signal(stored: Stored, layer: int | None = None) -> bool:
-    """Beating the majority baseline on macro-F1 does not show it, since any guessing does. MCC is then 0."""
+    """Whether predictions are correlated with the labels.
+
+    Macro-F1 cannot say, since any guessing beats the majority.
+    """
     mcc = estimate(stored, "mcc", layer=layer if stored.result.model.last_layer else None)
     return mcc_shows_signal(mcc, stored.result.settings.cross_validation)
 

@@ -26,7 +26,10 @@ def is_known_to_be_one(runs: Sequence[Result]) -> bool:
 
 
 def _sources(runs: Sequence[Result]) -> list[set[str]]:
-    """A source known by its vectors has a revision for each task. A name joins them, unless something shows two."""
+    """Groups the revisions of one name by source.
+
+    They count as one source unless something shows that there are two.
+    """
     revisions = {run.model.revision for run in runs}
     by_task = Counter(task for task, _ in {(run.task.fingerprint, run.model.revision) for run in runs})
     are_several = max(by_task.values()) > 1 or any(revisions.intersection(run.model.differs_from) for run in runs)
@@ -86,7 +89,7 @@ _IN_PROSE = {
 
 
 def in_prose(name: str, commit: str = "") -> str:
-    """A source as a sentence would name it."""
+    """Names a source as a sentence would."""
     if name.startswith(COLUMN):
         return f"the earlier guesses in the column “{name.removeprefix(COLUMN)}”"
     if name.startswith(ASKS):
@@ -99,13 +102,13 @@ def in_prose(name: str, commit: str = "") -> str:
 
 
 def natural_order(name: str) -> list[float | str]:
-    """A key that puts numbers in order of size, and "wave 2" before "wave 10"."""
+    """Returns a key that puts numbers in order of size, and "wave 2" before "wave 10"."""
     parts = re.split(r"(^-?\d+(?:\.\d+)?|\d+)", name.lower())
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def named_weights(model: Model, weights: Mapping[int, Mapping[int, float]]) -> dict[str, dict[int, float]]:
-    """A whole model's layers' weights, with each source's name in place of its number."""
+    """Puts each source's name in place of its number, in a whole model's layer weights."""
     names = [part.id for part in model.parts] or [model.name]
     return {
         names[source]: {layer: round(float(its), 4) for layer, its in layers.items()}
@@ -114,7 +117,7 @@ def named_weights(model: Model, weights: Mapping[int, Mapping[int, float]]) -> d
 
 
 def weights_in_words(weights: Mapping[str, Mapping[int, float]]) -> str:
-    """Such as "layer 2 (0.10), 4 (0.65) and 6 (0.25)"."""
+    """Writes weights as in "layer 2 (0.10), 4 (0.65) and 6 (0.25)"."""
     by_source = {
         source: "layer " + listing([f"{layer} ({weight:.2f})" for layer, weight in layers.items()])
         for source, layers in weights.items()
@@ -123,7 +126,7 @@ def weights_in_words(weights: Mapping[str, Mapping[int, float]]) -> str:
 
 
 def whole_model_in_prose(weights: Mapping[str, Mapping[int, float]]) -> str:
-    """For a paper's methods section."""
+    """Describes how the whole model was read, for a paper's methods section."""
     return (
         "Several layers each had a ridge of their own, and those were averaged with the weights that best predicted "
         f"left-out training texts: {weights_in_words(weights)}."

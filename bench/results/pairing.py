@@ -15,7 +15,7 @@ from bench.tasks.catalog import suite_tasks
 
 Results = Sequence[Stored]
 Rules = tuple[Rule, Rule]
-"""For A and for B. They can differ only in their protocols and readings."""
+"""The rules for A and for B. They can differ only in their protocols and readings."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def layers_in(result: Result) -> set[int]:
 
 
 def _shared_sizes(first: Stored, second: Stored, rules: Rules) -> list[int]:
-    """Empty if the two cannot be compared."""
+    """Returns the training sizes at which two results are compared. Empty if they cannot be."""
     a = first.result
     b = second.result
     if a.settings.way_of_scoring != b.settings.way_of_scoring:
@@ -137,7 +137,7 @@ def pair_on(first: Results, second: Results, task: str, rules: Rules, question: 
 
 
 def _methods(first: Results, second: Results, question: Question) -> tuple[str, str]:
-    """Those that are named; or else one that both have; or else the one that each has."""
+    """Chooses each side's method: the one that is named, or else one that both have, or else the one that each has."""
     if len(question.methods) > 2:
         raise InputError("Give --probe once for both models, or twice: A's method and then B's.")
     if unknown := [name for name in question.methods if name not in registry.methods()]:
@@ -174,7 +174,7 @@ def _metric(first: Results, second: Results, question: Question, methods: tuple[
 
 
 def _version_run(protocol: Protocol, first: Results, second: Results) -> Protocol:
-    """The newest version of a protocol that each side has, of the sides that have it at all."""
+    """Picks the newest version of a protocol that both sides have. A side without any version has no say."""
     versions = registry.versions_of(protocol)
     by_side = [{stored.result.protocol for stored in side} & set(versions) for side in (first, second)]
     return next((version for version in versions if all(version in run for run in by_side if run)), protocol)
@@ -211,7 +211,7 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
 
 
 def _shared_reading(first: Results, second: Results, rules: Rules, question: Question) -> Reading:
-    """The whole model, if both sides have it on every task."""
+    """Chooses the whole model if both sides have it on every task, and otherwise the last layer."""
     runs = [
         _candidates(side, task, rule.protocol)
         for side, rule in zip((first, second), rules, strict=True)
@@ -222,7 +222,7 @@ def _shared_reading(first: Results, second: Results, rules: Rules, question: Que
 
 
 def _shared_tasks(first: Results, second: Results, a: Protocol, b: Protocol) -> tuple[str, ...]:
-    """Those about authors, if there are any."""
+    """Lists the tasks that both sides have. If some are about authors, it lists only those."""
     roles = {stored.result.task.id: stored.result.task.role for stored in first}
     shared = [name for name in sorted(roles) if _candidates(first, name, a) and _candidates(second, name, b)]
     if not shared:

@@ -59,7 +59,10 @@ def _members(stored: Stored) -> Iterator[tuple[str, bytes]]:
 
 
 def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], earlier: Path) -> bytes:
-    """What the `earlier` file has is copied from it, so that git stores little more than what is new."""
+    """Packs the board for the wheel.
+
+    It reuses what the `earlier` file has, so that git stores little more than is new.
+    """
     members = {TRAINED_ON: json.dumps(trained_on, sort_keys=True).encode()}
     kept: dict[str, dict[str, bytes]] = {}
     if zipfile.is_zipfile(earlier):
@@ -117,6 +120,6 @@ def declared_training() -> dict[str, list[str]]:
 
 
 def with_published(own: Sequence[Stored]) -> list[Stored]:
-    """A user's results, and the published ones that they do not repeat."""
+    """Returns a user's results, and the published ones that they do not repeat."""
     have = {stored.result.key for stored in own}
     return [*own, *(stored for stored in published_results() if stored.result.key not in have)]

@@ -1,9 +1,14 @@
-"""Would it hold on other tasks? An interval counts only which rows were drawn, and not which corpora were chosen."""
+"""Ranks models. A `Rule` says what a board's score is made of, and `rank` applies it, for every command and page.
+
+An interval counts only which rows were drawn, so the last part of this file asks whether a rank holds on other corpora
+too.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,8 +44,8 @@ class Rule:
 
     @property
     def title(self) -> str:
-        """Of its method, and of how that reads a model where there is a choice."""
-        return self.protocol.title + (f", {READINGS[self.reading]}" if self.protocol.method.learner else "")
+        """Names the method and, where there is a choice, how it reads a model."""
+        return self.protocol.title + (f", {READINGS[self.reading]}" if self.protocol.method.reads_whole_models else "")
 
     def choose_sizes(self, sizes: Sequence[int], result: Result) -> list[int]:
         if self.train_size is not None:
@@ -80,7 +85,7 @@ def suite_rule(suite: str, probe: str, metric: str = "mdl_gain") -> Rule:
 
 
 def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> Rule:
-    """The mean over sample sizes; or one size, on the tasks whose cards have it."""
+    """Makes the rule for the mean over sample sizes, or for one size on the tasks whose cards have it."""
     tasks = _with_role(suite, *FEW_LABELS_ROLES)
     if protocol.method.reads_codebook:
         tasks = tuple(task for task in tasks if len(builtin_task(task).card.text) == 1)
@@ -93,7 +98,7 @@ def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> 
 
 
 def main_rule(suite: str, probe: str = registry.DEFAULT_PROBE) -> Rule:
-    """A suite is ranked on its author tasks, or, if it has none, on how few labels a model needs."""
+    """Makes a suite's rule. It ranks on the author tasks or, if there are none, on how few labels a model needs."""
     if _with_role(suite, "sociodemographic"):
         return suite_rule(suite, probe, "mdl_gain" if registry.giving("mdl_gain", probe) else "macro_f1")
     return few_labels_rule(suite, registry.measuring("macro_f1", probe))
@@ -133,26 +138,42 @@ def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None =
     return replace(rule, reading=reading or "last")
 
 
-def preference(stored: Stored) -> tuple[bool, bool, int, int, int, bool, int, bool, str]:
-    """Among runs of one model and task: the protocol's own, corrected, with the most layers, in fp32, the latest."""
+class Preference(NamedTuple):
+    """Decides among runs of one model on one task. The greatest is used, and earlier fields count first."""
+
+    has_last_layer: bool
+    keeps_to_protocol: bool
+    fewness_of_reading_options: int
+    vector_fixes: int
+    own_data_rules: int
+    has_every_layer: bool
+    """The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is."""
+    scores: int
+    is_fp32: bool
+    created: str
+
+
+def preference(stored: Stored) -> Preference:
     result = stored.result
-    settings = stored.result.settings
-    return (
+    settings = result.settings
+    return Preference(
         result.has_last_layer,
         not result.departures,
         -sum(map(bool, (settings.pooling != "mean", settings.prefix, settings.is_chat, settings.reply))),
-        len(result.settings.vector_fixes),
+        len(settings.vector_fixes),
         sum((settings.in_windows, settings.tested_classes_only, settings.iterative_words, settings.repeated_folds)),
-        # The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is.
         settings.layers == "all",
         len({(score.layer, score.train_size) for score in result.scores}),
-        result.settings.precision == "fp32",
+        settings.precision == "fp32",
         result.created,
     )
 
 
 def gather(results: Iterable[Stored], trained_on: Mapping[str, Sequence[str]] | None = None) -> list[Entry]:
-    """`trained_on` gives the tasks that each checkpoint has seen, which count for any source that is made of it."""
+    """Sorts results into one entry for each model.
+
+    `trained_on` gives the tasks that each checkpoint has seen, which count for any source that is made of it.
+    """
     listed = [(stored, why_unofficial(stored.result)) for stored in sorted(results, key=preference)]
     usual = _usual_fingerprints([stored.result for stored, reason in listed if not reason])
     names = Names(stored.result for stored, _ in listed)
@@ -175,7 +196,7 @@ def gather(results: Iterable[Stored], trained_on: Mapping[str, Sequence[str]] | 
 
 
 def _usual_fingerprints(results: Sequence[Result]) -> dict[str, str]:
-    """Some cards cannot pin a fingerprint; there, results are compared on the data that most of them used."""
+    """Picks each task's most used fingerprint. Where a card pins none, results are compared on those data."""
     counts = Counter((result.task.id, result.task.fingerprint) for result in results)
     usual: dict[str, str] = {}
     for (task, fingerprint), _ in counts.most_common():
@@ -264,7 +285,9 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
 
 
 def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
-    """From the rule's size to the next that was measured, for each doubling between them; the mean over tasks."""
+    """Estimates what a doubling of the labels adds, from the rule's size to the next measured one, as a mean over
+    tasks.
+    """
     gains = []
     size = rule.train_size
     if not size:
@@ -281,7 +304,7 @@ def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
 
 
 def relative_gains(entries: Sequence[Entry], others: Sequence[Entry], rule: Rule) -> list[float | None]:
-    """TESS's statistic: the mean of (own F1 / other's F1 − 1) over tasks, small sample sizes and other models."""
+    """Computes TESS's statistic: the mean of (own F1 / other's F1 − 1) over tasks, sample sizes and other models."""
 
     def scores(entry: Entry) -> dict[tuple[str, int], float]:
         results = [stored.result for task in rule.tasks if (stored := entry.find(task, rule))]
@@ -305,7 +328,7 @@ OTHER_SUITE = {"lite": "authors", "authors": "lite"}
 
 
 def without_each_corpus(tasks: Sequence[str]) -> dict[str, list[str]]:
-    """By the corpus that is left out. Empty if there is only one."""
+    """Lists the tasks that remain as each corpus is left out. Empty if there is only one corpus."""
     corpus = {task: builtin_task(task).card.corpus or task for task in tasks}
     rest = {name: [task for task in tasks if corpus[task] != name] for name in corpus.values()}
     return rest if len(rest) > 1 else {}
@@ -315,7 +338,7 @@ def without_each_corpus(tasks: Sequence[str]) -> dict[str, list[str]]:
 class Firmness:
     best: int
     worst: int
-    """Of its ranks, as each corpus is left out in turn."""
+    """Its best and worst rank, as each corpus is left out in turn."""
     on_other_suite: tuple[int, int] | None
     """Its rank there, and how many models are ranked."""
 
@@ -347,7 +370,7 @@ class Survival:
     """How a difference that is shown on some tasks fares on others."""
 
     fails: list[str]
-    """Where it is not shown, such as "without Facebook"."""
+    """The checks in which the difference is not shown, such as "without Facebook"."""
     has_other_suite: bool
 
     @property
@@ -356,7 +379,7 @@ class Survival:
 
 
 def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence[str], suite: str = "lite") -> Survival:
-    """`gap_on` gives the difference on a choice of tasks, or None where it cannot be measured."""
+    """Checks a difference on other tasks. `gap_on` gives it on a choice of tasks, or None if it cannot be measured."""
     shown = gap_on(tasks)
     other = OTHER_SUITE[suite]
     gaps = {f"without {corpus}": gap_on(rest) for corpus, rest in without_each_corpus(tasks).items()}

@@ -1,4 +1,4 @@
-"""The result file: one model, one task, one protocol. Fields may be added; none is changed or removed."""
+"""The formats of a result file and of a study's notes. Fields may be added, and none is ever changed or removed."""
 
 import statistics
 from functools import cached_property
@@ -12,6 +12,7 @@ from bench.models.identity import ASKS, COLUMN, ENTAILS, UNTRAINED, Origin
 from bench.probes import registry
 from bench.probes.metrics import Evidence
 from bench.probes.registry import Method, Protocol
+from bench.results.migrate import FIRST_METHODS, migrated_result
 from bench.schema import Written, read_versioned
 from bench.storage import digest
 from bench.tables.cells import Sha256
@@ -39,17 +40,21 @@ class ModelInfo(Written):
     source: Name | None = None
     """The model's own id, where `id` is a name that the user gave the run."""
     file_sha256: Sha256 | None = None
-    """Of a file of vectors, so that its path finds its results. No part of the key."""
+    """The checksum of a file of vectors, so that its path finds its results. It is no part of the key."""
     same_as: list[str] = []
-    """Of a source known by its vectors: other runs' revisions that are known to be of it, and below, not to be."""
+    """For a source that is known by its vectors: the revisions of other runs that are known to be of the same source.
+    """
     differs_from: list[str] = []
     parts: list[str] = []
-    """Of `A+B`: each source with its revision."""
+    """For `A+B`, each source with its revision."""
     parts_have_one_layer: bool = False
 
     @property
     def has_one_layer(self) -> bool:
-        """Then it is its own whole, and its results stand beside whole models as well as beside last layers."""
+        """Whether the source has one layer.
+
+        Its results then stand beside whole models as well as beside last layers.
+        """
         if self.parts:
             return self.parts_have_one_layer or all(
                 part.startswith(("baseline:", COLUMN, ENTAILS)) for part in self.parts
@@ -68,7 +73,7 @@ class ModelInfo(Written):
 
     @property
     def is_baseline(self) -> bool:
-        """Sources that are joined make a baseline if one is untrained, or if all are baselines."""
+        """Whether it is a baseline. Joined sources are one if any is untrained, or if all are baselines."""
         names = self.checkpoints
         return any(name.startswith(UNTRAINED) for name in names) or all(name.startswith("baseline:") for name in names)
 
@@ -93,7 +98,7 @@ class ReadFrom(Written):
     id_column: str | None = None
     labels_changed_on_advice: NonNegativeInt = 0
     rows_dropped: NonNegativeInt = 0
-    """For want of a text, label or group."""
+    """How many rows had no text, label or group."""
     rows_removed: NonNegativeInt = 0
     """As repeated texts, ties, or classes that could not be both learnt and tested."""
 
@@ -119,28 +124,8 @@ class TaskInfo(Written):
 
     @property
     def data_id(self) -> str:
-        """Equal only for results on the same rows, labels and groups."""
+        """An id that is equal only for results on the same rows, labels and groups."""
         return self.fingerprint[:12] + (self.groups_fingerprint or "")[:4]
-
-
-FIRST_METHODS = {
-    ("classic", 1): "mlp",
-    ("mdl", 1): "mlp",
-    ("classic", 2): "linear",
-    ("mdl", 2): "linear",
-    ("finetune", 1): "finetune",
-}
-"""Before results stored their method, a protocol and its version said which it was."""
-FIRST_DEPARTURES = {
-    "shuffled labels": "shuffle_labels",
-    "max-tokens": "max_tokens",
-    "tokenizer": "tokenizer",
-    "pooling": "pooling",
-    "prefix": "prefix",
-    "other seeds": "seeds",
-    "other training sizes": "train_sizes",
-}
-"""Before results stored their departures' keys, their words said which they were."""
 
 
 class Settings(Written):
@@ -157,7 +142,7 @@ class Settings(Written):
     trust_remote_code: bool
     precision: Precision
     vector_fixes: list[Name] = []
-    """The corrections to this model's vectors that the run had; see `bench.models.fixes`."""
+    """The corrections to this model's vectors that the run had; see `FIXES` in `bench.models.files`."""
     base_model: Name | None = None
     pooling: str = "mean"
     prefix: str = ""
@@ -183,18 +168,6 @@ class Settings(Written):
     uncoded_classes: NonNegativeInt = 0
     """How many classes only the codebook has. They can be predicted, and macro-F1 leaves them out."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _name_the_method(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict) or "method" in fields:
-            return fields
-        first = (
-            method
-            for key, method in FIRST_METHODS.items()
-            if key == (fields.get("protocol"), fields.get("protocol_version"))
-        )
-        return fields | {"method": next(first, None)}
-
     @property
     def leaves_out_untested_classes(self) -> bool:
         return self.tested_classes_only or self.uncoded_classes > 0
@@ -217,7 +190,7 @@ class Settings(Written):
 
     @property
     def way_of_scoring(self) -> tuple[bool, bool, bool]:
-        """Scores are compared only where this is equal."""
+        """How the rows were scored. Two scores are compared only if this is equal."""
         return self.cross_validation, self.repeated_folds, self.tested_classes_only
 
 
@@ -266,23 +239,19 @@ class Result(Written):
     created: Name
     evidence_sha256: Sha256
     lower_layers_sha256: Sha256 | None = None
-    """Of the evidence for the layers below the highest, where it was kept."""
+    """The checksum of the evidence for the layers below the highest, where that was kept."""
     layer_weights: dict[Name, dict[NonNegativeInt, float]] = {}
     """Of a whole model, by source: each layer's mean weight, over a code's rows or at the largest training size."""
     scores: list[Score] = Field(min_length=1)
 
     @model_validator(mode="before")
     @classmethod
-    def _key_the_departures(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict) or "departure_keys" in fields or not isinstance(fields.get("departures"), list):
-            return fields
-        starts = tuple(map(str, fields["departures"]))
-        keys = [key for words, key in FIRST_DEPARTURES.items() if any(label.startswith(words) for label in starts)]
-        return fields | {"departure_keys": keys}
+    def _migrate(cls, fields: Any) -> Any:
+        return migrated_result(fields)
 
     @cached_property
     def protocol(self) -> Protocol | None:
-        """None if it is from a later release."""
+        """The result's protocol. None if that is from a later release."""
         return registry.at_version(self.settings.method, self.settings.protocol, self.settings.protocol_version)
 
     @property
@@ -299,7 +268,10 @@ class Result(Written):
 
     @property
     def ignores_its_test_file(self) -> bool:
-        """A code sends the training labels alone, so it is the same for any test file and shows no transfer."""
+        """Whether it is a code, on data with a test file.
+
+        A code sends only the training labels, and so shows no transfer.
+        """
         has_test_file = self.task.read_from is not None and "test" in self.task.read_from.files
         return has_test_file and self.settings.protocol == "mdl"
 
@@ -317,7 +289,7 @@ class Result(Written):
 
     @property
     def leak(self) -> str | None:
-        """What makes its score unfit for any verdict."""
+        """Says how the model may have seen the test rows, which rules out any verdict. None if it has not."""
         if self.texts.corpus_is_unchecked:
             return "adapted on a corpus that may hold the test rows"
         seen = self.texts.scored_rows_seen
@@ -332,7 +304,7 @@ class Result(Written):
         return max((score.layer for score in self.scores if score.layer is not None), default=None)
 
     def score(self, metric: str, train_size: int | None = None) -> Score | None:
-        """A metric at the top layer, by default at the largest training size."""
+        """Returns a metric at the top layer, by default at the largest training size."""
         wanted = metric, self.top_layer, self.settings.train_sizes[-1] if train_size is None else train_size
         return next((score for score in self.scores if (score.metric, score.layer, score.train_size) == wanted), None)
 
@@ -362,7 +334,7 @@ class StudyNotes(Written):
 
 
 def load_notes(folder: Path) -> StudyNotes | None:
-    """None for a folder that holds figures alone."""
+    """Reads a study's notes. None for a folder that holds figures alone."""
     path = folder / FILE_NAME
     if not path.is_file():
         return None

@@ -1,4 +1,4 @@
-"""Which stored results a command means: those of the model that it names, on which of a task's sets of rows."""
+"""Finds the stored results that a command means: by model, by set of rows, and by probe."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -50,7 +50,7 @@ def _describe(task: TaskInfo) -> str:
 
 
 def choose_data(results: Sequence[Stored], choice: DataChoice, among: Collection[str] | None = None) -> list[str]:
-    """The `data_id`s that one task's results offer, the latest first. Several only where a file has been edited."""
+    """Lists the `data_id`s of one task's results, the latest first. There are several only if a file was edited."""
     tasks: dict[str, TaskInfo] = {}
     for result in sorted((stored.result for stored in results), key=lambda result: result.created, reverse=True):
         known = tasks.get(result.task.data_id)
@@ -68,7 +68,7 @@ def choose_data(results: Sequence[Stored], choice: DataChoice, among: Collection
 
 
 def other_data_note(results: Sequence[Stored], choice: DataChoice, chosen: str) -> str | None:
-    """An edited file and another file of the same name look alike, so the choice between them is never silent."""
+    """Says which of several sets of rows was chosen. An edited file and another file of the same name look alike."""
     dates = {
         result.task.data_id: f"{result.task.data_id} (first scored {result.created[:16].replace('T', ' ')} UTC)"
         for result in sorted((stored.result for stored in results), key=lambda result: result.created, reverse=True)
@@ -101,13 +101,13 @@ def _option_that_chooses(tasks: Sequence[TaskInfo]) -> str | None:
 
 
 def find_results(name: str, folder: Path) -> list[Stored]:
-    """One model's results, from `MODEL`, `MODEL@REVISION` or a folder of them."""
+    """Finds one model's results, from `MODEL`, `MODEL@REVISION` or a folder of them."""
     results = load_all(Path(name), may_be_empty=True) if Path(name).is_dir() else []
     return one_model(name, results or _by_name(name, load_all(folder), folder))
 
 
 def named_among(name: str, results: Sequence[Stored]) -> list[Stored]:
-    """Among a user's own results and the published ones."""
+    """Finds a model's results among the user's own and the published ones."""
     return _by_name(name, results, "The board")
 
 
@@ -157,7 +157,7 @@ def _by_name(name: str, everything: Sequence[Stored], folder: Path | str) -> lis
 
 
 def _revisions_of(name: str) -> Iterator[str]:
-    """With its own pooling, a folder's revision covers its modules too."""
+    """Yields the revisions that a folder can have. With its own pooling, a revision covers its modules too."""
     for pooling in ("mean", "model"):
         with suppress(InputError):
             yield resolve_model(name, ModelOptions(pooling=pooling)).revision
@@ -184,7 +184,7 @@ def _first_in_all(results: Sequence[Result], unit: Callable[[Result], Hashable])
 
 
 def shared_probe(results: Iterable[Result]) -> str | None:
-    """The first probe that leaves out no model's task; failing that, the first that leaves out no model."""
+    """Picks the first probe that leaves out no model's task, or else the first that leaves out no model."""
     probed = [result for result in results if result.probe]
     by_task = _first_in_all(probed, lambda result: (result.model.id, result.model.revision, result.task.id))
     return by_task or _first_in_all(probed, lambda result: result.model.id)
@@ -206,19 +206,19 @@ def choose_probe(results: Sequence[Result], asked: str | None) -> str:
 
 
 def in_newest_versions(results: Sequence[Stored]) -> list[Stored]:
-    """Without the results of a retired protocol, where some result is from the version that replaced it."""
+    """Drops the results of a retired protocol, if some result is from the version that replaced it."""
     current = {stored.result.method for stored in results if stored.result.protocol in protocols()}
     return [each for each in results if each.result.protocol in protocols() or each.result.method not in current]
 
 
 def in_one_reading(results: Sequence[Stored], reading: Reading | None = None) -> list[Stored]:
-    """Those that may share a ranking: by default the whole models if there are any, or else the single layers."""
+    """Keeps the results that may share a ranking: by default any whole models, or else single layers."""
     reading = reading or ("whole" if any(stored.result.is_whole for stored in results) else "last")
     return [stored for stored in results if stored.result.is_read_as(reading)]
 
 
 def under_probe(results: Iterable[Stored], probe: str) -> list[Stored]:
-    """That probe's results, and the fine-tuned ones, which go with any."""
+    """Keeps one probe's results, and the fine-tuned ones, which go with any probe."""
     return [stored for stored in results if stored.result.protocol and stored.result.probe in (probe, None)]
 
 

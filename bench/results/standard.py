@@ -168,18 +168,21 @@ def describe_departures(settings: Settings, standard: StandardSettings) -> list[
 
 
 def departures_of(result: Result) -> list[Departure]:
-    """Those that the run recorded. A user's card is not at hand, so they cannot be worked out again."""
+    """Lists the departures that the run recorded. A user's card is not at hand, so they cannot be worked out again."""
     return [departure for departure in DEPARTURES if departure.key in result.departure_keys]
 
 
 def marks_of(result: Result) -> list[str]:
-    """What changes a score's meaning, and would not show in a record's own fields."""
+    """Lists what changes a score's meaning, and would not show in a record's own fields."""
     marks = [departure.label(result.settings) for departure in departures_of(result) if not departure.shows_in_records]
     return [*marks, result.leak] if result.leak else marks
 
 
 def standard_of(result: Result) -> StandardSettings | None:
-    """None unless this release has the result's card and protocol, at the same versions."""
+    """Returns the standard settings for a result.
+
+    None unless this release has its card and protocol, at their versions.
+    """
     if not result.task.builtin or result.task.id not in card_files() or result.protocol is None:
         return None
     card = builtin_task(result.task.id).card
@@ -192,7 +195,10 @@ def standard_of(result: Result) -> StandardSettings | None:
 
 
 def why_unofficial(result: Result) -> str | None:
-    """Why a result cannot stand on a board, if it cannot. Judged by its settings, not by what it says of them."""
+    """Says why a result cannot stand on a board, or returns None.
+
+    It judges the settings, and not the stored departures.
+    """
     if not result.task.builtin:
         return ", ".join(result.departures) or OWN_DATA
     if result.task.id not in card_files():

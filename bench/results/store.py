@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from bench.errors import InputError, NotRun
+from bench.probes import registry
 from bench.probes.metrics import Evidence
 from bench.results.schema import FORMAT_VERSION, Result, Settings, TaskInfo, result_key
 from bench.schema import read_versioned
 from bench.storage import write_text, writing
 
 # No result's name starts with a dot; macOS leaves a `._NAME` beside each file that it copies.
-RESULT_NAME = re.compile(r"[^.].*\.(classic|mdl|finetune)\.[0-9a-f]{16}\.json")
+RESULT_NAME = re.compile(rf"[^.].*\.({'|'.join(registry.protocol_names())})\.[0-9a-f]{{16}}\.json")
 LOWER_LAYERS_SUFFIX = ".layers.npz"
 
 
@@ -29,7 +30,7 @@ class Stored:
     result: Result
     path: Path
     estimates: dict[tuple[Any, ...], Any] = field(default_factory=dict, compare=False, repr=False)
-    """Those made from it so far, since a result stands in many tables."""
+    """Cached intervals, by metric. One result appears in many tables."""
 
     @property
     def evidence_path(self) -> Path:
@@ -97,7 +98,7 @@ def _unpacked(content: bytes) -> dict[str, np.ndarray]:
 
 
 def slug(name: str) -> str:
-    """A name that is safe in a path and a URL on every system."""
+    """Returns a name that is safe in a path and a URL on every system."""
     return re.sub(r"[^A-Za-z0-9_.-]", "-", name.replace("/", "__"))[:100].strip(".") or "unnamed"
 
 
@@ -142,7 +143,7 @@ def result_files(folder: Path) -> list[Path]:
 
 
 def load_readable(folder: Path) -> list[Stored]:
-    """For a run, which a damaged result of some other run must not stop."""
+    """Loads the results that are not damaged. Another run's damaged result must not stop this run."""
     results = []
     for path in result_files(folder):
         with suppress(InputError):

@@ -1,4 +1,7 @@
-"""The stored runs that a report is about."""
+"""Chooses the runs on one task that can stand side by side, and says in sentences which is best.
+
+`bench report` and the site's page of own data both show this answer.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,7 +72,7 @@ class NamedResult:
 @dataclass(frozen=True)
 class TaskResults:
     ranked: list[NamedResult]
-    """Those scored on the same rows after the same labels, best first, and the majority baseline last."""
+    """The runs that were scored on the same rows after the same labels, best first, and the majority baseline last."""
     partial: list[NamedResult]
     """On the same rows, but only at smaller sizes."""
     notes: list[str]
@@ -151,7 +154,7 @@ def choose_runs(
 
 
 def _called(run: NamedResult) -> str:
-    """Its name in the tables, with a baseline's id put into words."""
+    """Returns a run's name in the tables, with a baseline's id put into words."""
     model = run.result.model
     return run.name.replace(model.id, in_prose(model.id), 1) if model.origin == "baseline" else run.name
 
@@ -161,7 +164,7 @@ def _quoted(classes: Sequence[str], word: str = "and") -> str:
 
 
 def _groups(run: NamedResult) -> str | None:
-    """Without a column of groups, they are sets of near-duplicates."""
+    """Says what a run's groups are. Without a column of groups, they are sets of near-duplicates."""
     task = run.result.task
     if not task.groups_fingerprint:
         return None
@@ -179,7 +182,7 @@ def how_scored(run: NamedResult) -> str:
 
 
 def _about_design(run: NamedResult) -> list[str]:
-    """How the sample's design entered the score."""
+    """Says how the sample's design entered the score."""
     weights = run.stored.evidence.get("weights", np.ones(1))
     read = run.result.task.read_from
     sentences = []
@@ -221,7 +224,7 @@ def _about_codebook(run: NamedResult) -> str:
 
 
 def answer(runs: TaskResults) -> list[str]:
-    """The first sentence is the headline."""
+    """Returns the answer in sentences, of which the first is the headline."""
     best, *rest = runs.ranked
     if not any(run.has_signal for run in runs.ranked):
         return [

@@ -141,7 +141,7 @@ class _Checkpoint:
         )
 
     def _tokens_round_text(self, job: Job) -> float:
-        """About how many a pass computes for the chat template and the questions."""
+        """Estimates how many tokens a pass computes for the chat template and the questions."""
         template = (TEMPLATE_END_TOKENS if self._shares_tokens else TEMPLATE_TOKENS) if self._model.chat else 0
         if not self._model.asks:
             return template

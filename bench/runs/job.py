@@ -1,4 +1,4 @@
-"""A job is one model, task and protocol, and the settings that follow from them and the run's options."""
+"""A job is one model, task and protocol. This works out its settings, and refuses one that is sure to fail."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -69,11 +69,14 @@ class Job:
 
     @property
     def layers(self) -> Layers:
-        """A source of one layer has the same result whether it is asked for whole or at its last layer."""
+        """The layers to read.
+
+        A source of one layer has the same result whether it is read whole or at its last layer.
+        """
         asked = self.options.layers or "whole"
         method = self.protocol.method
         if asked == "whole":
-            return "whole" if method.learner and self.model.has_layers else "last"
+            return "whole" if method.reads_whole_models and self.model.has_layers else "last"
         return asked if self.model.gives_vectors and not method.trains_model else "last"
 
     @property
@@ -94,7 +97,7 @@ class Job:
 
     @property
     def tested_classes_only(self) -> bool:
-        """The shipped cards keep their rule, by which a class without test rows counts as 0."""
+        """Whether macro-F1 leaves out the classes without test rows. On the shipped cards, such a class counts as 0."""
         if not self.task.is_own or not self.protocol.has_curve or self.standard.cross_validation:
             return False
         return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes) - len(
@@ -103,7 +106,7 @@ class Job:
 
     @property
     def iterative_words(self) -> bool:
-        if not self.task.is_own or len(self.task.card.text) > 1 or not self.protocol.method.learner:
+        if not self.task.is_own or len(self.task.card.text) > 1 or not self.protocol.method.reads_whole_models:
             return False
         if self.protocol.has_curve:
             has_terms = any(member.id in (TFIDF, TYPING) for member in self.model.members)
@@ -259,7 +262,7 @@ def with_columns(model: Model, read: Callable[[str], ColumnValues]) -> Model:
 
 
 def with_vectors_known(model: Model, request: ReadRequest) -> Model:
-    """A source that is known by its vectors gets its revision from those of the request's texts."""
+    """Gives each source that is known by its vectors a revision, from its vectors of the request's texts."""
 
     def known(member: Model) -> Model:
         if member.vectors is None:
@@ -275,7 +278,7 @@ def identified(job: Job) -> Job:
 
 
 def _check(job: Job) -> None:
-    """Refuse what is sure to fail, before any model loads."""
+    """Refuses what is sure to fail, before any model loads."""
     model = job.model
     method = job.protocol.method
     if job.options.max_tokens and model.vectors and model.vectors.cut_at(job.max_tokens) is None:
@@ -292,7 +295,7 @@ def _check(job: Job) -> None:
             raise InputError(f"A model's own pooling cannot be fine-tuned; leave out --pooling model, or {instead}.")
         if job.options.shuffle_labels:
             raise InputError(f"--shuffle-labels is a control for probes; {instead}.")
-    elif not method.learner and not model.gives_vectors and model.id not in (TFIDF, MAJORITY):
+    elif not method.reads_whole_models and not model.gives_vectors and model.id not in (TFIDF, MAJORITY):
         raise InputError(
             f"The {method.title} reads one model's vectors, and cannot read {model.name}; leave out --probe."
         )

@@ -1,4 +1,4 @@
-"""A run's options, from the strings of a command line or the values of a Python call."""
+"""What a run was asked to do: its `Options`, and the tasks that it covers."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,6 @@ from bench.errors import BenchError, DataUnavailable, InputError
 from bench.models.identity import Model, ModelOptions
 from bench.models.resolve import resolve_source
 from bench.probes import registry
-from bench.probes.registry import CODEBOOK
 from bench.results.commands import Numbers, parse_layers, parse_numbers
 from bench.results.schema import Layers
 from bench.tasks.catalog import suite_tasks
@@ -50,7 +49,7 @@ class Options:
     def __post_init__(self) -> None:
         for protocol in self.protocols:
             registry.with_probe(protocol, self.probe)
-        if self.layers == "whole" and not registry.probes()[self.probe].learner:
+        if self.layers == "whole" and not registry.probes()[self.probe].reads_whole_models:
             raise InputError(f"--probe {self.probe} reads one layer at a time; use --layers last, all or numbers.")
         if self.precision not in ("auto", "fp32", "bf16"):
             raise InputError(f"--precision is auto, fp32 or bf16, not '{self.precision}'.")
@@ -79,7 +78,7 @@ def parse_options(
     needs_codebook = codebook is not None or any(member.entails for model in models for member in model.members)
     return Options(
         protocols=tuple(dict.fromkeys(protocols)),
-        probe=registry.check_probe(probe or (CODEBOOK.name if needs_codebook else registry.DEFAULT_PROBE)),
+        probe=registry.check_probe(probe or (registry.CODEBOOK.name if needs_codebook else registry.DEFAULT_PROBE)),
         codebook=None if codebook is None else read_codebook(codebook, codebook_encoding),
         control=None if control is None else resolve_source(control, ModelOptions()),
         layers=None if layers is None else parse_layers(layers),
@@ -137,7 +136,7 @@ def prepare_all(selection: Selection, strict: bool) -> tuple[list[tuple[Task, Da
 
 
 def about_age_or_gender(selection: Selection) -> Selection:
-    """For the studies that guess at authors, which a user's own texts must never be put to."""
+    """Keeps the tasks about age or gender. It refuses a user's own texts, since these studies guess at authors."""
     if any(not task.builtin for task in selection.tasks):
         raise InputError("This study is for the shipped tasks alone, since it would guess at your texts' authors.")
     tasks = [task for task in selection.tasks if task.card.attribute]

@@ -32,7 +32,10 @@ class FinishedRun:
 
 
 def _tasks_for(model: Model, ready: Sequence[tuple[Task, Dataset]]) -> Sequence[tuple[Task, Dataset]]:
-    """`asks:MODEL` passes over the shipped tasks that have no question, such as a suite's control."""
+    """Picks a model's tasks.
+
+    `asks:MODEL` passes over the shipped tasks that have no question, such as a suite's control.
+    """
     without = [task.id for task, _ in ready if model.asks and task.builtin and not task.card.phrasings]
     if len(without) in (0, len(ready)):
         return ready
@@ -61,13 +64,13 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
 
 
 def _with_whole(job: Job) -> list[Job]:
-    """`--layers all` gives each layer and the whole model, which is a result of its own."""
+    """Adds the whole model's job to a job of `--layers all`, since that is a result of its own."""
     whole = replace(job, options=replace(job.options, layers=None))
     return [job, whole] if job.layers == "all" and job.options.adds_whole and whole.layers == "whole" else [job]
 
 
 def _with_baselines(jobs: list[Job]) -> list[Job]:
-    """A score on a user's own data has no board to stand on, so it comes with its baselines."""
+    """Adds the baselines' jobs on a user's own data, where a score has no board to be judged by."""
     own = {job.task.id: job for job in jobs if not job.task.builtin and job.protocol.probe and job.protocol.has_curve}
     return jobs + [
         replace(job, model=baseline)
@@ -92,7 +95,7 @@ def gather_data(selection: Selection, options: Options) -> tuple[list[tuple[Task
 
 
 def _tell_namesakes_apart(models: Sequence[Model]) -> None:
-    """Results hold no path, so only this can say which folder each is."""
+    """Says which folder each of two models of one name is, since results hold no path."""
     for model in models:
         if any(other.name == model.name and other.revision != model.revision for other in models):
             notice(f"{model.name}@{model.revision[:8]} is {model.location}; NAME=MODEL gives it a name of its own.")
@@ -112,7 +115,7 @@ def run(models: Sequence[Model], selection: Selection, options: Options, plan_fi
 
 
 def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequence[str] = ()) -> Iterator[Stored]:
-    """Each job's result, stored already or made now."""
+    """Returns each job's result, stored already or made now."""
     stored = [find_stored(job) for job in jobs]
     pending = [job for job, result in zip(jobs, stored, strict=True) if result is None]
     if len(pending) < len(jobs):
@@ -148,7 +151,7 @@ def agreement_with_coders(done: FinishedRun) -> Iterator[str]:
 
 
 def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> Plan:
-    """The plan, without downloading data or weights."""
+    """Makes the plan, without downloading data or weights."""
     absent = [task for task in selection.tasks if task.builtin and missing_sources(task)]
     present = Selection([task for task in selection.tasks if task not in absent], selection.required)
     jobs = _with_baselines(make_jobs(models, prepare_all(present, options.strict)[0], options))

@@ -1,4 +1,4 @@
-"""A job's result on disk: finding it, and making it from a protocol's outcomes."""
+"""Finds a job's result on disk, or makes it from a protocol's outcomes and saves it."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scikit-learn")
 
 
 def _namesakes(model: Model, folder: Path) -> dict[str, list[str]]:
-    """What is known of the other runs of its name, where the name is all that a source has."""
+    """Says which other runs of this name are known to be of the same source, and which of another."""
     if model.vectors is None:
         return {}
     results = store.load_readable(folder / store.slug(model.name))
@@ -53,7 +53,10 @@ def _model_info(model: Model, profile: Profile) -> dict[str, Any]:
 
 
 def _check_name_is_free(model: Model, its_folder: Path) -> None:
-    """A model and its untrained copy share a revision, as the baselines do, so only their names tell them apart."""
+    """Refuses a name that another model has.
+
+    A model and its untrained copy share a revision, and differ only by name.
+    """
     if (path := next(its_folder.glob("[!.]*.json"), None)) is None:
         return
     try:
@@ -68,7 +71,10 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
 
 
 def _corpus_is_unchecked(job: Job) -> bool:
-    """On a shipped task, a Hub model is taken at its author's word, as every pre-trained one is."""
+    """Whether an adapted model's corpus cannot be checked.
+
+    On a shipped task, a Hub model is taken at its author's word.
+    """
     is_public = job.task.builtin and all(member.origin != "folder" for member in job.model.members)
     return not is_public and lacks_hashes(job.model)
 
@@ -96,7 +102,10 @@ def _answers(result: Result, job: Job) -> bool:
 
 
 def find_stored(job: Job) -> store.Stored | None:
-    """With `--precision auto` either precision will do, so a finished run needs no device at all."""
+    """Finds the job's result, if it is stored.
+
+    With `--precision auto` either precision will do, so this needs no device.
+    """
     model = job.model
     asked = job.options.precision
     has_precision = any(member.is_checkpoint and not member.entails for member in model.members)

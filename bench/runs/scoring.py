@@ -1,4 +1,4 @@
-"""A model to fine-tune. Each size, seed and learning rate is remembered as it ends; no weights are."""
+"""Does one job: it gets the features or the model that the protocol needs, runs the protocol, and saves the scores."""
 
 import time
 from collections.abc import Sequence
@@ -166,7 +166,7 @@ def _scores(job: Job, examples: Examples, outcomes: Sequence[Outcome], layers: S
 
 
 def _with_selectivity(protocol: Protocol, real: Sequence[Score], shuffled: Sequence[Score]) -> list[Score]:
-    """The shuffled labels' scores, and how far the real labels' headline score is above theirs."""
+    """Returns the shuffled labels' scores, and how far the real labels' headline score is above theirs."""
     scores = list(shuffled)
     for true, control in zip(real, shuffled, strict=True):
         if control.metric == protocol.headline.name:

@@ -33,7 +33,7 @@ class Knowledge:
     says: Estimate
     """The MDL gain of the model's own answers."""
     auc: Estimate
-    """Of those answers as they are, with no probe."""
+    """The AUC of those answers as they are, with no probe."""
     says_by_phrasing: np.ndarray
     auc_by_phrasing: np.ndarray
 
@@ -50,7 +50,7 @@ class Knowledge:
 
 
 ByModel = Mapping[str, Mapping[str, Knowledge]]
-"""By model, and then by attribute."""
+"""The scores by model, and then by attribute."""
 
 
 def _what_it_says(knowledge: Knowledge) -> str:
@@ -139,7 +139,7 @@ def _asked(name: str) -> str:
 def chat(
     models: Sequence[str], bases: Mapping[str, str], selection: Selection, options: Options, ray: str | None
 ) -> Findings:
-    """`bases` gives the model that each was tuned from, where that is known."""
+    """Runs the chat study. `bases` gives the model that each was tuned from, where that is known."""
     if options.probe != DEFAULT_PROBE or options.shuffle_labels or options.layers or options.protocols != ("mdl",):
         raise InputError(
             "The chat study uses the linear probe's code on whole models; leave out --probe, --protocol, --layers and "

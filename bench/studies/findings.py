@@ -1,4 +1,4 @@
-"""What every analysis is made of: points for its figures and tables of them, read from a study's runs."""
+"""What a study finds: the points of its figures, read from its runs, and the tables and figures made of them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ class StudyPoint:
         return cls(score.metric, task, series, x, score.mean, score.std, estimate_if_kept(stored, score))
 
     def minus(self, other: "StudyPoint") -> "StudyPoint":
-        """At the other's place on the x axis. The two runs' seeds vary independently."""
+        """Subtracts another point, and takes its place on the x axis. The two runs' seeds vary independently."""
         gap = self.score - other.score if self.score and other.score else None
         return replace(self, x=other.x, mean=self.mean - other.mean, std=math.hypot(self.std, other.std), score=gap)
 
@@ -49,13 +49,13 @@ class Findings:
     y_prefix: str = ""
     answer: list[str] = field(default_factory=list)
     figures: dict[str, tuple[Figure, str]] = field(default_factory=dict)
-    """Those that are not drawn from the points, each with its data as CSV."""
+    """The figures that are not drawn from the points, each with its data as CSV."""
     parent: str | None = None
     """The model whose scores were taken from each point, if the points are differences."""
 
 
 def by_short_name(runs: ResultsByModel) -> ResultsByModel:
-    """Without the owners' names, except where two models would then be alike."""
+    """Drops the owners from the models' names, except where two names would then be alike."""
     short = short_names({name: results[0].result.model.id for name, results in runs.items()})
     leaky = {name for name, results in runs.items() if any(stored.result.leak for stored in results)}
     return {short[name] + (ADAPTED_ON_TEST_ROWS if name in leaky else ""): results for name, results in runs.items()}
@@ -134,7 +134,10 @@ def _gaps(runs: ResultsByModel, metric: str) -> Table | None:
 
 
 def draw(findings: Findings, metric: str) -> Figure:
-    """Bands are 95% intervals where every point has one, and otherwise the spread over seeds."""
+    """Draws a metric's figure.
+
+    Its bands are 95% intervals if every point has one, and otherwise the spread over seeds.
+    """
     points = [point for point in findings.points if point.metric == metric]
     has_intervals = all(point.score for point in points)
 

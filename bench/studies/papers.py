@@ -1,4 +1,4 @@
-"""Each study's answer in words, worked out from its own runs."""
+"""The analyses of SocioProbe's and TESS's own studies, each with its answer in words."""
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
@@ -81,7 +81,7 @@ def _ranking(
     what: str,
     words: Sequence[Stored],
 ) -> list[str]:
-    """The best model, and whether it differs from the next and from word counts."""
+    """Names the best model, and says whether it differs from the next and from word counts."""
     best, *rest = sorted(results, key=lambda name: -score(results[name]).value)
     highest = score(results[best])
     rivals = {name: results[name] for name in rest[:1]} | ({"word counts": words} if words else {})
@@ -266,7 +266,7 @@ def stilts(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
 
 
 def pretraining_cost(words: int) -> tuple[float, float]:
-    """Dollars and pounds of CO2, for as many runs as the MiniBERTas' search took."""
+    """Returns dollars and pounds of CO2, for as many runs as the MiniBERTas' search took."""
     runs = 10 if words >= 1e9 else 25
     return DOLLARS_PER_WORD * words * runs, CO2_POUNDS_PER_WORD * words * runs
 

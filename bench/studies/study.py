@@ -1,4 +1,4 @@
-"""A study: one research question, the models that a paper asked it of, and how to analyse their runs."""
+"""Loads a study's question and models, runs what it lacks, and writes its figures and tables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,7 +65,10 @@ def run_study(
     output: Path,
     base: str | None = None,
 ) -> Findings:
-    """`references` are the models to draw as reference lines; None means TF-IDF and the first model untrained."""
+    """Runs a study, and writes its folder.
+
+    `references` are the models to draw as reference lines; None means TF-IDF and the first model untrained.
+    """
     folder = OutputFolder(output, "study", repr(study.question), marker=FILE_NAME)
     folder.check()
     names = list(models) or [model.id for model in study.models]

@@ -1,4 +1,7 @@
-"""Runs jobs on a Ray cluster. Rows travel out with a job and results travel back, so no disk is shared."""
+"""Scores many models, in turn or on a Ray cluster. One model's failure does not stop the rest.
+
+On a cluster, rows travel out with a job and results travel back, so no disk is shared.
+"""
 
 import os
 import tempfile
@@ -26,7 +29,7 @@ from bench.tasks.task import Task, sharing_texts
 @dataclass
 class Sweep:
     results: dict[str, list[Stored]] = field(default_factory=dict)
-    """By the name that each model was given under."""
+    """The results, by the name that each model was given under."""
     failures: dict[str, str] = field(default_factory=dict)
 
     @contextmanager
@@ -62,7 +65,7 @@ def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: 
 
 
 def _groups(jobs: Sequence[Job]) -> list[list[Job]]:
-    """The unfinished jobs, together where they share texts."""
+    """Groups the unfinished jobs that share texts."""
     pending = [job for job in jobs if not find_stored(job)]
     return [[job for job in pending if job.task in group] for group in sharing_texts([job.task for job in pending])]
 
@@ -71,7 +74,7 @@ RETRIES = 3
 
 
 def work(jobs: Sequence[Job], driver_version: str) -> tuple[list[tuple[Result, bytes, bytes | None]], str | None]:
-    """On a worker: the results that were finished, and why the rest were not."""
+    """Does the jobs on a worker. Returns the results that were finished, and why the rest were not."""
     if driver_version != __version__:
         return [], f"A worker has sociobench {__version__} and the driver {driver_version}; install the same."
     finished = []
@@ -85,7 +88,7 @@ def work(jobs: Sequence[Job], driver_version: str) -> tuple[list[tuple[Result, b
 
 
 def run_on_cluster(address: str, groups: Sequence[tuple[str, Sequence[Job]]]) -> dict[str, str]:
-    """Save each group's results as they arrive. Returns the failures, by model name."""
+    """Runs the groups, and saves each one's results as they arrive. Returns the failures, by model name."""
     try:
         import ray
     except ImportError as error:

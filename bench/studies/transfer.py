@@ -12,7 +12,7 @@ from bench.models.devices import choose_device, full_precision
 from bench.models.identity import TFIDF, TYPING, ModelOptions
 from bench.models.resolve import resolve_source
 from bench.probes.decisions import classifier
-from bench.probes.linear import Round, TrainingSample, fit_samples, ridges
+from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples
 from bench.probes.metrics import auc_and_effects
 from bench.probes.problem import Examples, KnownLabels, Problem, ReadRequest, Representation
 from bench.probes.registry import DEFAULT_PROBE
@@ -57,7 +57,7 @@ class AttributeTask:
 
 
 def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
-    """Every corpus's rows, one after another."""
+    """Makes one problem of every task's rows, one task after another."""
     position = {
         text: index for index, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))
     }
@@ -68,7 +68,7 @@ def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
 
 
 def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
-    """The two halves of each of several divisions of the training rows, which keep groups whole."""
+    """Divides the training rows in two several times, keeping groups whole. Yields each half."""
     units = np.unique(corpus.train if corpus.groups is None else corpus.groups[corpus.train], return_inverse=True)[1]
     random = np.random.default_rng(int(corpus.fingerprint[:16], 16))
     for _ in range(HALVINGS):
@@ -90,7 +90,7 @@ def _luck_of_training(corpus: AttributeTask, of_halves: np.ndarray) -> np.ndarra
 def transfer_matrix(
     corpora: Sequence[AttributeTask], problem: Problem, representation: Representation
 ) -> TransferMatrix:
-    """A task is tested on all its rows whose texts the probe did not learn from."""
+    """Measures AUC from each task to each task, on all the rows whose texts the probe did not learn from."""
     starts = np.cumsum([0, *(len(each.texts) for each in corpora)])
     matrix = {}
     for source, start in zip(corpora, starts, strict=False):
@@ -123,7 +123,7 @@ def _scores_learnt_from(
     every_row = np.arange(len(problem.sides))
     known = KnownLabels(source.labels, 2, source.groups)
     fits = [TrainingSample(start + rows, known[rows], every_row, rows[:0]) for rows in samples]
-    for mixtures in fit_samples(ridges, problem, representation, [Round(start + source.train, fits)], source.name):
+    for mixtures in fit_samples(LinearProbe, problem, representation, [Round(start + source.train, fits)], source.name):
         yield [
             classifier(mixture.scores, fit.known).predict([scores.new for scores in mixture.scores]).probabilities[:, 1]
             for mixture, fit in zip(mixtures, fits, strict=True)
@@ -147,13 +147,16 @@ def _best_first(matrices: Mapping[str, TransferMatrix]) -> dict[str, TransferMat
 
 
 def _leads_over_words(matrices: Mapping[str, TransferMatrix]) -> dict[str, Estimate]:
-    """In mean AUC on the other corpora. Empty where word counts were not run."""
+    """Returns each model's lead over word counts, in mean AUC on the other corpora.
+
+    Empty if word counts were not run.
+    """
     across = {name: mean_of(_across(matrix)) for name, matrix in matrices.items()}
     return {name: auc - across[TFIDF] for name, auc in across.items() if TFIDF in across and name != TFIDF}
 
 
 def _answer(attribute: str, matrices: Mapping[str, TransferMatrix], references: Sequence[str]) -> Iterator[str]:
-    """The first and best model's figures, and where the others stand; the table has theirs."""
+    """Gives the best model's figures, and says where the others stand."""
     best, *others = (name for name in matrices if name not in references)
     matrix = matrices[best]
     leads = _leads_over_words(matrices)

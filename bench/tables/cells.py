@@ -1,4 +1,4 @@
-"""Reads the numbers in a column of a user's table.
+"""What every reader of a table takes and gives, and how a cell is read as text or as a number.
 
 Whether 1,250 is over a thousand or under two depends on who typed it, so all of a column's cells decide together.
 """
@@ -74,7 +74,7 @@ Record = tuple[int, list[str]]
 class TableFile:
     path: Path
     name: str
-    """Its ending tells the format."""
+    """The file's name, whose ending tells the format."""
     wanted: Sequence[str]
     """The columns that must be there, a text first. The header is found by them."""
     source: TableSource
@@ -91,7 +91,7 @@ class InputTable:
     notes: list[str] = field(default_factory=list)
     """Complete once the rows have been read."""
     variables: "Mapping[str, Variable]" = field(default_factory=dict)
-    """Of an SPSS or Stata file, by name."""
+    """What an SPSS or Stata file says about each column, by name."""
 
 
 class NoValue(str):
@@ -119,13 +119,19 @@ def check_size(size: int, name: str) -> None:
 
 
 def check_not_mostly_empty(rows: int, columns: int, filled: int, name: str, advice: str) -> None:
-    """A copy has a cell for every row and column, so a few stray values could make it vast."""
+    """Refuses a table that is nearly all empty cells.
+
+    A copy has a cell for every row and column, so a few stray values could make it vast.
+    """
     if rows * columns > max(1_000_000, 1000 * filled):
         raise InputError(f"{name} has only {filled:,} values in {rows:,} rows and {columns:,} columns; {advice}.")
 
 
 def text_lines(file: TableFile) -> Iterator[str]:
-    """A byte-order mark says what the encoding is. Without one it is the one named, or UTF-8."""
+    """Decodes a file's lines.
+
+    A byte-order mark says what the encoding is. Without one it is the one named, or UTF-8.
+    """
     with file.path.open("rb") as raw:
         start = raw.read(4)
     encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), file.source.encoding)
@@ -156,7 +162,7 @@ _BY_DECIMAL_MARK = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def _number(cell: str, decimal_mark: str) -> float | None:
-    """None if the cell is no number with this mark."""
+    """Reads a number with this decimal mark. None if the cell is no such number."""
     if len(cell) > 100 or not (match := _BY_DECIMAL_MARK[decimal_mark].fullmatch(cell)):
         return None
     return float(cell.replace(match["separator"] or " ", "").replace(",", "."))
@@ -167,7 +173,7 @@ def is_number(cell: str) -> bool:
 
 
 def probability(cell: str) -> float | None:
-    """No probability has thousands, so one cell is enough."""
+    """Reads a probability. It cannot have a thousands separator, so one cell shows the decimal mark."""
     readings = (_number(cell, mark) for mark in _BY_DECIMAL_MARK)
     return next((value for value in readings if value is not None and 0 <= value <= 1), None)
 

@@ -1,4 +1,4 @@
-"""Two habits of R's `write.table`: a backslash before a quote in a text, and row names without a heading."""
+"""Reads CSV and TSV files, including those that R's `write.table` wrote."""
 
 import csv
 import re
@@ -15,7 +15,7 @@ Lines = Callable[[], Iterator[str]]
 
 
 def without_backslashes(lines: Lines, separator: str) -> Lines:
-    """The same lines with quotes doubled, if the table is even only when `\\"` stands for a quote."""
+    r"""Returns the same lines with quotes doubled, if the table is even only when `\"` stands for a quote."""
     if not any('\\"' in line for line in lines()) or is_even(lines(), separator):
         return lines
     # R leaves a text's own backslashes as they are, so one can also stand before a cell's closing quote.
@@ -37,7 +37,7 @@ def is_even(lines: Iterator[str], separator: str) -> bool:
 
 
 def _could_be_texts(cells: Sequence[str]) -> bool:
-    """Not if they are ids, or a few values over and over."""
+    """Whether these cells could be texts. Ids cannot, nor can a few values over and over."""
     are_ids = all(len(cell.split()) == 1 and cell.isascii() and any(map(str.isdigit, cell)) for cell in cells)
     return not are_ids and len(set(cells)) > len(cells) / 5
 
@@ -139,7 +139,9 @@ def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
 
 
 def _check_quotes_join_no_texts(lines: Iterator[str], first_line: int, name: str) -> None:
-    """With one column, a quotation that runs over several texts looks like one quoted text of several lines.
+    """Refuses a quote that may join several texts into one.
+
+    With one column, a quotation that runs over several texts looks like one quoted text of several lines.
 
     A program that quoted a line break would also have quoted every text that holds a quote or its separator.
     """
@@ -204,7 +206,10 @@ def _body(file: TableFile, header: Header, is_crlf: bool) -> Lines:
 def _parsed(
     lines: Iterator[str], dialect: dict[str, Any], first_line: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Rows are numbered as a spreadsheet shows them. A fault in the quoting is given as an editor would show it."""
+    """Yields the file's rows.
+
+    Rows are numbered as a spreadsheet shows them. A fault in the quoting is given as an editor would show it.
+    """
     reader = csv.reader(lines, strict=True, **dialect)
     line = first_line
     try:
@@ -223,7 +228,7 @@ def _parsed(
 def _checked(
     rows: Iterator[tuple[int, list[str]]], file: TableFile, separator: str, width: int, last_wanted: int
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row at the header's width, unless it shows that cells have slipped."""
+    """Pads each row to the header's width. It refuses a row whose cells have slipped."""
     first_wide = None
     has_exact = False
     first_empty = None

@@ -32,14 +32,20 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _is_inside_a_table(rows: Sequence[Sequence[str]], number: int) -> bool:
-    """A text can be a column's name, as "comment" can. A title is not made of several rows like the header."""
+    """Whether this row is part of a table's body.
+
+    A text can be a column's name, as "comment" can. A title is not made of several rows like the header.
+    """
     above = rows[max(0, number - ROWS_OF_A_TABLE) : number]
     filled = _filled(rows[number])
     return filled > 1 and len(above) == ROWS_OF_A_TABLE and all(_filled(row) == filled for row in above)
 
 
 def _is_a_title(rows: Sequence[Sequence[str]], number: int, keys: set[str]) -> bool:
-    """A title can be a column's name too. The next row that holds anything is then the header of a wider table."""
+    """Whether this row is a title above the header.
+
+    A title can be a column's name too. The next row that holds anything is then the header of a wider table.
+    """
     if _filled(rows[number]) > 1:
         return False
     header, *body = [row for row in rows[number + 1 : number + 1 + 2 * ROWS_OF_A_TABLE] if _filled(row)] or [[]]
@@ -48,13 +54,13 @@ def _is_a_title(rows: Sequence[Sequence[str]], number: int, keys: set[str]) -> b
 
 
 def note_lines_above(header: Header, top: Sequence[str], name: str) -> list[str]:
-    """`top` is the file's first lines."""
+    """Notes that the header is not on the first line. `top` is the file's first lines."""
     above = sum(bool(line.strip(SEPARATORS + " \r\n")) for line in top[: max(header.row, 0)])
     return [f"the header of {name} is on line {header.row + 1}, and what is above it is left out"] if above else []
 
 
 def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], Header]:
-    """The first row with the most wanted names; failing any, the widest. Returns its merit too."""
+    """Picks the first row with the most wanted names, or failing any, the widest row. Returns its merit too."""
     keys = set(map(column_key, wanted))
     best = (0, 0), Header(0, [])
     for number, row in enumerate(rows):
@@ -72,7 +78,10 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
 
 
 def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, Header]:
-    """The header's `row` is its last line, since a quoted name can hold a line break."""
+    """Finds the separator and the header.
+
+    The header's `row` is its last line, since a quoted name can hold a line break.
+    """
     tries = {}
     for separator in SEPARATORS:
         # A record is read from each line in turn, so that a stray quote in a title cannot swallow the header.
@@ -93,7 +102,7 @@ def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, He
 
 
 def repeats_header(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Joined files repeat their header, perhaps with its byte-order mark or in another letter case."""
+    """Whether a row is the header again, as in joined files. It may have a byte-order mark or another letter case."""
     return all(
         len(cell) < len(name) + 10 and column_key(cell.removeprefix("\ufeff")) == column_key(name)
         for cell, name in zip(cells, wanted, strict=True)

@@ -1,4 +1,4 @@
-"""A table of text, and its forms for a terminal, Markdown, LaTeX and HTML."""
+"""Prints a table of text for a terminal, Markdown, LaTeX, HTML or CSV, with users' text escaped."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ def latex(text: str) -> str:
 
 
 def as_text_in_a_sheet(cell: object) -> object:
-    """A text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Puts an apostrophe before a text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
 
 
@@ -57,13 +57,16 @@ class Table:
         return render(self.header, self.rows, style, self.names)
 
     def as_latex_float(self) -> str:
-        """With its caption, and shrunk if it is wider than the text. It needs booktabs and graphicx."""
+        """Writes it for LaTeX, with its caption, shrunk if it is wider than the text.
+
+        It needs booktabs and graphicx.
+        """
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex(self.caption)}}}"]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", f"{self.as_text('latex')}}}"]
         return "\n".join(["% Needs the packages booktabs and graphicx.", *lines, r"\end{table}"])
 
     def as_csv(self) -> str:
-        """Figures go as numbers, so that a negative one is not taken for a formula. The mark is for Excel."""
+        """Writes it as CSV. Figures go as numbers, so that Excel does not take a negative one for a formula."""
 
         def cell(text: str, column: int) -> object:
             return float(text) if column >= self.names and re.fullmatch(r"[+-][\d.]+", text) else text
@@ -74,13 +77,13 @@ class Table:
 
 
 def _stacked(heading: str) -> str:
-    """A long heading over a column of figures goes on several lines."""
+    """Breaks a long heading over a column of figures into several lines."""
     lines = textwrap.wrap(heading, HEADING_WIDTH, break_long_words=False)
     return r"\shortstack[r]{" + r"\\".join(lines) + "}" if lines[1:] else heading
 
 
 def render(header: Sequence[str], rows: Sequence[Sequence[str]], style: str = "simple", names: int = 1) -> str:
-    """A table whose first `names` columns are text, and the rest figures."""
+    """Lays out a table whose first `names` columns are text, and the rest figures."""
     # tabulate escapes HTML itself.
     escaped = _ESCAPES.get(style, lambda text: " ".join(text.split()))
     header, *rows = [list(map(escaped, row)) for row in (header, *rows)]

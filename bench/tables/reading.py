@@ -1,4 +1,7 @@
-"""Reads tables whose columns have types: Parquet files, data frames and `datasets` tables."""
+"""Reads a table of any format, with every cell as text.
+
+It reads JSON, Parquet, data frames and archives itself, and hands the other formats to their own modules.
+"""
 
 import bz2
 import gzip
@@ -57,7 +60,7 @@ def read_json(file: TableFile) -> InputTable:
 
 
 def paths_in(value: object, path: str) -> Iterator[str]:
-    """The dotted path of each plain value inside this one. A list of one item needs no number."""
+    """Returns the dotted path of each plain value inside this one. A list of one item needs no number."""
     if path.count(".") > DEEPEST_PATH or not isinstance(value, dict | list):
         yield path
     elif isinstance(value, list) and len(value) == 1:
@@ -108,7 +111,7 @@ def _rows(file: TableFile, names: list[str]) -> Iterator[tuple[int, list[object]
 
 
 def _objects(file: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    """In an array, a row's place stands for its line."""
+    """Yields each JSON object with its line. In an array, its place stands for its line."""
     # A number is a text or label as it was typed, unless it is only to be copied.
     parse = json.loads if file.every_column else partial(json.loads, parse_int=str, parse_float=str)
     if next(filter(str.strip, text_lines(file)), "").lstrip().startswith("["):
@@ -200,7 +203,7 @@ def read_parquet(file: TableFile) -> InputTable:
 
 
 def table_in_memory(data: Any, wanted: Sequence[str], name: str) -> InputTable:
-    """From a pandas data frame or a `datasets.Dataset`."""
+    """Reads a pandas data frame or a `datasets.Dataset`."""
     if hasattr(data, "itertuples"):
         positions = sorted(set(column_positions(list(map(str, data.columns)), wanted, name)))
         frame = data.iloc[:, positions]
@@ -215,7 +218,7 @@ def table_in_memory(data: Any, wanted: Sequence[str], name: str) -> InputTable:
 
 
 def _class_name(feature: Any, value: Any) -> Any:
-    """A class-label column stores positions in a list of names, and -1 for no label."""
+    """Looks up a class's name. A class-label column stores positions in a list of names, and -1 for no label."""
     if value is None or not hasattr(feature, "int2str"):
         return value
     return feature.int2str(value) if value >= 0 else None
@@ -263,7 +266,7 @@ def _read(file: TableFile) -> InputTable:
 
 
 def without_qualtrics_rows(table: InputTable, name: str) -> InputTable:
-    """Under its header Qualtrics writes each question's wording and, in a CSV file, each column's ImportId."""
+    """Drops the rows that Qualtrics writes under its header: each question's wording and each column's ImportId."""
     rows = iter(table.rows)
     first = list(islice(rows, 2))
     extra = 0
@@ -290,7 +293,7 @@ def wanted_cells(
 
 
 def _only_item(value: object) -> object:
-    """Coding tools keep a single choice in a list."""
+    """Unwraps a list of one item, in which coding tools keep a single choice."""
     while isinstance(value, list | tuple | np.ndarray) and len(value) < 2:
         value = value[0] if len(value) else None
     return None if isinstance(value, NoValue) else value
@@ -318,7 +321,7 @@ def read_table(
     notes: list[str] | None = None,
     encoding_option: str = "--encoding",
 ) -> Iterator[Record]:
-    """Rows of the file at `path`, whose format is told by the name that `source` gives it. Adds to `notes`."""
+    """Yields the rows of the file at `path`, whose format is told by its name in `source`. It appends to `notes`."""
     name = Path(source.file or path).name
     count = 0
     # Where each row is a record of its own, an empty one is a row without a text, and not a gap in the layout.

@@ -1,4 +1,4 @@
-"""What an SPSS or Stata file says about a column beside its values, kept from a corpus to its labelled copy."""
+"""Reads SPSS and Stata files, and keeps what they say about each column for the labelled copy."""
 
 import math
 import re
@@ -19,7 +19,10 @@ from bench.tables.layout import needed_columns
 SPSS_EPOCH = datetime(1582, 10, 14)
 STATA_EPOCH = datetime(1960, 1, 1)
 PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2}
-"""By the letter of Stata's format: weeks, months, quarters and half-years, which it counts from 1960."""
+"""How many weeks, months, quarters or half-years a year has, by the letter of Stata's format.
+
+Stata counts from 1960.
+"""
 
 
 class Clock(NamedTuple):
@@ -40,7 +43,7 @@ CLOCKS = {
     r"%-?t[cC]": Clock(STATA_EPOCH, MILLISECOND, "moment"),
     r"%-?t?d": Clock(STATA_EPOCH, timedelta(days=1), "day"),
 }
-"""By the start of a display format."""
+"""The kinds of date and time, by the start of their display formats."""
 
 
 class CodedCell(str):
@@ -64,7 +67,7 @@ def is_declared_missing(cell: object) -> bool:
 @dataclass(frozen=True)
 class Variable:
     ending: str
-    """Of the kind of file that it is from: `.sav` or `.dta`."""
+    """The kind of file that it is from: `.sav` or `.dta`."""
     label: str
     """Such as the wording of a question."""
     value_labels: Mapping[Any, str]
@@ -89,17 +92,17 @@ class Variable:
         return match[1] if match else None
 
     def name_of_period(self, code: int) -> str:
-        """As Stata shows it, such as 2001m3."""
+        """Returns as Stata shows it, such as 2001m3."""
         years, periods = divmod(code, PERIODS_A_YEAR[str(self.period)])
         return f"{STATA_EPOCH.year + years}{self.period}{periods + 1}"
 
     def shared_labels(self, codes: Sequence[Any]) -> list[str]:
-        """The value labels that several of these codes have."""
+        """Returns the value labels that several of these codes have."""
         uses = Counter(self.value_labels[code] for code in set(codes) if code in self.value_labels)
         return [label for label, count in uses.items() if count > 1]
 
     def shown(self, codes: Sequence[Any], keeps_codes_apart: bool) -> Iterator[object]:
-        """Each code as its value label or as a time. A missing number without a label is shown as nothing."""
+        """Shows each code as its value label or as a time. A missing number without a label is shown as nothing."""
         shared = self.shared_labels(codes) if keeps_codes_apart else []
         labelled = {
             code: CodedCell.of(
@@ -118,7 +121,7 @@ class Variable:
                 yield _as_time(code, self.clock) if self.clock else code
 
     def code_of(self, cell: object) -> Any:
-        """What `shown` made this cell from."""
+        """Returns the code from which `shown` made this cell."""
         if isinstance(cell, CodedCell):
             return cell.code
         if not self.clock or not isinstance(cell, date | time | timedelta):
@@ -131,7 +134,7 @@ class Variable:
         return passed / self.clock.unit
 
     def converted(self, codes: Sequence[Any], ending: str) -> tuple[Sequence[Any], "Variable"]:
-        """The codes and the variable for a file of this ending.
+        """Returns the codes and the variable for a file of this ending.
 
         SPSS's missing numbers become Stata's .a to .z, and Stata's letters become numbers below all the others.
         """
@@ -154,7 +157,10 @@ class Variable:
 
 
 def _as_time(code: Any, clock: Clock) -> object:
-    """pyreadstat's own conversion wraps a duration at 24 hours, and fails on a code such as 99999999."""
+    """Converts a number to a date or time.
+
+    pyreadstat would wrap a duration at 24 hours, and fail on a code like 99999999.
+    """
     try:
         passed = code * clock.unit
         moment = clock.epoch + passed
@@ -166,7 +172,10 @@ def _as_time(code: Any, clock: Clock) -> object:
 
 
 def read_statistics_file(file: TableFile) -> InputTable:
-    """A code is read as its value label. One that is declared missing is empty, unless it is only to be copied."""
+    """Reads an SPSS or Stata file.
+
+    A code is read as its value label. One that is declared missing is empty, unless it is only to be copied.
+    """
     variables, codes = _read_variables(file)
     wanted = needed_columns(list(variables), file.wanted, file.name)
     notes = [
@@ -196,7 +205,7 @@ def _decoded(stored: bytes, file: TableFile) -> str:
 
 
 def _read_variables(file: TableFile) -> tuple[dict[str, Variable], dict[str, list[Any]]]:
-    """By each column's name, what the file says of it, and its codes."""
+    """Returns by each column's name, what the file says of it, and its codes."""
     import pyreadstat
 
     # The reader knows few of Python's encodings, so it is asked for Latin-1, which keeps the bytes.

@@ -1,4 +1,8 @@
-"""What a workbook's XML says that its readers do not tell in time: how far each sheet reaches, and its merged cells."""
+"""Reads the one sheet of a workbook that has the wanted columns.
+
+It looks at the workbook's XML first, since the reader does not say in time how far a sheet reaches or which cells are
+merged.
+"""
 
 import io
 import re
@@ -35,7 +39,7 @@ class Markup:
 
 
 def read_markup(file: TableFile) -> tuple[dict[str, Markup], bool]:
-    """By each sheet's title, and whether this is an .ods file. An .xls file has no XML, and cannot be vast."""
+    """Reads each sheet's markup, by title, and says whether this is an .ods file. An .xls file has no XML to read."""
     if not zipfile.is_zipfile(file.path):
         return {}, False
     with zipfile.ZipFile(file.path) as archive:
@@ -78,7 +82,7 @@ def _of_xlsx(archive: zipfile.ZipFile, member: str) -> Markup:
 
 
 def _of_ods(content: IO[bytes], name: str) -> Iterator[tuple[str, Markup]]:
-    """A row or cell can stand for any number of equal ones."""
+    """Reads an .ods file's markup, in which a row or cell can stand for any number of equal ones."""
     markup = Markup()
     line = 1
     characters = 0
@@ -154,7 +158,7 @@ def _choose_sheet(file: TableFile, sheets: dict[str, Sheet]) -> tuple[Sheet, Hea
 
 
 def _filled_extent(sheet: Sheet, name: str) -> tuple[int, int]:
-    """The last column and the last row that hold anything."""
+    """Returns the last column and the last row that hold anything."""
     width = 0
     last_line = 0
     cells = 0
@@ -168,7 +172,7 @@ def _filled_extent(sheet: Sheet, name: str) -> tuple[int, int]:
 
 
 def _filled_down(rows: Rows, merged: Iterable[Merged]) -> Rows:
-    """A cell that is merged over several rows stands for each of them, though only the first holds its value."""
+    """Copies the value of a cell that is merged over several rows into each of them."""
     starting: dict[int, list[Merged]] = {}
     for cell in merged:
         starting.setdefault(cell.first_line, []).append(cell)

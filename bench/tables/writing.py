@@ -1,4 +1,4 @@
-"""Rows as a Parquet, Stata or SPSS file, whose columns have one type each and names that the program accepts."""
+"""Writes rows as a CSV, Excel, Parquet, Stata or SPSS file, in which each cell stays as it was and text stays text."""
 
 import codecs
 import json
@@ -54,13 +54,13 @@ def _stem(heading: str) -> str:
 
 
 def _cut_to_fit(stem: str, ending: str) -> str:
-    """Stata counts a name's characters, and SPSS allows twice as many bytes."""
+    """Shortens a name. Stata counts its characters, and SPSS allows twice as many bytes."""
     room = LONGEST_NAME - len(ending)
     return stem[:room].encode()[: 2 * room].decode(errors="ignore").rstrip("_") + ending
 
 
 def variable_names(headings: Sequence[str], valid: Collection[str] = ()) -> list[str]:
-    """Names that Stata, SPSS and R all take, no two alike in any letter case. Those in `valid` stay as they are.
+    """Makes names that Stata, SPSS and R all take, no two alike in any letter case. Those in `valid` stay as they are.
 
     Where headings would share a name, each gets a letter, unless the name is its own. A number could pass for a class.
     """
@@ -78,7 +78,7 @@ def variable_names(headings: Sequence[str], valid: Collection[str] = ()) -> list
 
 
 def _chunk(cells: Sequence[object]) -> Any:
-    """Numbers, dates and truth values keep their type where all cells share it."""
+    """Makes an array of cells. Numbers, dates and truth values keep their type where all cells share it."""
     import pyarrow as pa
 
     filled = [None if cell is None or (isinstance(cell, str) and not cell) else cell for cell in cells]
@@ -90,7 +90,7 @@ def _chunk(cells: Sequence[object]) -> Any:
 
 
 def _column(chunks: Sequence[Any]) -> Any:
-    """Texts that are all plain numbers become numbers, as a regression needs. 007 and a long id stay texts."""
+    """Joins a column's chunks. Plain numbers become numbers, as a regression needs; 007 and a long id stay texts."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -114,7 +114,7 @@ def _texts(cells: Sequence[object]) -> Any:
 
 
 def _for_statistics(column: Any) -> Any:
-    """These programs have numbers, dates and texts, and nothing else."""
+    """Converts a column to numbers, dates or texts, which are all that Stata and SPSS have."""
     import pandas
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -135,7 +135,7 @@ def _for_statistics(column: Any) -> Any:
 def write_frame(
     rows: Iterable[Sequence[object]], ending: str, file: IO[bytes], variables: Mapping[str, Variable]
 ) -> None:
-    """The first row is the header. `variables` describe the columns that came from an SPSS or Stata file."""
+    """Writes a typed file. The first row is the header, and `variables` describe columns from an SPSS or Stata file."""
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -178,7 +178,10 @@ def write_frame(
 
 
 def _can_carry(variable: Variable, ending: str) -> bool:
-    """Not a time, which each program counts in its own way, nor labels of texts or fractions, which Stata lacks."""
+    """Whether a variable's codes fit the other program.
+
+    Times do not, and Stata has no labels for texts or fractions.
+    """
     if ending == variable.ending:
         return True
     has_whole_codes = all(not isinstance(code, str) and code == int(code) for code in variable.value_labels)
@@ -239,7 +242,7 @@ _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
 
 
 def check_fits(path: Path, rows: int, columns: int, long_line: int | None, source: str) -> None:
-    """Before any work is done. `long_line` is that of a cell that `fits_a_cell` refuses."""
+    """Refuses an output that cannot hold the table. `long_line` is the line of a cell that `fits_a_cell` refuses."""
     ending = path.suffix.lower()
     if ending not in ENDINGS:
         raise InputError(f"The name of {path} must end in {', '.join(ENDINGS)}.")
@@ -261,7 +264,7 @@ def write_table(
     variables: Mapping[str, Variable] | None = None,
     is_for_people: bool = False,
 ) -> None:
-    """Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
+    """Writes rows in the format that the output's name asks for. Excel needs `with_mark` to read a CSV file as UTF-8.
 
     A workbook that `is_for_people` is laid out for reading and typing in, and holds plain numbers as numbers.
     """
@@ -285,7 +288,7 @@ def _escaped(text: str) -> str:
 
 
 def fits_a_cell(value: object) -> bool:
-    """A sheet counts an emoji as two characters, and an escape as seven."""
+    """Whether a workbook's cell can hold this. It counts an emoji as two characters, and an escape as seven."""
     text = as_text(value) if isinstance(value, str | list | dict | bytes) else ""
     return 7 * len(text) <= SHEET_CELL or len(_escaped(text).encode("utf-16-le")) <= 2 * SHEET_CELL
 
@@ -301,7 +304,7 @@ def _is_kept_by_a_sheet(value: object) -> bool:
 
 
 def _as_numbers(cells: Sequence[object]) -> Sequence[object]:
-    """A column's cells as numbers, if all are plain ones. 007 and a long id are not."""
+    """Converts a column's cells to numbers, if all are plain ones. 007 and a long id are not."""
     texts = list(map(as_text, cells))
     if not all(re.fullmatch(r"(-?(0|[1-9]\d{0,8})(\.\d{1,6})?)?", text) for text in texts):
         return cells

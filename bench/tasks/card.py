@@ -1,4 +1,4 @@
-"""What a task card may say."""
+"""The schema of a task card: what it may say, and what is refused."""
 
 import math
 from itertools import combinations
@@ -106,7 +106,7 @@ class Attribute(Schema):
 
     name: str
     classes: dict[str, str] = Field(min_length=2, max_length=2)
-    """From the names that those tasks share to this task's own."""
+    """This task's own name for each class, under the name that those tasks share."""
 
 
 class Phrasing(Schema):
@@ -140,7 +140,7 @@ class Card(Schema):
     """The task of whose texts this one has a part, in other files."""
     attribute: Attribute | None = None
     phrasings: list[Phrasing] = []
-    """For `asks:MODEL`."""
+    """The questions that `asks:MODEL` puts to a model."""
     caveat: str = ""
     """Why a score may not mean what it seems to. It is shown with the task's scores."""
     sources: list[TableSource] = Field(min_length=1)
@@ -183,7 +183,7 @@ class Card(Schema):
 
     @property
     def text_source(self) -> str:
-        """Equal for cards that read the same texts, such as the age and the gender of one set of reviews."""
+        """A key that is equal for cards that read the same texts, such as one set of reviews' age and gender."""
         # Keeping or leaving out some classes leaves the texts largely the same.
         filters = [test for test in self.filters if not (test.one_of or test.none_of)]
         return repr(([source.file or source.dataset for source in self.sources], self.text, filters))

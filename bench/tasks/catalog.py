@@ -34,7 +34,7 @@ def suite_tasks(name: str) -> list[str]:
 
 
 def card_fields(path: Path) -> dict[str, Any]:
-    """A card's keys, laid over those of the files that it extends."""
+    """Returns a card's keys, laid over those of the files that it extends."""
     return _inherit(path, 0) | {"id": read_yaml(path).get("id", path.stem)}
 
 
@@ -57,5 +57,8 @@ def _inherit(path: Path, depth: int) -> dict[str, Any]:
 
 
 def reference_texts() -> list[str]:
-    """Everyday sentences that a codebook's guesses are measured against. Changing one is a new protocol version."""
+    """Returns everyday sentences that a codebook's guesses are measured against.
+
+    Changing one is a new protocol version.
+    """
     return (shipped("tasks") / "reference-texts.txt").read_text(encoding="utf-8").splitlines()

@@ -1,4 +1,4 @@
-"""Rows of a user's own data that hold one text: several coders' votes on it, or several people's equal answers."""
+"""Handles a text that has several rows or several coders: it finds the majority's label, and measures agreement."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ class Votes:
         return next(row for row in self.copies if row.label == label)
 
     def times_given(self, coders: int) -> int:
-        """By how many people, if each answer has so many coders."""
+        """Counts the people who gave this text, if each answer has so many coders."""
         return max(1, round(len(self.copies) / coders))
 
 
@@ -54,7 +54,7 @@ def usual_coders(votes: Sequence[Votes]) -> int:
 
 
 def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[Row]:
-    """A row for each text that is not tied, or one for each person who gave it."""
+    """Gives a row for each text that is not tied, or one for each person who gave that text."""
     coders = usual_coders(votes)
     rows = []
     for each in (each for each in votes if not each.is_tied):
@@ -63,9 +63,12 @@ def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[
 
 
 def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[str]:
-    """They give places and labels, and never a text, since a report repeats them."""
+    """Describes repeated texts and ties.
+
+    The notes give places and labels and never a text, since a report repeats them.
+    """
     notes = []
-    ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key])
+    ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key][0])
     if repeated := sum(len(each.copies) > 1 for each in votes):
         contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
         majority = f"; with several labels, and so given their majority's: {contested:,}" if contested else ""
@@ -97,7 +100,7 @@ class CodedText:
     """In the order of `columns_of`."""
     texts: tuple[str, ...]
     votes: dict[str, str] = field(default_factory=dict)
-    """By coder, without those who left it blank."""
+    """Each coder's label. A coder who left it blank is not listed."""
 
     @property
     def leaders(self) -> list[str]:
@@ -106,7 +109,7 @@ class CodedText:
 
 
 def coder_columns(card: Card) -> list[str]:
-    """To read after `columns_of`."""
+    """Lists the columns that the coders need, to be read after those of `columns_of`."""
     return [card.label.coder] if card.label.coder else card.label.votes
 
 
@@ -129,7 +132,7 @@ def votes_in(card: Card, record: Record, name: str) -> dict[str, str]:
 
 
 def units_of(card: Card, records: Iterable[Record], name: str, ids: Mapping[int, str]) -> list[CodedText]:
-    """`ids` are by line. Where each coder has a row and there is no id, a coder counts once for a text."""
+    """Gathers each text's votes. `ids` are by line. Where there is no id, a coder counts once for a text."""
     units: dict[object, CodedText] = {}
     for line, cells in records:
         blank = [cell.strip() for cell in with_label(card, cells, "")]
@@ -140,13 +143,16 @@ def units_of(card: Card, records: Iterable[Record], name: str, ids: Mapping[int,
 
 
 def majority_records(card: Card, units: Iterable[CodedText]) -> Iterator[Record]:
-    """A tie gives a record for each tied label, so that it is listed as any other tie is."""
+    """Yields each text with its majority's label.
+
+    A tie gives a record for each tied label, and is listed as any tie is.
+    """
     for unit in units:
         yield from ((unit.line, with_label(card, unit.cells, label)) for label in unit.leaders or [""])
 
 
 def alpha(votes: np.ndarray, times_drawn: np.ndarray, is_ordinal: bool = False) -> float:
-    """Krippendorff's α, from [unit][class] counts and how many times each unit counts."""
+    """Computes Krippendorff's α, from [unit][class] counts and how many times each unit counts."""
     paired = votes * (times_drawn / (votes.sum(axis=1) - 1))[:, None]
     totals = times_drawn @ votes
     # Two ordered classes are as far apart as there are votes between their middles.
@@ -159,7 +165,7 @@ def alpha(votes: np.ndarray, times_drawn: np.ndarray, is_ordinal: bool = False) 
 def _alpha_record(
     units: Sequence[CodedText], classes: Sequence[str], is_ordinal: bool = False
 ) -> dict[str, float] | None:
-    """With a bootstrap interval."""
+    """Computes α with a bootstrap interval."""
     if len(classes) < 2:
         return None
     votes = np.array([[list(unit.votes.values()).count(name) for name in classes] for unit in units], float)
@@ -174,7 +180,10 @@ def _alpha_record(
 def agreement(
     units: Sequence[CodedText], predicted: Mapping[tuple[str, ...], str] | None = None
 ) -> dict[str, Any] | None:
-    """On the texts that several coded. `predicted` are a model's classes for texts that it had not seen."""
+    """Measures agreement on the texts that several coded.
+
+    `predicted` are a model's classes for texts it had not seen.
+    """
     shared = [unit for unit in units if len(unit.votes) > 1 and all(unit.texts)]
     if not shared:
         return None

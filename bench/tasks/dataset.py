@@ -31,13 +31,13 @@ class Dataset:
     notes: list[str]
     fingerprint: str
     uncoded_classes: Sequence[str] = ()
-    """Those that only a codebook has."""
+    """The classes that only a codebook has."""
     weights: Mapping[str, float] = field(default_factory=dict)
-    """By key, how much a row counts in a score, where that is not 1. See `bench.data.design`."""
+    """How much a row counts in a score, by key, where that is not 1. See `bench.tasks.design`."""
     first_labels: Mapping[str, str] = field(default_factory=dict)
     """By key, the label that a row is scored against, where it was since changed on a model's advice."""
     document_column: str | None = None
-    """Of a sheet of whole documents, which are its groups."""
+    """For a sheet of whole documents, the column that names them."""
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -137,7 +137,7 @@ def _split(
 
 
 def _as_separate_rows(cases: Sequence[Case], given: GivenRows) -> list[Case]:
-    """A text that was drawn twice counts twice, so each further copy gets a key of its own.
+    """Makes a row of each draw. A text that was drawn twice counts twice, so each further copy gets a key of its own.
 
     Stray classes are left out.
     """
@@ -155,7 +155,7 @@ def _as_separate_rows(cases: Sequence[Case], given: GivenRows) -> list[Case]:
 
 
 def _after_votes(given: GivenRows, splits: Sequence[str]) -> tuple[dict[str, list[Row]], list[str]]:
-    """Each text takes its majority's label. In a test file, an answer still counts for each person who gave it."""
+    """Gives each text its majority's label. In a test file, an answer still counts for each person who gave it."""
     rows = defaultdict[str, list[Row]](list)
     notes = []
     for split in splits:

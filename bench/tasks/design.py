@@ -1,7 +1,9 @@
-"""A record of what a model told the user about a coded file: which rows to code next, and which labels it doubts.
+"""A sample's design says how each coded row came to be coded. `run`, `report` and `label` all read it from here.
 
-Such rows and labels must not count in the model's favour. The record lies beside the coded file, so that anyone who has
-both gets the same figures. It holds hashes of texts, and no text.
+It comes from the columns of a `bench sample` sheet, or from the user's word that the rows were drawn at random.
+
+Rows that a model chose, and labels that were changed on its advice, must not count in its favour. So that advice is
+recorded beside the coded file, as hashes of texts, and anyone who has both files gets the same figures.
 """
 
 import json
@@ -33,7 +35,7 @@ class Advice(NamedTuple):
 
 
 def advice_path(task: Task) -> Path | None:
-    """None for rows that are in no file of the user's."""
+    """Returns where a coded file's advice is recorded. None for rows that are in no file of the user's."""
     source = next(source for source in task.card.sources if source.split == "train")
     if not task.is_own or not source.file or source.url:
         return None
@@ -106,10 +108,10 @@ class Case:
 @dataclass(frozen=True)
 class Design:
     cases: list[Case]
-    """Those with a label."""
+    """The cases that have a label."""
     blank: list[Case]
     draw: Draw | None
-    """Of a sheet."""
+    """How the sheet was drawn. None if the file is no sheet."""
     is_random: bool
     """Whether the drawn rows are known to be a random sample."""
     notes_on_votes: list[str]
@@ -117,7 +119,7 @@ class Design:
 
 
 def read_design(task: Task, given: GivenRows) -> Design:
-    """Of the training file.
+    """Reads the design of the training file.
 
     Lines with one id are votes on one case, and so are lines without an id that share a text.
     """
@@ -159,7 +161,7 @@ def read_design(task: Task, given: GivenRows) -> Design:
 
 
 def with_labels(cases: Iterable[Case], task: Task, given: GivenRows) -> list[Case]:
-    """Each case takes its majority's label.
+    """Gives each case its majority's label.
 
     Leaving ties out would shrink the hard classes, so tied labels take turns.
     """

@@ -1,4 +1,7 @@
-"""Downloads one file. A busy server is asked again when it says; a host that cannot be reached is not."""
+"""Gets the files and Hub data sets that a card names: it finds, downloads and verifies them.
+
+Nothing is downloaded before the user has accepted a data set's terms.
+"""
 
 import hashlib
 import os
@@ -73,7 +76,7 @@ _unreachable_since: dict[str, float] = {}
 
 
 def download(url: str, target: Path, verify: Callable[[Path], None]) -> None:
-    """Save `url` as `target`, which appears only once `verify` has passed it."""
+    """Saves `url` as `target`, which appears only once `verify` has passed it."""
     host = urlsplit(url).netloc
     failure = f"Could not download {target.name}"
     if time.monotonic() - _unreachable_since.get(host, -UNREACHABLE_FOR) < UNREACHABLE_FOR:
@@ -108,7 +111,7 @@ def _save(url: str, path: Path, name: str) -> None:
 
 
 def _own_copy(task: Task, source: TableSource) -> Path:
-    """Where a fetched or added file is kept. Added files are apart, since clearing cannot undo their loss."""
+    """Returns where a fetched or added file is kept. Added files are apart, since clearing cannot undo their loss."""
     if source.url:
         # Two cards may use one name for different files.
         return cache_folder("downloads") / digest(source.url)[:12] / _name(source)
@@ -157,7 +160,7 @@ def obtain(task: Task, source: TableSource) -> Path:
 
 
 def add_files(task: Task, files: Sequence[Path]) -> None:
-    """Keep a user's copies of a task's files, matched by name or else taken in the card's order."""
+    """Keeps a user's copies of a task's files, matched by name or else taken in the card's order."""
     sources = [source for source in task.card.sources if source.file]
     by_name = {_name(source).lower(): source for source in sources}
     files = [

@@ -1,4 +1,4 @@
-"""What `column:NAME` reads from a user's table: guesses at the class, or for a control any numbers or categories."""
+"""Reads what a user knows about the classes beside the labels: a codebook, or a column of guesses or controls."""
 
 import re
 from collections import defaultdict
@@ -31,9 +31,9 @@ ALIKE = 0.8
 @dataclass(frozen=True)
 class Codebook:
     descriptions: Mapping[str, str]
-    """By class. A class may be listed with an empty one, such as "neutral"."""
+    """Each class's description. A class such as "neutral" may be listed with an empty one."""
     name: str
-    """Of its file, without the folder."""
+    """The name of its file, without the folder."""
 
     @property
     def digest(self) -> str:
@@ -44,7 +44,7 @@ class Codebook:
 
 
 def _codebook(rows: Iterable[tuple[str, Sequence[str]]], name: str) -> Codebook:
-    """From each row's place, and its label and description."""
+    """Makes a codebook from each row's place, label and description."""
     descriptions: dict[str, str] = {}
     for place, (label, description) in rows:
         label = class_name(label)
@@ -68,7 +68,7 @@ def _codebook(rows: Iterable[tuple[str, Sequence[str]]], name: str) -> Codebook:
 
 
 def read_codebook(given: Any, encoding: str | None = None) -> Codebook:
-    """From a file, a data frame or `{label: description}`."""
+    """Reads a codebook from a file, a data frame or `{label: description}`."""
     if isinstance(given, Mapping):
         return _codebook((("The codebook", (str(key), str(text or ""))) for key, text in given.items()), "The codebook")
     try:
@@ -130,7 +130,7 @@ def uncoded_classes(codebook: Codebook, task: Task, coded: Sequence[str]) -> lis
 
 
 def phrasings_for(card: Card, classes: Sequence[str]) -> list[Phrasing]:
-    """The card's phrasings, with their words in the order of these classes."""
+    """Returns the card's phrasings, with their words in the order of these classes."""
     own_names = card.attribute.classes if card.attribute else {}
     ordered = []
     for phrasing in card.phrasings:
@@ -140,7 +140,7 @@ def phrasings_for(card: Card, classes: Sequence[str]) -> list[Phrasing]:
 
 
 def digest_of(phrasings: Sequence[Phrasing]) -> str:
-    """Of all that a model is shown. The classes' names are not shown, so tasks with other names share their answers."""
+    """Hashes all that a model is shown. Class names are not shown, so tasks with other names share their answers."""
     return digest([[each.question, each.reply, each.reply_alone, *each.words.values()] for each in phrasings])[:16]
 
 
@@ -149,7 +149,7 @@ _MARKUP = " *_`\"'“”‘’[]"
 
 
 def _probability_or_zero(place: str, column: str, cell: str) -> float:
-    """Where only the likeliest classes are listed, the others are blank."""
+    """Reads a probability. A blank is 0, since a table may list only the likeliest classes."""
     if (chance := probability(cell or "0")) is None:
         raise InputError(f"{place}: '{cell[:40]}' in '{column}' is not a probability, from 0 to 1.")
     return chance
@@ -176,14 +176,14 @@ class Guesses:
         return cls(for_each if not has_columns([name]) and has_columns(for_each) else [name], classes, left_out)
 
     def _plain(self, cell: object) -> str:
-        """Without the markup and full stop that a chat model puts round its answer. Empty where there is no guess."""
+        """Strips the markup and full stop that a chat model puts round its answer. Empty where there is no guess."""
         text = class_name(cell_text(cell))
         if text not in self.classes:
             text = text.lstrip(_MARKUP).rstrip(f"{_MARKUP}.!,;:")
         return "" if text not in self.classes and is_missing_code(text) else text
 
     def probabilities(self, cells: Sequence[object], place: str) -> np.ndarray:
-        """Equal for all classes where there is no guess."""
+        """Turns a row's cells into probabilities. Where there is no guess, they are equal for all classes."""
         values = list(map(self._plain, cells))
         weights = np.zeros(len(self.classes))
         if len(values) > 1:
@@ -233,7 +233,7 @@ class ColumnValues:
 
 
 def _corpus_beside_sheet(sheet: Reader) -> Reader | None:
-    """Guesses may have been added to the corpus after the sheet was drawn. The sheet names that file."""
+    """Opens the corpus that the sheet names, to which guesses may have been added after the sheet was drawn."""
     name = next((Path(cell).name for _, cell in sheet.beside_texts(CORPUS_FILE) if cell), None)
     path = sheet.paths[0]
     if not name or not path or not path.with_name(name).is_file():
@@ -243,7 +243,10 @@ def _corpus_beside_sheet(sheet: Reader) -> Reader | None:
 
 
 def guesses_in(task: Task, name: str, classes: Sequence[str], rows: Sequence[tuple[str, ...]]) -> ColumnValues:
-    """For the rows with these texts. A text that stands in several rows gets the mean of their guesses."""
+    """Reads the guesses for the rows with these texts.
+
+    A text that stands in several rows gets the mean of their guesses.
+    """
     reader = Reader(task, files_of(task))
     wanted = set(rows)
     check_is_not_the_answer(task, name)
@@ -261,7 +264,7 @@ def guesses_in(task: Task, name: str, classes: Sequence[str], rows: Sequence[tup
 
 
 def control_in(task: Task, typed: str, rows: Sequence[tuple[str, ...]]) -> ColumnValues:
-    """From `NAME`, `NAME:numbers` or `NAME:categories`."""
+    """Reads a control column, named as `NAME`, `NAME:numbers` or `NAME:categories`."""
     name, _, kind = typed.rpartition(":")
     if kind not in ("numbers", "categories"):
         name = typed

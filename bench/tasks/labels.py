@@ -1,4 +1,4 @@
-"""Several labels on a text, in one cell or in columns of 0 and 1. Each label is read as a yes-or-no variable."""
+"""Checks a column of labels or groups for common slips, and reads several labels on a text as yes-or-no variables."""
 
 import re
 from collections import Counter
@@ -41,12 +41,12 @@ def _may_be_missing(cell: str) -> bool:
 
 
 def _declared(card: Card) -> set[str]:
-    """Labels that the user has named as classes, whatever they look like."""
+    """Returns labels that the user has named as classes, whatever they look like."""
     return {class_name(name) for name in (*card.kept_labels, *(card.label.classes or ()), *card.label.meanings)}
 
 
 def check_one_label_each(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
-    """A cell such as `left#right` would be a rare class of its own, and count in neither of its parts' shares."""
+    """Refuses cells such as `left#right`, which would be a rare class and count in neither of their parts' shares."""
     declared = _declared(card)
     joined = [label for label in joined_labels(counts) if label not in declared]
     if joined and not card.label.ranges:
@@ -59,7 +59,7 @@ def check_one_label_each(card: Card, counts: Mapping[str, int], has_card: bool) 
 
 
 def check_no_missing_codes(card: Card, counts: Mapping[str, int], has_card: bool) -> None:
-    """As a class, even a few such rows would pull macro-F1 far down."""
+    """Refuses labels such as NA. As a class, even a few such rows would pull macro-F1 far down."""
     declared = _declared(card)
     codes = [label for label in counts if is_missing_code(label) and label not in declared]
     # In a long run of numbered classes, 99 is one more.
@@ -164,7 +164,7 @@ def check_labels(card: Card, counts: Mapping[str, int]) -> None:
 
 
 def check_kept_labels(card: Card, counts: Mapping[str, int]) -> None:
-    """A mistyped class would be left out without a word."""
+    """Refuses a kept label that no row has. A mistyped class would otherwise be left out without a word."""
     if not card.label.ranges and (absent := [name for name in card.kept_labels if class_name(name) not in counts]):
         raise InputError(
             f"{card.id}: no row has the label {listed(absent)} that is to be kept (--keep-labels); "
@@ -205,7 +205,7 @@ def _are_numbers(labels: Iterable[str]) -> bool:
 
 
 def joined_labels(labels: Iterable[str]) -> list[str]:
-    """Labels made of parts that are each a label, or that are also found in another order."""
+    """Finds the labels whose parts are each a label, or are also found in another order."""
     parts = {
         label: frozenset(filter(None, (part.strip(" '\"[](){}") for part in re.split(r" and |[#|;,+&/\s]", label))))
         for label in labels
@@ -221,7 +221,10 @@ def joined_labels(labels: Iterable[str]) -> list[str]:
 
 
 def check_no_kept_label_is_hidden(card: Card, left_out: Iterable[str]) -> None:
-    """With --keep-labels health, a row of `health;budget` would count as another class, and shrink health's share."""
+    """Refuses a row of `health;budget` under --keep-labels health.
+
+    It would count as another class, and shrink health.
+    """
     kept = set(map(class_name, card.kept_labels))
     for label in dict.fromkeys(left_out):
         separator = next((mark for mark in ";|#" if kept.intersection(map(str.strip, label.split(mark)))), None)
@@ -240,7 +243,7 @@ _ANSWERS = {"1": YES, "yes": YES, "true": YES, "0": NO, "no": NO, "false": NO, N
 
 
 def labels_in(rule: Label, cell: str, place: object) -> set[str] | None:
-    """None for a cell that is not coded."""
+    """Splits a cell into its labels. None for a cell that is not coded."""
     assert rule.separator
     labels = {class_name(part) for part in cell.split(rule.separator)} - {""}
     if not labels or class_name(cell) in map(class_name, rule.missing):

@@ -43,12 +43,12 @@ class OwnData:
 
 
 def split_labels(typed: str) -> list[str]:
-    """`a,b`, with double quotes round a label that holds a comma."""
+    """Splits `a,b`. A label that holds a comma has double quotes round it."""
     return [label.strip() for label in next(csv.reader([" ".join(typed.splitlines())], skipinitialspace=True), [])]
 
 
 def own_task(own: OwnData, name: str | None = None) -> Task | None:
-    """None if none of the options is given."""
+    """Makes the task that the options describe. None if none of them is given."""
     if own.data is None:
         if own.test_data is not None or any(astuple(replace(own, test_data=None))):
             raise InputError(
@@ -103,7 +103,10 @@ def _filter(typed: str) -> dict[str, Any]:
 
 
 def check_shared_encoding(path: Path, encoding: str | None, option: str) -> None:
-    """Any bytes are valid cp1252, so a UTF-8 file that shares another file's encoding would be garbled in silence."""
+    """Refuses an --encoding that would garble this file.
+
+    Any bytes are valid cp1252, so a UTF-8 file that shares another file's encoding would be garbled in silence.
+    """
     if encoding and path.suffix.lower() in _PACKED and not encoding.lower().startswith("utf"):
         raise InputError(f"--encoding {encoding} would apply to {path.name} too; name that file's own with {option}.")
     if not encoding or path.suffix.lower() not in _PLAIN_TEXT:
@@ -134,7 +137,7 @@ def _source(table: Any, split: str, encoding: str | None) -> dict[str, str | Non
 
 
 def own_card(name: str | os.PathLike[str], random_sample: bool = False, id_column: str | None = None) -> Task:
-    """A user's card for `bench label`, with what the command adds about how its rows were drawn."""
+    """Loads a user's card for `bench label`, with what the command adds about how its rows were drawn."""
     task = load_task(name)
     if not task.is_own:
         raise InputError(

@@ -1,4 +1,4 @@
-"""A task's rows as its sources give them, before any is pooled or split."""
+"""Reads a task's rows as its files give them, before any is pooled or split."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -63,7 +63,7 @@ class Place(NamedTuple):
 @dataclass(frozen=True)
 class GivenRows:
     rows: dict[str, list[Row]]
-    """By split."""
+    """The rows of each split."""
     other_classes: dict[str, list[Row]]
     """By split, the coded rows whose classes are not kept."""
     places: Places
@@ -75,9 +75,9 @@ class GivenRows:
     units: list[CodedText]
     """Where the coders are named, each text's votes."""
     by_place: dict[Place, list[Row]]
-    """Of every class. A line on which named coders are tied has a row for each tied label."""
+    """The rows of each line, of every class. A line on which named coders are tied has a row for each tied label."""
     ids: dict[Place, str]
-    """See `Reader.ids`."""
+    """The id of each line of training rows. See `Reader.ids`."""
     draw: Draw | None
 
 
@@ -103,7 +103,7 @@ class Reader:
 
     @cached_property
     def draw(self) -> Draw | None:
-        """None unless the training rows are a user's sheet from `bench sample`."""
+        """How the training rows were drawn. None unless they are a user's sheet from `bench sample`."""
         if not self.task.is_own:
             return None
         reader = replace(Reader.of_training_rows(self.task), has_second_file=self.has_second_file)
@@ -136,7 +136,7 @@ class Reader:
             yield source, path, path.name if path else str(source.dataset)
 
     def located_rows(self) -> Iterator[Located]:
-        """Several named coders give one row with their majority's label."""
+        """Yields each row with its place. Several named coders give one row, with their majority's label."""
         card = self._card
         for source, path, name in self._sources():
             columns = [*columns_of(card), *coder_columns(card)]
@@ -158,7 +158,7 @@ class Reader:
             self.dropped.other_classes.clear()
 
     def cells(self, columns: Sequence[str]) -> Iterator[tuple[Place, tuple[str, ...], list[str]]]:
-        """Each row's place, its texts, and its cells in these columns."""
+        """Returns each row's place, its texts, and its cells in these columns."""
         sides = len(self.task.card.text)
         for source, path, name in self._sources():
             for line, cells in self._records(source, path, name, [*self.task.card.text, *columns]):
@@ -170,7 +170,7 @@ class Reader:
         return any(any(cells) for _, _, cells in self.cells_if_present(columns))
 
     def cells_if_present(self, columns: Sequence[str]) -> Iterator[tuple[Place, tuple[str, ...], list[str]]]:
-        """As `cells`, for columns that the tables need not have."""
+        """Yields what `cells` does, or nothing if the tables lack these columns."""
         with suppress(InputError):
             yield from self.cells(columns)
 
@@ -213,14 +213,17 @@ def _as_yes_or_no(
 
 
 def _pool_other_classes(units: Sequence[CodedText], kept_labels: Sequence[str]) -> None:
-    """A missing-value code stays as it is, so that it is still refused."""
+    """Changes votes for classes that are not kept into `other`.
+
+    A missing-value code stays, so that it is still refused.
+    """
     kept = set(map(class_name, kept_labels))
     for unit in units:
         unit.votes = {coder: its if its in kept or is_missing_code(its) else OTHER for coder, its in unit.votes.items()}
 
 
 def each_variable(task: Task) -> list[Task]:
-    """The task itself; or where texts have several labels, a yes-or-no task for each label."""
+    """Returns the task itself or, where texts have several labels, a yes-or-no task for each label."""
     card = task.card
     rule = task.card.label
     if not rule.is_several:
@@ -270,7 +273,7 @@ def files_of(task: Task) -> list[Path | None]:
 def read_rows(
     task: Task, paths: Sequence[Path | None], for_labelling: bool = False, described: Collection[str] | None = None
 ) -> GivenRows:
-    """With a codebook's classes, few rows will do.
+    """Reads and checks a task's rows. With `described`, a codebook's classes, few rows will do.
 
     For labelling, and in a random sample, the classes that are not kept count as one more, since the corpus has them.
     """

@@ -35,7 +35,7 @@ class Dropped:
 
 
 def columns_of(card: Card) -> list[str]:
-    """Texts, label, group and filter columns: the order in which `make_rows` takes its cells."""
+    """Lists the text, label, group and filter columns, in the order in which `make_rows` takes their cells."""
     return [*card.text, card.label.column, *card.group_columns, *(test.column for test in card.filters)]
 
 
@@ -55,7 +55,7 @@ def key_of(texts: Sequence[str]) -> str:
 
 
 def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped) -> Iterator[tuple[int, Row]]:
-    """Each row with its line."""
+    """Turns records into rows, and yields each with its line."""
     sides = len(card.text)
     first_filter = sides + 1 + len(card.group_columns)
     any_label = Label(column=card.label.column, missing=card.label.missing)
@@ -88,7 +88,10 @@ def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped
 
 
 def _group(cells: Sequence[str]) -> str:
-    """One column is a name, in which letter case counts. Several are a profile of answers, in which it does not."""
+    """Names a row's group.
+
+    One column is a name, in which letter case counts. Several are answers, in which it does not.
+    """
     parts = [without_zero_fraction(cell.strip()) for cell in cells]
     if len(parts) == 1:
         return parts[0]
@@ -105,7 +108,7 @@ def _passes(test: Filter, cell: str) -> bool:
 
 
 def _label(rule: Label, value: str) -> str | None:
-    """The class; empty for a blank cell; None for a number that the rule leaves out."""
+    """Returns a cell's class. It is empty for a blank cell, and None for a number that the rule leaves out."""
     if value in map(class_name, rule.missing):
         return ""
     if value and rule.ranges:

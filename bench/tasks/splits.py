@@ -1,4 +1,7 @@
-"""Texts that are mostly the same, as a retweet or a reprint is. A probe that has seen one knows the others."""
+"""Steps 4 to 7 of preparing rows: the pool, the splits and their fingerprint.
+
+Near-duplicates, such as a retweet or a reprint, stay in one split, since a probe that has seen one knows the others.
+"""
 
 import re
 import unicodedata
@@ -44,13 +47,15 @@ _LETTERS = _Letters()
 
 
 def likeness(texts: Iterable[str]) -> str:
-    """Equal for texts that differ only in case, spacing, punctuation, a link or a retweet's prefix."""
+    """Reduces a text, so that copies are equal if they differ only in case, spacing, punctuation, a link or an RT
+    prefix.
+    """
     plain = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
     return text_digest("\x1f".join(_RETWEET_OR_LINK.sub("", text).translate(_LETTERS) or text for text in plain))
 
 
 def _phrases(text: str) -> np.ndarray:
-    """A hash of each distinct run of five words."""
+    """Returns a hash of each distinct run of five words."""
     words = _WORD.findall(_RETWEET_OR_LINK.sub("", unicodedata.normalize("NFKC", text).casefold()))
     runs = zip(*(words[start:] for start in range(PHRASE_WORDS)), strict=False)
     return np.fromiter(set(map(hash, runs)), np.int64)
@@ -85,7 +90,7 @@ def _originals(texts: Sequence[str]) -> list[int]:
 
 
 def sets_of(rows: Iterable[Row]) -> dict[str, str]:
-    """By each row's key, a name that it shares with its near-duplicates."""
+    """Gives each row's key a name that it shares with its near-duplicates."""
     texts = {row.key: row.texts for row in sorted(rows)}
     alike = {key: likeness(its) for key, its in texts.items()}
     # One side of a pair often recurs with other partners, as a task means it to.
@@ -97,31 +102,10 @@ def sets_of(rows: Iterable[Row]) -> dict[str, str]:
     return {key: heads[name] for key, name in alike.items()}
 
 
-class SetFinder:
-    """Finds which set of near-duplicates, if any, a new text belongs to."""
-
-    def __init__(self, rows: Sequence[Row], sets: Mapping[str, str]) -> None:
-        sizes = Counter(sets[row.key] for row in rows if len(row.texts) == 1)
-        self.sizes = {name: size for name, size in sizes.items() if size > 1}
-        holders = defaultdict[int, set[str]](set)
-        for row in rows if self.sizes else ():
-            for phrase in _phrases(row.texts[0]).tolist():
-                holders[phrase].add(sets[row.key])
-        self._owner = {phrase: min(names) for phrase, names in holders.items() if len(names) == 1}
-        self._shared = holders.keys() - self._owner.keys()
-
-    def set_of(self, text: str) -> str | None:
-        phrases = [phrase for phrase in _phrases(text).tolist() if phrase not in self._shared]
-        for name, count in Counter(filter(None, map(self._owner.get, phrases))).most_common(1):
-            if count >= max(FEWEST_SHARED, SHARED_SHARE * len(phrases)):
-                return name
-        return None
-
-
 def keep_together(
     pool: list[Row], published: Mapping[str, list[Row]]
 ) -> tuple[list[Row], dict[str, list[Row]], list[str]]:
-    """The pool and the published splits, arranged so that no fold or split holds part of a set, and notes on it.
+    """Arranges the pool and the published splits so that no fold or split holds part of a set. Returns notes too.
 
     Without near-duplicates nothing changes. Otherwise each set becomes a group, and so does every other row.
     """
@@ -155,14 +139,15 @@ TEST_SHARE = Fraction(1, 10)
 def split_rows(
     card: Card, given: Mapping[str, list[Row]], is_own: bool = False, is_random_sample: bool = False
 ) -> tuple[dict[str, list[Row]], list[str]]:
-    """The three splits in key order, and notes on what was removed or overlaps."""
+    """Makes the three splits, in key order. Returns notes on what was removed or overlaps too."""
     splits = {name: sorted(given[name]) for name in SPLITS if name in card.published}
     notes: list[str] = []
     # A user's training file is never taken as it is, since what it shares with the test file would leak.
     if "train" not in splits or is_own:
-        most = None if splits.pop("train", None) else card.subsample
+        was_published = bool(splits.pop("train", None))
         pool, notes = pool_rows(given["train"], splits)
-        pool = pool[:most]
+        if not was_published:
+            pool = pool[: card.subsample]
         if is_own:
             _check_groups_are_apart(card, pool, splits.get("test", []))
             # In a random sample, near-copies teach each other just as they teach the corpus's.
@@ -193,7 +178,7 @@ def _check_groups_are_apart(card: Card, pool: Sequence[Row], test: Sequence[Row]
 
 
 def pool_rows(rows: Sequence[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
-    """One row for each text, in key order, and notes on the rest."""
+    """Keeps one row for each text, in key order. Returns notes on the rest too."""
     taken = {row.key for rows in published.values() for row in rows}
     pool = []
     removed = Counter[str]()
@@ -210,7 +195,10 @@ def pool_rows(rows: Sequence[Row], published: Mapping[str, list[Row]]) -> tuple[
 
 
 def _without_lone_classes(pool: list[Row], published: Mapping[str, list[Row]]) -> tuple[list[Row], list[str]]:
-    """One row or group cannot be both learnt from and tested on, so its class would add a certain 0 to macro-F1."""
+    """Drops a class of one row or group.
+
+    It cannot be both learnt and tested, so it would add a certain 0 to macro-F1.
+    """
     units = {(row.label, row.group or row.key) for rows in (pool, *published.values()) for row in rows}
     counts = Counter(label for label, _ in units)
     lone = sorted({row.label for row in pool if counts[row.label] == 1})
@@ -247,7 +235,10 @@ def _carve(pool: list[Row], shares: Mapping[str, Fraction]) -> dict[str, list[Ro
 
 
 def groups_by_class(rows: Sequence[Row]) -> dict[str, list[list[Row]]]:
-    """Each group under its majority class, in the order of the names' SHA-256. Ungrouped rows stand alone."""
+    """Lists each group under its majority class, in the order of the names' SHA-256.
+
+    A row without a group stands alone.
+    """
     members = defaultdict(list)
     for row in rows:
         members[text_digest(row.group) if row.group else row.key].append(row)

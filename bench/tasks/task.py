@@ -1,4 +1,4 @@
-"""A task: a validated card, and where it came from."""
+"""A task is a validated card and the place that it came from. This loads one, and writes a user's own."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ class Task:
     folder: Path
     builtin: bool
     card_path: Path | None = field(default=None, compare=False)
-    """Of a user's card. None where options describe the task."""
+    """The path of a user's card. None where options describe the task."""
     in_memory: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Data frames that stand in for files, by split."""
     one_label: str | None = None
@@ -57,7 +57,7 @@ def builtin_task(name: str) -> Task:
 
 
 def sharing_texts(tasks: Sequence[Task]) -> list[list[Task]]:
-    """Groups to run in one place, so that no text is encoded twice."""
+    """Groups the tasks that share texts, so that each group can run in one place and encode no text twice."""
     groups: dict[str, list[Task]] = {}
     for task in tasks:
         groups.setdefault(task.card.text_source, []).append(task)
@@ -83,7 +83,7 @@ def card_text(card: Card) -> str:
 
 
 def write_card(card: Card, classes: list[str] | None, path: Path) -> None:
-    """Its files are named relative to it, so that the folder can be moved or shared."""
+    """Writes a card. Its files are named relative to it, so that the folder can be moved or shared."""
     sources = [
         source.model_copy(update={"file": Path(os.path.relpath(str(source.file), path.parent)).as_posix()})
         for source in card.sources

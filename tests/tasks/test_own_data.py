@@ -17,14 +17,8 @@ from bench.results.store import load_all
 from bench.tables.printing import render
 from bench.tasks.dataset import prepare
 from bench.tasks.own_data import OwnData, own_task
+from tests.helpers import WORDS_ONLY, data
 from tests.made import WORDS, one, survey_rows, write_csv
-
-COLUMNS = ["--text-column", "text", "--label-column", "label"]
-WORDS_ONLY = ["run", "--model", "baseline:tfidf", "--protocol", "classic", "--train-sizes", "50"]
-
-
-def data(rows, name="rows.csv"):
-    return "--data", write_csv(Path(name), rows), *COLUMNS
 
 
 def coin_flips(count, seed):

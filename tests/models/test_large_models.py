@@ -11,7 +11,7 @@ from bench.models import devices, frozen
 from bench.models.files import count_parameters
 from bench.models.resolve import resolve_model
 from tests import made
-from tests.test_models import BROKEN, CPU, TEXTS, assert_same
+from tests.helpers import BROKEN, CPU, TEXTS, assert_same
 
 LONG = " ".join(made.WORDS)
 

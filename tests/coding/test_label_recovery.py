@@ -11,8 +11,8 @@ import pytest
 
 from bench.coding import label as run
 from bench.coding.labeller import Labeller
+from tests.helpers import CORPUS, labelling, read
 from tests.made import survey_rows, write_csv
-from tests.test_label import CORPUS, labelling, read
 
 LABEL = labelling()
 

@@ -2,33 +2,22 @@
 
 import json
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas
 import pytest
 import torch
-import transformers
 
 import bench
 from bench.probes.mdl_probe import online_code
 from tests import made
+from tests.helpers import SOURCE_TEXTS, counting, noise, pair
 from tests.made import QUICK
-
-TEXTS = ["w1 w2 the shop", "w7", "we came to w30 and w31 in two days"]
 
 
 def scores(results, model):
     return {(r["protocol"], r["metric"], r["train_size"]): r["mean"] for r in results if r["model"] == model}
-
-
-def pair(folder):
-    return transformers.AutoModel.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
-
-
-def counting(texts):
-    return np.array([[text.split().count(word) for word in made.WORDS] for text in texts], dtype=float)
 
 
 def test_the_same_vectors_score_alike_from_every_source(cli, tiny, survey):
@@ -92,12 +81,12 @@ def test_a_hook_that_is_added_between_two_calls_counts(tiny):
         return network
 
     (used, tokenizer), (fresh, _), (recorded, _) = pair(tiny), pair(tiny), pair(tiny)
-    bench.embed((used, tokenizer), TEXTS)
+    bench.embed((used, tokenizer), SOURCE_TEXTS)
     recorded(torch.tensor([[5]]), output_hidden_states=True)
-    expected = bench.embed((with_hook(fresh), tokenizer), TEXTS)
+    expected = bench.embed((with_hook(fresh), tokenizer), SOURCE_TEXTS)
     assert not expected[1].any()
     for network in (used, recorded):
-        assert np.array_equal(bench.embed((with_hook(network), tokenizer), TEXTS), expected)
+        assert np.array_equal(bench.embed((with_hook(network), tokenizer), SOURCE_TEXTS), expected)
         assert len(network(torch.tensor([[5]]), output_hidden_states=True).hidden_states) == 3
 
 
@@ -126,7 +115,7 @@ def test_a_model_in_memory_is_left_as_it_was(tmp_path):
     folder = made.model_folder(tmp_path / "decoder", "gpt2")
     network, tokenizer = pair(folder)
     network.double().train()
-    assert np.allclose(bench.embed((network, tokenizer), TEXTS), bench.embed(folder, TEXTS), atol=1e-5)
+    assert np.allclose(bench.embed((network, tokenizer), SOURCE_TEXTS), bench.embed(folder, SOURCE_TEXTS), atol=1e-5)
     assert (network.training, network.dtype) == (True, torch.float64)
     assert (tokenizer.padding_side, tokenizer.pad_token) == ("left", None)
 
@@ -143,9 +132,9 @@ def sentence_model(library, tiny):
 
 
 def test_a_sentence_transformer_keeps_its_pooling_modules_and_prompt(sentence_model):
-    expected = sentence_model.encode(TEXTS)[None]
-    assert np.allclose(bench.embed(sentence_model, TEXTS), expected, atol=1e-5)
-    assert np.allclose(bench.embed("sentences", TEXTS, pooling="model"), expected, atol=1e-5)
+    expected = sentence_model.encode(SOURCE_TEXTS)[None]
+    assert np.allclose(bench.embed(sentence_model, SOURCE_TEXTS), expected, atol=1e-5)
+    assert np.allclose(bench.embed("sentences", SOURCE_TEXTS, pooling="model"), expected, atol=1e-5)
 
 
 def test_a_sentence_transformer_that_runs_out_of_memory_gets_smaller_batches(sentence_model):
@@ -153,28 +142,28 @@ def test_a_sentence_transformer_that_runs_out_of_memory_gets_smaller_batches(sen
         if len(arguments[0]["input_ids"]) > 2:
             raise torch.OutOfMemoryError
 
-    expected = sentence_model.encode(TEXTS)[None]
+    expected = sentence_model.encode(SOURCE_TEXTS)[None]
     sentence_model[0].register_forward_pre_hook(scarce)
-    assert np.allclose(bench.embed(sentence_model, TEXTS), expected, atol=1e-5)
+    assert np.allclose(bench.embed(sentence_model, SOURCE_TEXTS), expected, atol=1e-5)
 
 
 def test_a_sentence_transformers_folder_is_mean_pooled_with_a_notice(sentence_model, tiny, capsys):
-    assert np.allclose(bench.embed("sentences", TEXTS), bench.embed(tiny, TEXTS), atol=1e-6)
+    assert np.allclose(bench.embed("sentences", SOURCE_TEXTS), bench.embed(tiny, SOURCE_TEXTS), atol=1e-6)
     assert "--pooling model" in capsys.readouterr().err
 
 
 def test_a_prefix_is_the_models_prompt(sentence_model):
     sentence_model[1].include_prompt, sentence_model[1].pooling_mode = False, "mean"
     sentence_model.save("sentences")
-    expected = sentence_model.encode(TEXTS, prompt="we came ")[None]
-    assert np.allclose(bench.embed("sentences", TEXTS, pooling="model", prefix="we came "), expected, atol=1e-5)
+    expected = sentence_model.encode(SOURCE_TEXTS, prompt="we came ")[None]
+    assert np.allclose(bench.embed("sentences", SOURCE_TEXTS, pooling="model", prefix="we came "), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["SparseEncoder", "MultiVectorEncoder"])
 def test_a_model_without_one_dense_vector_is_not_mean_pooled_as_its_own(sentence_model, kind):
     Path("sentences/config_sentence_transformers.json").write_text(json.dumps({"model_type": kind}))
     with pytest.raises(bench.InputError, match=f"is a {kind}"):
-        bench.embed("sentences", TEXTS, pooling="model")
+        bench.embed("sentences", SOURCE_TEXTS, pooling="model")
 
 
 def test_a_sentence_models_own_code_is_never_run_unasked(sentence_model, monkeypatch):
@@ -182,10 +171,10 @@ def test_a_sentence_models_own_code_is_never_run_unasked(sentence_model, monkeyp
     listed = json.loads(Path("sentences/modules.json").read_text())
     Path("sentences/modules.json").write_text(json.dumps([listed[0] | {"type": "custom.Module"}, *listed[1:]]))
     with pytest.raises(bench.InputError, match="cannot load"):
-        bench.embed("sentences", TEXTS, pooling="model")
+        bench.embed("sentences", SOURCE_TEXTS, pooling="model")
     monkeypatch.setattr("bench.models.in_memory.version", lambda _: "5.4.1")
     with pytest.raises(bench.InputError, match="sentence-transformers>=6"):
-        bench.embed("sentences", TEXTS, pooling="model")
+        bench.embed("sentences", SOURCE_TEXTS, pooling="model")
     assert not Path("ran").exists()
 
 
@@ -201,14 +190,18 @@ def test_a_static_model_can_be_scored(library, survey):
 def test_a_missing_library_is_named_with_its_extra(sentence_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(bench.InputError, match=r"sentence-transformers.*\[sources\]"):
-        bench.embed("sentences", TEXTS, pooling="model")
+        bench.embed("sentences", SOURCE_TEXTS, pooling="model")
 
 
 @pytest.mark.parametrize(("pooling", "position"), [("first", 0), ("last", -1)])
 def test_pooling_takes_one_token_after_the_prefix(tiny, pooling, position):
     network, tokenizer = pair(tiny)
-    expected = [network(**tokenizer(f"the {text}", return_tensors="pt"))[0][0, position].detach() for text in TEXTS]
-    assert np.allclose(bench.embed(tiny, TEXTS, pooling=pooling, prefix="the ")[-1], np.stack(expected), atol=1e-5)
+    expected = [
+        network(**tokenizer(f"the {text}", return_tensors="pt"))[0][0, position].detach() for text in SOURCE_TEXTS
+    ]
+    assert np.allclose(
+        bench.embed(tiny, SOURCE_TEXTS, pooling=pooling, prefix="the ")[-1], np.stack(expected), atol=1e-5
+    )
 
 
 def test_pooling_and_prefix_are_recorded_as_departures(cli, tiny, survey):
@@ -245,10 +238,6 @@ def test_the_evaluate_module_gives_a_runs_code(cli, survey, monkeypatch, tmp_pat
     assert found == pytest.approx({name: expected["mdl", name, len(rows)] for name in found}, abs=1e-3)
     numbered = [label == "left" for label in labels]
     assert probe.compute(vectors=np.ones((len(rows), 3)), labels=np.array(numbered, dtype=int))["mdl_gain"] == 0
-
-
-def noise(texts):
-    return np.array([np.random.default_rng(zlib.crc32(text.encode())).normal(size=len(made.WORDS)) for text in texts])
 
 
 @pytest.mark.parametrize(("first", "second"), [("{}", "random:{}"), ("baseline:tfidf", "baseline:majority")])

@@ -1,7 +1,6 @@
 """A codebook, entailment, a column of guesses, and several sources at once."""
 
 import json
-import random
 from pathlib import Path
 
 import numpy as np
@@ -15,24 +14,11 @@ from bench.models.identity import ModelOptions
 from bench.models.resolve import resolve_source
 from bench.results.store import load_all
 from tests import made
+from tests.helpers import CLASSES, CODEBOOK, counting, hard_rows, noise, read
 from tests.made import WORDS, one, write_csv
-from tests.test_label import read
-from tests.test_vector_sources import counting, noise
 
-CLASSES = ("left", "right", "centre", "green")
-CODEBOOK = {name: " ".join(WORDS[10 * at : 10 * at + 10]) for at, name in enumerate(CLASSES)}
 DATA = ["--data", "survey.csv", "--text-column", "text", "--label-column", "label"]
 QUICK = ["--seeds", "0", "--train-sizes", "0,20"]
-
-
-def hard_rows(count, seed=0):
-    """Three of a text's ten words tell its class, and an earlier guess is right seven times in ten."""
-    rng, rows = random.Random(seed), [["text", "label", "guess"]]
-    for at in range(count):
-        name = CLASSES[at % 4]
-        words = rng.choices(CODEBOOK[name].split(), k=3) + rng.choices(WORDS, k=7)
-        rows.append([" ".join(words), name, name.upper() if rng.random() < 0.6 else rng.choice(CLASSES)])
-    return rows
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ import pytest
 from sklearn.metrics import f1_score
 
 from bench.probes.tfidf import Tfidf, count_words
+from tests.helpers import labelling, noisy_rows, read
 from tests.made import WORDS, survey_rows, write_csv
-from tests.test_label import labelling, noisy_rows, read
 
 LABEL = [*labelling(), "--random-sample"]
 

@@ -1,6 +1,5 @@
 """Every architecture gives the protocol's vectors, and every broken checkpoint is refused."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,43 +8,26 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import load_file, save_file
 
 import bench
 from bench.models import frozen
 from bench.models import kernels as linear
 from bench.models.embedder import CUT, OWN_TOKENS
 from bench.models.encoder import Encoder
-from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
 from tests import made
-
-TEXTS = ["w1 w2 w3", "w4", "strange w5 </s> w6 w7 w8 w9 the a", "w9 " * 30]
-CPU = torch.device("cpu")
-
-
-def load(folder):
-    return load_encoder(resolve_model(str(folder)), CPU, torch.float32)
-
-
-def by_hand(network, texts, adds_tokens=True):
-    """Each text alone, with no padding, mask or tokenizer."""
-    encoder = network.get_encoder() if hasattr(network, "decoder") else network.base_model
-    vectors = []
-    for text in texts:
-        ids = [made.VOCABULARY.index(word) if word in made.VOCABULARY else 3 for word in text.split()]
-        with torch.no_grad():
-            states = encoder(
-                torch.tensor([[0, *ids, 2] if adds_tokens else ids]), output_hidden_states=True
-            ).hidden_states
-        vectors.append([(state[0, 1:-1] if adds_tokens else state[0]).mean(0).numpy() for state in states])
-    return list(zip(*vectors, strict=True))
-
-
-def assert_same(found, expected, tolerance=2e-5):
-    assert len(found) == len(expected)
-    for layer, truth in zip(found, expected, strict=True):
-        np.testing.assert_allclose(layer, truth, atol=tolerance)
+from tests.helpers import (
+    BROKEN,
+    CPU,
+    TEXTS,
+    as_bin,
+    assert_same,
+    by_hand,
+    change_config,
+    change_weights,
+    load,
+    with_code,
+)
 
 
 @pytest.mark.parametrize("auto", ["AutoModel", "AutoModelForSequenceClassification"])
@@ -114,54 +96,6 @@ def test_a_text_without_tokens_gets_the_zero_vector(kind):
 @pytest.fixture
 def copy(tiny):
     return Path(shutil.copytree(tiny, "copy"))
-
-
-def change_weights(folder, change):
-    save_file(change(load_file(folder / "model.safetensors")), folder / "model.safetensors", {"format": "pt"})
-
-
-def change_config(folder, **changes):
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
-
-
-class RunsCode:
-    def __reduce__(self):
-        return Path.touch, (Path("ran").resolve(),)
-
-
-def as_bin(folder, weights):
-    (folder / "model.safetensors").unlink()
-    torch.save(weights, folder / "pytorch_model.bin")
-
-
-def with_code(folder):
-    (folder / "custom.py").write_text(
-        "open('ran', 'w')\nfrom transformers import BertConfig, BertModel\n"
-        "class Config(BertConfig):\n    model_type = 'custom'\nclass Model(BertModel):\n    config_class = Config\n"
-    )
-    change_config(folder, model_type="custom", auto_map={"AutoConfig": "custom.Config", "AutoModel": "custom.Model"})
-
-
-BROKEN = {
-    "encoder.layer.1.output.dense.bias": lambda at: change_weights(
-        at, lambda all: {k: v for k, v in all.items() if "1.output.dense.b" not in k}
-    ),
-    "lacks weights": lambda at: change_config(at, intermediate_size=50),
-    "not finite": lambda at: change_weights(at, lambda all: {k: v * np.inf for k, v in all.items()}),
-    "--tokenizer": lambda at: [file.unlink() for file in at.glob("tokenizer*")],
-    "but the model has": lambda at: made.network(vocab_size=20).save_pretrained(at),
-    "no PyTorch weights": lambda at: (at / "model.safetensors").unlink(),
-    "no config.json": lambda at: (at / "config.json").unlink(),
-    "files are whole": lambda at: (at / "model.safetensors").write_bytes(b"half"),
-    "more than weights": lambda at: as_bin(at, {"weight": RunsCode()}),
-    "--trust-remote-code": with_code,
-    "padded|pads tokens": lambda at: made.network(
-        "funnel", "FunnelModel", d_model=32, n_head=2, d_head=16, d_inner=48, block_sizes=[1, 1]
-    ).save_pretrained(at),
-    "when it is padded": lambda at: made.network(
-        "fnet", hidden_size=32, num_hidden_layers=1, intermediate_size=48
-    ).save_pretrained(at),
-}
 
 
 @pytest.mark.parametrize("message", BROKEN)

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from bench.tables import cells
 from bench.tables import reading as tables
 from bench.tables.cells import TableSource
+from tests.helpers import check, workbook
 from tests.made import survey_rows, write_csv
 
 AWKWARD = [
@@ -29,21 +30,6 @@ AWKWARD = [
     "long " * 6000 + "end",
 ]
 ROWS = survey_rows(60, ("0", "1")) + [[100 + at, text, str(at % 2), "x"] for at, text in enumerate(AWKWARD)]
-
-
-def check(name, *more):
-    return "data", "check", "--data", name, "--text-column", "text", "--label-column", "label", *more
-
-
-def workbook(path, *sheets):
-    book = openpyxl.Workbook()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
-            cell.data_type = "s"
-    book.save(path)
 
 
 def relabelled(change):

@@ -24,8 +24,8 @@ from bench.studies.transfer import AttributeTask, findings_of, joint_problem, tr
 from bench.tasks.catalog import suite_tasks
 from bench.tasks.task import builtin_task
 from tests import made, simulated
+from tests.helpers import counting
 from tests.made import QUICK, one, write_csv
-from tests.test_vector_sources import counting
 
 HABITS = [
     "  ",

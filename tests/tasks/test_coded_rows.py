@@ -18,8 +18,8 @@ from bench.tasks.dataset import prepare
 from bench.tasks.own_data import OwnData, own_task
 from bench.tasks.rows import Row
 from bench.tasks.splits import sets_of
+from tests.helpers import COLUMNS, WORDS_ONLY, data
 from tests.made import one, survey_rows, write_csv
-from tests.test_own_data import COLUMNS, WORDS_ONLY, data
 
 CLEAN = survey_rows(60)
 HEADER, *ROWS = CLEAN

@@ -17,8 +17,8 @@ from bench.results.store import load_all
 from bench.runs import options as selection
 from bench.tasks import task as cards
 from tests import made, true_shape
+from tests.helpers import TEXTS, assert_same, by_hand, load
 from tests.made import one
-from tests.test_models import TEXTS, assert_same, by_hand, load
 
 COLUMNS = ("--text-column", "text", "--label-column", "label")
 

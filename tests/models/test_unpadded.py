@@ -19,7 +19,7 @@ from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
 from bench.models.unpadded import BertStack, LlamaStack, stack_for
 from tests import made
-from tests.test_models import CPU, TEXTS, assert_same, by_hand
+from tests.helpers import CPU, TEXTS, assert_same, by_hand
 
 # Large weights, so that attention is far from even and a wrong position shows.
 SHARP = {"initializer_range": 0.3}

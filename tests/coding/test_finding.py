@@ -14,8 +14,8 @@ import bench
 from bench.models.frozen import FrozenModel
 from bench.tasks.coders import alpha
 from benchmarks.shares import slopes
+from tests.helpers import read
 from tests.made import WORDS, one, write_csv
-from tests.test_label import read
 
 SAMPLE = ["sample", "--data", "corpus.csv", "--text-column", "text"]
 LABEL = [

@@ -17,8 +17,8 @@ from python_calamine import CalamineWorkbook
 
 from bench.outputs import Output
 from bench.tables.writing import write_table
+from tests.helpers import labelling, read, sheet_with
 from tests.made import survey_rows, write_csv
-from tests.test_label import labelling, read
 
 # Each example is a whole run, so shrinking one would take minutes.
 few = settings(max_examples=3, phases=[Phase.generate])
@@ -100,15 +100,6 @@ def test_numbers_become_numeric_unless_that_would_lose_something(cli):
     rows = [["text", "year", "id", "code"], ["w1", "1990", "007", "1.1"], ["w2", "2001", "8", "1.10"]]
     copied = copy_of(cli, write_csv(Path("corpus.csv"), rows), "dta")
     assert copied[1:] == [["w1", 1990, "007", "1.1"], ["w2", 2001, "8", "1.10"]]
-
-
-def sheet_with(rows, change=lambda sheet: None):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append(row)
-    change(book.active)
-    book.save("corpus.xlsx")
-    return "corpus.xlsx"
 
 
 @pytest.mark.parametrize("save", [sheet_with, lambda rows: write_csv(Path("corpus.csv"), rows)])

@@ -15,27 +15,28 @@ from bench.probes.registry import Method, learning_curves
 from bench.results import intervals as bootstrap
 from bench.results.intervals import Verdict, side
 from tests import made
+from tests.helpers import counting, hard_rows, noisy_rows
 from tests.made import QUICK, one, survey_rows, write_csv
-from tests.test_codebook import hard_rows
-from tests.test_label import noisy_rows
-from tests.test_vector_sources import counting
 
 
-def nearest_mean(views, training):
-    def dense(inputs):
-        return inputs.toarray() if hasattr(inputs, "toarray") else inputs.numpy()
+def dense(inputs):
+    return inputs.toarray() if hasattr(inputs, "toarray") else inputs.numpy()
 
-    def learn(rows, known):
-        inputs, own = dense(views[0].rows.inputs[rows]), np.eye(known.classes)[known.labels]
+
+class NearestMean:
+    def __init__(self, views, training):
+        self.inputs = views[0].rows.inputs
+
+    def fit(self, rows, known):
+        inputs = dense(self.inputs[rows])
+        own = np.eye(known.classes)[known.labels]
         sums = own.T @ inputs
         without_itself = inputs @ sums.T - own * np.square(inputs).sum(axis=1, keepdims=True)
         held_out = without_itself / known.counts_without_each().clip(min=1)
         return [Scorer(held_out, lambda features: dense(features[0].inputs) @ sums.T / known.counts.clip(min=1))]
 
-    return learn
 
-
-TOY = Method("nearest", "nearest mean", "Each text took the class of the nearest mean.", learner=lambda: nearest_mean)
+TOY = Method("nearest", "nearest mean", "Each text took the class of the nearest mean.", load_probe=lambda: NearestMean)
 
 
 def test_a_toy_method_goes_through_every_command_and_changes_no_other_result(cli, tiny, survey, monkeypatch):

@@ -16,8 +16,8 @@ from bench.models.in_memory import PairEmbedder
 from bench.results.commands import commands
 from bench.results.store import load_all
 from tests import made
+from tests.helpers import labelling, read
 from tests.made import COMMON, QUICK, one, survey_rows, write_csv
-from tests.test_label import labelling, read
 
 
 def late_topics(count, seed=0):

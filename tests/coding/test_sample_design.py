@@ -13,8 +13,8 @@ from sklearn.metrics import f1_score
 
 import bench
 from benchmarks.shares import slopes
+from tests.helpers import read
 from tests.made import WORDS, one, write_csv
-from tests.test_label import read
 
 SAMPLE = ["sample", "--data", "corpus.csv", "--text-column", "text", "--output", "coded.csv"]
 CODED = ["--data", "coded.csv", "--text-column", "text"]

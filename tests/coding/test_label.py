@@ -1,10 +1,8 @@
 """`bench label`: the labelled copy, what it tells her to expect, and a run that is stopped."""
 
-import csv
 import errno
 import gc
 import json
-import random
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -15,38 +13,14 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from tests.made import WORDS, survey_rows, write_csv
-
-CORPUS = [["Note", "text", "n"], *(["-", row[1], f"00{row[0]}"] for row in survey_rows(80, seed=1)[1:])]
-
-
-COLUMNS = ["--text-column", "text", "--label-column", "label"]
-
-
-def labelling(corpus="corpus.csv", coded="survey.csv"):
-    return [
-        "label",
-        "--model",
-        "baseline:tfidf",
-        "--data",
-        coded,
-        *COLUMNS,
-        "--unlabelled",
-        corpus,
-        "--output",
-        "out.csv",
-    ]
+from tests.helpers import CORPUS, labelling, noisy_rows, read
+from tests.made import survey_rows, write_csv
 
 
 @pytest.fixture
 def label(survey):
     write_csv(Path("corpus.csv"), CORPUS)
     return labelling()
-
-
-def read(name="out.csv"):
-    with Path(name).open(newline="", encoding="utf-8") as file:
-        return list(csv.reader(file))
 
 
 @pytest.mark.parametrize("uses_a_model", [False, True])
@@ -148,13 +122,6 @@ def test_a_class_of_one_row_does_not_lower_what_she_is_told(cli, label):
 def test_a_labelled_file_is_not_labelled_again(cli, label):
     cli(*label)
     assert "has a column 'predicted' already" in cli.refuses(*labelling("out.csv"), "--output", "again.csv")
-
-
-def noisy_rows(count, seed):
-    """One row in five is rare, and its words only hint at that."""
-    rng = random.Random(seed)
-    labels = rng.choices(["common", "rare"], [4, 1], k=count)
-    return [[" ".join(rng.choices(WORDS[:40] if name == "common" else WORDS[8:44], k=8)), name] for name in labels]
 
 
 def test_the_closest_calls_are_listed_to_code_next(cli, label):

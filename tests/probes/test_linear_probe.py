@@ -21,7 +21,7 @@ from bench.probes.ridge import fit_vectors
 from bench.probes.tfidf import Tfidf, count_words, inner_products
 from benchmarks import plain_linear
 from tests import made
-from tests.test_label import noisy_rows
+from tests.helpers import noisy_rows
 
 seeds = st.integers(0, 1000)
 few = settings(max_examples=8)
