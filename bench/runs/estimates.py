@@ -22,7 +22,7 @@ from bench.models.identity import Model
 from bench.models.unpadded import LLAMA_LIKE
 from bench.probes.costs import Machine, Workload, pass_seconds
 from bench.runs.job import Job
-from bench.runs.plan import Plan, Step
+from bench.runs.plan import Step
 from bench.tasks.card import PHRASINGS
 
 BYTES_PER_TOKEN = 4.4
@@ -205,12 +205,3 @@ class _Checkpoint:
         has_weights = any(name.endswith((".safetensors", ".bin")) for files in missing for name in files)
         listed = sum(size for files in missing for size in files.values())
         return listed or (4 * self.size.parameters if has_weights else 0)
-
-
-def make_plan(jobs: Sequence[Job], not_counted: Sequence[str]) -> Plan:
-    if not jobs:
-        return Plan(None, [], not_counted)
-    from bench.models.devices import choose_device, describe_device
-
-    device = choose_device(jobs[0].options.device)
-    return Plan(describe_device(device), list(estimate_steps(jobs, device)), not_counted)

@@ -12,7 +12,6 @@ from bench.errors import BenchError, InputError
 from bench.models.identity import MAJORITY, TFIDF, Model
 from bench.models.resolve import resolve_model
 from bench.results.store import Stored
-from bench.runs.estimates import make_plan
 from bench.runs.job import Job, identified, make_job
 from bench.runs.options import Options, Selection, prepare_all
 from bench.runs.plan import Plan
@@ -148,6 +147,17 @@ def agreement_with_coders(done: FinishedRun) -> Iterator[str]:
             agreed = agreement(read_rows(job.task, files_of(job.task)).units, predicted)
             if agreed and agreed["model_with_coder"] is not None:
                 yield describe_model_agreement(agreed, job.model.name)
+
+
+def make_plan(jobs: Sequence[Job], not_counted: Sequence[str]) -> Plan:
+    if not jobs:
+        return Plan(None, [], not_counted)
+    # Imported here, so that a finished run never waits for torch.
+    from bench.models.devices import choose_device, describe_device
+    from bench.runs.estimates import estimate_steps
+
+    device = choose_device(jobs[0].options.device)
+    return Plan(describe_device(device), list(estimate_steps(jobs, device)), not_counted)
 
 
 def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> Plan:
