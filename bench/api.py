@@ -138,7 +138,7 @@ def run(
         model: A source, a list of them or `{name: source}`. A source is anything that `--model` takes, a
             `(model, tokenizer)` pair, a `SentenceTransformer`, or a function from a list of texts to an array
             [text][dimension] or [layer][text][dimension].
-        tasks: Ids or card files. With no task, suite or data, it runs the lite and full suites.
+        tasks: Ids or card files. With no task, suite or data, it runs the lite suite.
         suite: Such as `lite` or `coding`.
         revision: A Hub branch, tag or commit.
         tokenizer: An id or folder, for a model that comes without one.

@@ -18,6 +18,7 @@ sources:
     size: 2242926
 validation_share: 0.2
 train_sizes: [50, 200]
+mean_characters: 1135
 expected:
   rows: 1416
   train: 371

@@ -19,4 +19,5 @@ sources:
     sha256: 1d47cdc49b143e876b593a010ff5ff8eb82e987b78d97c3ddb3c2447615dbfca
     size: 2242926
 train_sizes: [50, 200, 500, 800, 1000]
+mean_characters: 1135
 expected: {rows: 4721, train: 3305, validation: 472, test: 944}

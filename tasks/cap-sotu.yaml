@@ -67,6 +67,7 @@ label:
     Transportation: roads, rail, air and shipping
 filters:
   - {column: label_text, none_of: [Culture]}
+mean_characters: 111
 expected:
   rows: 6427
   train: 5134

@@ -25,6 +25,7 @@ label:
   descriptions:
     1: The speaker states a specific fact or figure that could be checked.
 subsample: 5000
+mean_characters: 99
 expected:
   rows: 9674
   train: 4000

@@ -33,6 +33,7 @@ sources:
     quoting: false
 text: sentence
 label: {column: label, classes: [0, 1], meanings: {0: unacceptable, 1: acceptable}}
+mean_characters: 41
 expected:
   rows: 9594
   train: 7653

@@ -34,6 +34,7 @@ label:
   meanings: {0: no claim, 1: an environmental claim}
   descriptions:
     1: The company claims that it or its products are good for the environment.
+mean_characters: 151
 expected:
   rows: 2647
   train: 2117

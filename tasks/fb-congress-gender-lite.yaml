@@ -9,6 +9,7 @@ same_texts_as: fb-congress-gender
 caveat: Only 407 people wrote these posts, so a probe may be recognising them.
 filters:
   - {column: source, equals: facebook_congress}
+mean_characters: 150
 expected:
   rows: 4180
   train: 2897

@@ -10,4 +10,5 @@ sources:
     url: https://huggingface.co/datasets/peixian/rtGender/resolve/de6b5ec0fffe3889f559252e8434942ba4457255/facebook_congress_posts.csv
     rows: 548341
     size: 152000000
+mean_characters: 150
 expected: {train: 16000, validation: 2000, test: 2000}

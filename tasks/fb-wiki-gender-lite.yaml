@@ -9,6 +9,7 @@ same_texts_as: fb-wiki-gender
 caveat: Only 105 people wrote these posts, so a probe may be recognising them.
 filters:
   - {column: source, equals: facebook_wiki}
+mean_characters: 115
 expected:
   rows: 2884
   train: 1981

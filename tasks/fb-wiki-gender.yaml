@@ -10,4 +10,5 @@ sources:
     url: https://huggingface.co/datasets/peixian/rtGender/resolve/de6b5ec0fffe3889f559252e8434942ba4457255/facebook_wiki_posts.csv
     rows: 149448
     size: 26000000
+mean_characters: 115
 expected: {train: 16000, validation: 2000, test: 2000}

@@ -8,6 +8,7 @@ corpus: Fitocracy
 same_texts_as: fitocracy-gender
 filters:
   - {column: source, equals: fitocracy}
+mean_characters: 85
 expected:
   rows: 2904
   train: 2152

@@ -30,6 +30,7 @@ label:
   descriptions:
     0: The economy is weak or inflation is low, which calls for easier monetary policy.
     1: The economy is strong or inflation is high, which calls for tighter monetary policy.
+mean_characters: 194
 expected:
   rows: 2480
   train: 1728

@@ -22,6 +22,7 @@ phrasings:
     words: {IND: Delhi, USA: Chicago}
 filters:
   - {column: country, one_of: [IND, USA]}
+mean_characters: 71
 expected:
   rows: 25810
   train: 4692

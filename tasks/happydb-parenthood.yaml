@@ -22,6 +22,7 @@ phrasings:
     words: {n: childless, y: a parent}
 filters:
   - {column: parenthood, one_of: [n, y]}
+mean_characters: 72
 expected:
   rows: 27644
   train: 4760

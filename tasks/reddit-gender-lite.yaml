@@ -8,6 +8,7 @@ corpus: Reddit
 same_texts_as: reddit-gender
 filters:
   - {column: source, equals: reddit}
+mean_characters: 112
 expected:
   rows: 2732
   train: 2175

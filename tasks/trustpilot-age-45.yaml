@@ -10,6 +10,7 @@ label:
     young: {below: 45}
     old: {above: 45}
   meanings: {young: the author is under 45, old: the author is over 45}
+mean_characters: 281
 expected:
   rows: 5269
   train: 4383

@@ -2,6 +2,7 @@ extends: [common/trustpilot-de, common/trustpilot-age]
 version: 1
 title: Trustpilot age, German
 description: Whether the author of a review in German is under 35 or over 45.
+mean_characters: 258
 expected:
   rows: 4121
   train: 3417

@@ -2,6 +2,7 @@ extends: [common/trustpilot-fr, common/trustpilot-age]
 version: 1
 title: Trustpilot age, French
 description: Whether the author of a review in French is under 35 or over 45.
+mean_characters: 252
 expected:
   rows: 4226
   train: 3486

@@ -2,6 +2,7 @@ extends: [common/trustpilot-it, common/trustpilot-age]
 version: 1
 title: Trustpilot age, Italian
 description: Whether the author of a review in Italian is under 35 or over 45.
+mean_characters: 237
 expected:
   rows: 3099
   train: 2511

@@ -2,6 +2,7 @@ extends: [common/trustpilot-nl, common/trustpilot-age]
 version: 1
 title: Trustpilot age, Dutch
 description: Whether the author of a review in Dutch is under 35 or over 45.
+mean_characters: 228
 expected:
   rows: 4366
   train: 3638

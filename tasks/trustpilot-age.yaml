@@ -2,6 +2,7 @@ extends: [common/trustpilot-en, common/trustpilot-age]
 version: 1
 title: Trustpilot age
 description: Whether the author of a review in English is under 35 or over 45.
+mean_characters: 282
 expected:
   rows: 4498
   train: 3736

@@ -2,6 +2,7 @@ extends: [common/trustpilot-de, common/trustpilot-gender]
 version: 1
 title: Trustpilot gender, German
 description: The self-reported gender of the author of a review in German.
+mean_characters: 258
 expected:
   rows: 4896
   train: 4047

@@ -2,6 +2,7 @@ extends: [common/trustpilot-fr, common/trustpilot-gender]
 version: 1
 title: Trustpilot gender, French
 description: The self-reported gender of the author of a review in French.
+mean_characters: 252
 expected:
   rows: 5159
   train: 4277

@@ -2,6 +2,7 @@ extends: [common/trustpilot-it, common/trustpilot-gender]
 version: 1
 title: Trustpilot gender, Italian
 description: The self-reported gender of the author of a review in Italian.
+mean_characters: 237
 expected:
   rows: 4206
   train: 3418

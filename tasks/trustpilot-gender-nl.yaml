@@ -2,6 +2,7 @@ extends: [common/trustpilot-nl, common/trustpilot-gender]
 version: 1
 title: Trustpilot gender, Dutch
 description: The self-reported gender of the author of a review in Dutch.
+mean_characters: 228
 expected:
   rows: 5387
   train: 4480

@@ -2,6 +2,7 @@ extends: [common/trustpilot-en, common/trustpilot-gender]
 version: 1
 title: Trustpilot gender
 description: The self-reported gender of the author of a review in English.
+mean_characters: 282
 expected:
   rows: 5349
   train: 4450

@@ -11,6 +11,7 @@ label:
     old: {above: 45, below: 120}
   meanings: {young: under 35, old: over 45}
 attribute: {name: age, classes: {young: young, old: old}}
+mean_characters: 623
 expected:
   rows: 1868
   train: 1496

@@ -37,7 +37,7 @@ def sample(data: Path, text_columns: tuple[str, ...], encoding: str | None, **re
     click.echo(draw_sheet(file, SheetRequest(**request)))
 
 
-@click.command()
+@click.command(cls=options.GroupedOptions)
 @click.option("--model", "source", required=True, help="As for `bench run`, such as baseline:tfidf.")
 @options.how_to_read_a_model
 @options.single(

@@ -96,7 +96,7 @@ def submit(model: str, revision: str | None, description: str, link: str | None,
 
 @click.group()
 def submission() -> None:
-    """Validate submissions; the other commands are the workflows' steps."""
+    """Check a submission's file."""
 
 
 @submission.command()
@@ -112,7 +112,7 @@ def validate(files: tuple[Path, ...], offline: bool) -> None:
         )
 
 
-@submission.command()
+@submission.command(hidden=True)
 @click.option("--changed-since", metavar="COMMIT", help="The files that a pull request changes, validated first.")
 @click.option("--suite", "suites", multiple=True, default=["lite", "coding", "authors"], show_default=True)
 @submissions_folder
@@ -140,7 +140,7 @@ def matrix(
     click.echo(json.dumps(listed))
 
 
-@submission.command()
+@submission.command(hidden=True)
 @click.option("--model", required=True)
 @click.option("--revision", required=True)
 @click.option("--tasks", required=True, help="Task ids, separated by spaces.")
@@ -168,7 +168,7 @@ def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
                 click.echo(score_table(run([submitted], select_tasks(None, described), settings).results))
 
 
-@submission.command()
+@submission.command(hidden=True)
 @artifacts_folder
 @click.option("--commit", required=True, help="The head commit that was evaluated.")
 @click.option("--conclusion", required=True, help="How the evaluation ended.")
@@ -196,7 +196,7 @@ def comment(
     click.echo(f"Commented on {', '.join(map(str, pulls))}." if pulls else "No open pull request is at that commit.")
 
 
-@submission.command()
+@submission.command(hidden=True)
 @artifacts_folder
 @click.option("--run-by", type=click.Choice(["ci", "maintainers"]), default="ci", show_default=True)
 @submissions_folder

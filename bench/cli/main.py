@@ -7,18 +7,18 @@ from typing import Any
 import click
 
 from bench import __version__
-from bench.cli import adapt, data, results, run
-from bench.cli import coding as label
-from bench.cli import coding as report
-from bench.cli import data as cache
-from bench.cli import data as tasks
-from bench.cli import leaderboard as site
-from bench.cli import leaderboard as submissions
-from bench.cli import run as studies
+from bench.cli import adapt, coding, data, leaderboard, results, run
 from bench.errors import BenchError, system_failure
 
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, commands in COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(str(each.name), each.get_short_help_str(80)) for each in commands if not each.hidden]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -50,10 +50,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-COMMANDS = (
-    *(run.run, results.board, results.compare, results.export, report.report, label.sample, label.label, adapt.adapt),
-    *(tasks.tasks, data.data, cache.cache, studies.study, studies.sweep),
-    *(site.site, submissions.submit, submissions.submission),
-)
-for command in COMMANDS:
-    main.add_command(command)
+COMMANDS_BY_JOB: dict[str, list[click.Command]] = {
+    "Score a model": [run.run, results.compare, results.export, run.study, run.sweep],
+    "Your own corpus": [coding.sample, coding.report, coding.label, adapt.adapt],
+    "The leaderboard": [results.board, leaderboard.submit, leaderboard.submission, leaderboard.site],
+    "Tasks and files": [data.tasks, data.data, data.cache],
+}
+for commands in COMMANDS_BY_JOB.values():
+    for command in commands:
+        main.add_command(command)

@@ -35,6 +35,30 @@ class FromRegistry(click.Choice[str]):
         return tuple(getattr(registry, self._function)())
 
 
+OPTIONS_BY_JOB = {
+    "The model": "model models base revision tokenizer trust-remote-code pooling prefix chat reply",
+    "The tasks": "suite task accept-terms strict",
+    "Your own data": "data text-column label-column label-separator coder-column vote-columns group-column "
+    "random-sample id-column keep-labels missing where encoding train-encoding test-data test-encoding",
+    "The corpus to label": "unlabelled unlabelled-text-column unlabelled-encoding by",
+    "How it is scored": "protocol probe codebook codebook-encoding layer layers seeds train-sizes max-tokens "
+    "shuffle-labels control baselines reference",
+    "Where it runs": "device precision batch-tokens ray",
+}
+
+
+class GroupedOptions(click.Command):
+    """A command whose help lists its many options under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        job_of = {f"--{name}": job for job, names in OPTIONS_BY_JOB.items() for name in names.split()}
+        for job in (*OPTIONS_BY_JOB, "Output"):
+            options = (option for option in self.get_params(ctx) if job_of.get(option.opts[0], "Output") == job)
+            if lines := [line for option in options if (line := option.get_help_record(ctx))]:
+                with formatter.section(job):
+                    formatter.write_dl(lines)
+
+
 def single(*names: str, **settings: Any) -> Decorator:
     """An option that chooses rows. Given twice, click would use the last and drop the other without a word."""
 
@@ -163,6 +187,8 @@ where_to_run = _together(
     click.option("--batch-tokens", type=int, help="Tokens in a forward pass.  [default: by device]"),
 )
 
+dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and stop.")
+details = click.option("--details", is_flag=True, help="Print every metric, layer and training size.")
 output_folder = click.option("--output", type=folder, default="results", show_default=True, help="Where results go.")
 
 

@@ -10,7 +10,7 @@ from bench.console import notice
 from bench.errors import BenchError
 
 
-@click.command()
+@click.command(cls=options.GroupedOptions)
 @click.option(
     "--model",
     "names",
@@ -30,8 +30,9 @@ from bench.errors import BenchError
 )
 @options.where_to_run
 @options.output_folder
-@click.option("--dry-run", is_flag=True, help="Print the plan and stop.")
+@options.dry_run
 @click.option("--plan", "plan_file", type=options.file, help="Write the plan to this JSON file.")
+@options.details
 @options.as_json
 def run(
     names: tuple[str, ...],
@@ -40,12 +41,13 @@ def run(
     accept_terms: tuple[str, ...],
     dry_run: bool,
     plan_file: Path | None,
+    details: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Score models on a suite, on tasks, or on your own data.
 
-    With none named, it runs the lite suite and then the full one. Repeating a command skips what is done.
+    With none named, it runs the lite suite, on which the board ranks models. Repeating a command skips what is done.
     """
     from bench.models.resolve import resolve_models
     from bench.results.export import export
@@ -66,14 +68,14 @@ def run(
         click.echo(plan.as_json() if as_json else plan.describe())
         return
     done = runner.run(models, selection, settings, plan_file)
-    click.echo(export(done.results, "json") if as_json else report(done.results))
+    click.echo(export(done.results, "json") if as_json else report(done.results, details))
     for line in [*runner.agreement_with_coders(done), *warnings(done.results)]:
         notice(line)
     for task, reason in done.skipped.items():
         notice(f"Skipped {task}. {reason}")
 
 
-class _TakesManyModels(click.Command):
+class _TakesManyModels(options.GroupedOptions):
     """Reads `--models A B,C` as three models; click alone would want the option before each."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -104,6 +106,7 @@ _ray = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
 @options.how_to_run
 @options.where_to_run
 @options.output_folder
+@options.details
 @options.as_json
 def sweep(
     models: list[str],
@@ -111,6 +114,7 @@ def sweep(
     suite: str | None,
     tasks: tuple[str, ...],
     accept_terms: tuple[str, ...],
+    details: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -128,7 +132,7 @@ def sweep(
     ready, skipped = gather_data(selection, settings)
     done = run_sweep(models, ready, settings, ray)
     results = [stored for its in done.results.values() for stored in its]
-    click.echo(export(results, "json") if as_json else report(results))
+    click.echo(export(results, "json") if as_json else report(results, details))
     for task, reason in skipped.items():
         notice(f"Skipped {task}. {reason}")
     if done.failures:
@@ -159,6 +163,7 @@ def sweep(
 )
 @click.option("--results", type=options.folder, default="results", show_default=True, help="Where runs are kept.")
 @click.option("--output", type=options.folder, help="Where figures and tables go.  [default: studies/NAME]")
+@options.dry_run
 def study(
     name: str,
     models: list[str],
@@ -172,6 +177,7 @@ def study(
     references: tuple[str, ...],
     results: Path,
     output: Path | None,
+    dry_run: bool,
     **given: Any,
 ) -> None:
     """Answer a research question, with figures and tables.
@@ -179,7 +185,7 @@ def study(
     NAME is families, pretraining-data, layers, multilingual, stilts, small-sample, transfer, chat or a YAML file.
     """
     from bench.runs.options import parse_options, select_tasks
-    from bench.studies.study import load_study, run_study
+    from bench.studies.study import load_study, plan_study, run_study
     from bench.tasks.files import remember_accepted_terms
 
     definition = load_study(name)
@@ -190,6 +196,9 @@ def study(
     remember_accepted_terms(accept_terms, selection.tasks)
     settings = parse_options(protocols or definition.protocols, output=results, **given)
     lines = None if baselines and not references else references
+    if dry_run:
+        click.echo(plan_study(definition, models, selection, settings, lines, base).describe())
+        return
     findings = run_study(definition, models, selection, settings, lines, ray, folder, base)
     click.echo(f"{definition.question} ({settings.probe} probe)")
     click.echo("\n".join(findings.answer))

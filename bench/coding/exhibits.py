@@ -22,6 +22,7 @@ from bench.results.details import (
     scored_labels,
     worth_of_codebook,
 )
+from bench.results.export import HEADINGS
 from bench.results.figures import COLOURS, STYLE, Curve, Figure, draw_curves
 from bench.results.intervals import Estimate, estimate, shows_signal
 from bench.results.store import Stored
@@ -53,7 +54,7 @@ def has_probabilities(stored: Stored) -> bool:
     return "probabilities" in stored.evidence
 
 
-def _most_doubted(stored: Stored, dataset: Dataset, count: int) -> dict[str, np.ndarray]:
+def _most_doubted(stored: Stored, dataset: Dataset) -> dict[str, np.ndarray]:
     """Picks the texts for which another class is the most times likelier than their own.
 
     Returns probabilities by key.
@@ -66,11 +67,14 @@ def _most_doubted(stored: Stored, dataset: Dataset, count: int) -> dict[str, np.
         p = np.vstack([p, stored.evidence["train_probabilities"]])
     own = p[np.arange(len(rows)), [stored.result.task.classes.index(row.label) for row in rows]]
     order = np.argsort(own / p.max(axis=1), kind="stable")
-    return dict(islice({rows[index].key: p[index] for index in order if own[index] < p[index].max()}.items(), count))
+    return {rows[index].key: p[index] for index in order if own[index] < p[index].max()}
 
 
-def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
-    """Returns every copy of the texts that the probe most doubts, and then of the texts that were coded in two ways."""
+def rows_to_check(stored: Stored, task: Task, count: int) -> tuple[list[Doubt], int]:
+    """Lists every copy of the `count` most doubted texts, and of those that were coded in two ways.
+
+    It also returns how many texts the probe doubts in all.
+    """
     dataset = prepare(task)
     classes = stored.result.task.classes
     if dataset.fingerprint != stored.result.task.fingerprint:
@@ -79,7 +83,8 @@ def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
             "repeat `bench run` first; otherwise give the same file and options as to that run."
         )
     # A probe that has learnt nothing doubts at random.
-    doubted = _most_doubted(stored, dataset, count) if shows_signal(stored) else {}
+    all_doubted = _most_doubted(stored, dataset) if shows_signal(stored) else {}
+    doubted = dict(islice(all_doubted.items(), count))
     copies = defaultdict[str, list[Doubt]](list)
     for _, name, line, row in Reader(task, files_of(task)).located_rows():
         copies[row.key].append(Doubt(name, line, row.texts, row.label, "doubted"))
@@ -93,7 +98,8 @@ def rows_to_check(stored: Stored, task: Task, count: int) -> list[Doubt]:
         own = float(p[classes.index(copy.label)]) if copy.label in classes else None
         return replace(copy, likelier=classes[p.argmax()], label_probability=own, likelier_probability=float(p.max()))
 
-    return [described(key, copy) for key in dict.fromkeys([*doubted, *disputed]) for copy in copies[key]]
+    listed = [described(key, copy) for key in dict.fromkeys([*doubted, *disputed]) for copy in copies[key]]
+    return listed, len(all_doubted)
 
 
 def workbook_beside(report: Path) -> Path:
@@ -137,8 +143,17 @@ def models_table(runs: TaskResults) -> Table:
         verdict = best.against(run)
         behind = ["", ""] if run is best else [f"{verdict.gap.value:z.3f}", verdict.word]
         rows.append([run.name, *_ends(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind])
-    header = ["model", "macro-F1", "from", "to", "accuracy", "behind the first", "real difference"]
+    header = ["model", "macro-F1", "from", "to", "accuracy", "behind the best by", "is that real?"]
     return Table("Each model's macro-F1 with its 95% interval", header, rows)
+
+
+def gains_table(runs: TaskResults) -> Table:
+    metrics = [name for name in HEADINGS if name.startswith("mdl_gain") and runs.codes[0].result.score(name)]
+    rows = [
+        [run.name, *(estimate(run.stored, name).describe() if run.result.score(name) else "" for name in metrics)]
+        for run in runs.codes
+    ]
+    return Table("Each model's MDL gain, with 95% intervals", ["model", *(HEADINGS[name] for name in metrics)], rows)
 
 
 def _curves(runs: TaskResults) -> dict[str, dict[int, Estimate]]:
@@ -167,12 +182,16 @@ def curve_figure(runs: TaskResults, forecasts: Sequence[Forecast]) -> Figure:
 
 def forecast_table(run: NamedResult, forecasts: Sequence[Forecast]) -> Table:
     coded = len(run.stored.evidence["labels"]) if run.result.settings.cross_validation else run.sizes[-1]
-    rows = [["now", str(coded), *_ends(run.score, 2), ""]]
+    rows = [["now", str(coded), str(run.sizes[-1]), *_ends(run.score, 2), ""]]
     rows += [
-        [name, str(coded * factor), *_ends(expected.score, 2), f"{expected.gain.value:.2f}"]
+        [name, str(coded * factor), str(expected.labels), *_ends(expected.score, 2), f"{expected.gain.value:.2f}"]
         for (name, factor), expected in zip((("twice", 2), ("four times", 4)), forecasts, strict=True)
     ]
-    return Table("What to expect from more labels", ["labels", "rows", "macro-F1", "from", "to", "gain"], rows)
+    return Table(
+        "What to expect from more labels",
+        ["coding", "coded rows", "training labels", "macro-F1", "from", "to", "gain"],
+        rows,
+    )
 
 
 def codebook_table(run: NamedResult) -> Table:

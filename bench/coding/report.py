@@ -8,7 +8,14 @@ import jinja2
 
 from bench import __version__, citations
 from bench.coding import exhibits
-from bench.coding.exhibits import has_probabilities, record_doubts, rows_to_check, workbook_beside, write_workbook
+from bench.coding.exhibits import (
+    Doubt,
+    has_probabilities,
+    record_doubts,
+    rows_to_check,
+    workbook_beside,
+    write_workbook,
+)
 from bench.console import listing
 from bench.errors import InputError
 from bench.outputs import Output, OutputFolder
@@ -46,6 +53,8 @@ def more_coding(run: NamedResult, forecasts: Sequence[Forecast]) -> str:
         verdict = "Hardly: the curve has flattened."
     elif twice.gain.interval[0] > 0 and twice.gain.value >= WORTH_IT:
         verdict = "Probably: the curve is still climbing."
+    elif round(twice.gain.value, 2) == 0:
+        verdict = "No gain is expected, though the curve is too unsteady to rule one out."
     else:
         verdict = "Perhaps a little: the curve climbs slowly or unsteadily."
     return (
@@ -170,8 +179,16 @@ def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: 
         tables["more-labels"] = exhibits.forecast_table(best, forecasts)
     if described := runs.with_codebook:
         tables["codebook"] = exhibits.codebook_table(described)
-    doubted = rows_to_check(_judge(runs).stored, own_rows, doubts) if own_rows else []
-    if own_rows:
+    if runs.codes:
+        tables["gains"] = exhibits.gains_table(runs)
+    # A "likelier" age or gender beside a person's text would be profiling.
+    is_about_authors = best.result.task.role == "sociodemographic" or bool(
+        own_rows and own_rows.card.role == "sociodemographic"
+    )
+    doubted: list[Doubt] = []
+    doubted_in_all = 0
+    if own_rows and not is_about_authors:
+        doubted, doubted_in_all = rows_to_check(_judge(runs).stored, own_rows, doubts)
         tables["doubted-labels"] = exhibits.doubt_table(doubted)
     figures = {"confusion": exhibits.confusion_figure(best)}
     if any(len(run.sizes) > 1 for run in runs.ranked):
@@ -195,6 +212,9 @@ def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: 
         notes=runs.notes + warnings([run.stored for run in runs.ranked]) + about_the_rows,
         more_coding=more_coding(best, forecasts) if forecasts else f"No figure can be given: {why_not}.",
         tables=tables,
+        is_about_authors=is_about_authors,
+        doubts_listed=min(doubts, doubted_in_all),
+        doubted_in_all=doubted_in_all,
         has_signal=any(run.has_signal for run in runs.ranked),
         figures={name: base64.b64encode(drawn[f"{name}.svg"]).decode() for name in figures},
         methods=paragraph,

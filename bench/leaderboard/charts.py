@@ -19,10 +19,11 @@ from bench.results.select import in_one_reading
 from bench.results.standard import marks_of
 from bench.results.store import Stored
 from bench.tables.printing import Table
+from bench.tasks.task import builtin_task
 
 MARGIN = {"left": 50, "right": 14, "top": 12, "bottom": 42}
 LONGEST_LABEL = 40
-LABELLED_POINTS = 12
+LABELLED_POINTS = 30
 CHARACTER_WIDTH = 6.6
 LINE_HEIGHT = 12
 
@@ -218,7 +219,7 @@ def learning_curves(site: Site, view: BoardView) -> list[Chart]:
             for curve in _curves(site.name(entry.model), entry, task, view.board.rule)
         ]
         if series:
-            charts.append(learning_chart(task, series))
+            charts.append(learning_chart(f"{builtin_task(task).card.title} ({task})", series))
     return charts
 
 

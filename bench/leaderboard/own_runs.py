@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from bench.leaderboard.charts import Chart, curve_of, learning_chart
 from bench.leaderboard.views import METRIC_MEANINGS, BoardView, Site
-from bench.results.export import variants
+from bench.results.export import variants, without_control
 from bench.results.intervals import Estimate, estimate
 from bench.results.names import ModelKey
 from bench.results.ranking import Entry, Rule, preference, rank
@@ -80,7 +80,7 @@ def _replaces(new: OwnTask, old: OwnTask) -> bool:
 def _marks(results: Sequence[Result]) -> list[str]:
     all_marks = []
     for result, variant in zip(results, variants(list(results)), strict=True):
-        marks = [variant]
+        marks = [without_control(variant)]
         if not result.probe:
             marks.append(f"fine-tuned, {result.settings.train_sizes[-1]:,} labels")
         if not result.has_last_layer:

@@ -22,7 +22,7 @@ from bench.results.schema import READINGS, Reading
 from bench.tasks.task import builtin_task
 
 WORDS_METHOD = (
-    "The surface of a text is its words and its typing: capitals, spacing and punctuation. A gain beyond something is "
+    "The surface of a text is its words, spelling and punctuation. A gain beyond something is "
     "what a model saves once that is known. A model can add to word counts and still be behind them on "
     "its own. A claim is firm if it is shown on lite, on lite without each corpus in turn, and on authors. A bold "
     "figure's 95% interval excludes 0; the intervals are not corrected for their number."
@@ -60,13 +60,15 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
     )
     outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
     firm = [name for name in shown if outcomes[name].is_firm]
-    whom = "all" if len(firm) == len(on_lite) > 1 else listing(firm) or "none"
-    line = f"{what}: of {len(on_lite)} models measured, this is firm for {whom}."
+    if len(firm) == len(on_lite) > 1:
+        line = f"All {len(firm)} models {what}, whichever tasks are used."
+    else:
+        line = f"{len(firm) or 'None'} of {len(on_lite)} models {what}, whichever tasks are used"
+        line += f": {listing(firm)}." if firm else "."
     for name in (name for name in shown if name not in firm):
         fails = outcomes[name].fails
-        line += f" For {name} it is shown on lite, " + (
-            f"but not {listing(fails, 'or')}." if fails else "and authors was not run."
-        )
+        but = f"but not {listing(fails, 'or')}" if fails else "and was not run on the authors suite"
+        line += f" {name} does on the lite suite, {but}."
     return [line] if on_lite else []
 
 
@@ -108,16 +110,18 @@ def beyond_words(models: Models) -> Conclusion | None:
         next((entry for entry in models.values() if entry.model.id == TFIDF), None), _gain("mdl_gain", reading)
     )
     answer = [
-        *_claim("Adding to words and typing together", models, surface, 1),
-        *_claim("Adding to word counts", models, words, 1),
-        *_claim("Beating word counts on its own", models, alone, 1),
-        *_claim("Losing to word counts on its own", models, alone, -1),
+        *_claim(
+            "know something about authors that a text's words, spelling and punctuation do not give", models, surface, 1
+        ),
+        *_claim("add something to word counts", models, words, 1),
+        *_claim("beat word counts on their own", models, alone, 1),
+        *_claim("lose to word counts on their own", models, alone, -1),
         *_untrained(models, "word counts", words),
-        *_untrained(models, "words and typing", surface),
+        *_untrained(models, "words, spelling and punctuation", surface),
     ]
     gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
     exhibits = [exhibit for suite in OTHER_SUITE for exhibit in _words_exhibit(models, suite, gaps)]
-    question = "Which models know more about an author than words and typing do?"
+    question = "Which models know more about an author than a text's surface gives away?"
     return Conclusion("words", question, answer, exhibits, WORDS_METHOD) if answer else None
 
 
@@ -207,9 +211,10 @@ def order_across_suites(models: Models) -> Conclusion | None:
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
         authors = {name: on_authors[name] for name in lite}
         if len(lite) >= FEWEST_MODELS and (correlation := rank_correlation(lite, authors)):
+            verdict = "Largely" if correlation.value > 0.8 else "Partly" if side(correlation) > 0 else "Not visibly"
             answer = [
-                f"Over the {len(lite)} models that have both suites, "
-                f"the rank correlation is {IntervalCell.of(correlation, digits=2)}.",
+                f"{verdict}: over the {len(lite)} models that have both suites, the rank correlation is "
+                f"{IntervalCell.of(correlation, digits=2)}, where 1 is the same order.",
                 *swaps_in_words(lite, authors),
             ]
             question = "Does the order on lite hold on other authors?"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from bench.errors import InputError
 from bench.leaderboard import charts as plots
 from bench.leaderboard import official
 from bench.leaderboard.conclusion import as_markdown
-from bench.leaderboard.own_runs import own_tasks
+from bench.leaderboard.own_runs import OwnTask, own_tasks
 from bench.leaderboard.questions import conclude
 from bench.leaderboard.submission import Submission, read_submissions
 from bench.leaderboard.views import METRIC_MEANINGS, BoardView, Site, answer, method_of
@@ -31,8 +32,8 @@ from bench.results.ranking import OTHER_SUITE, Standing, gain_from_doubling, gat
 from bench.results.schema import FILE_NAME, READINGS, StudyNotes, load_notes
 from bench.results.select import choose_probe
 from bench.results.standard import why_unofficial
-from bench.results.store import Stored, load_all
-from bench.storage import shipped
+from bench.results.store import Stored, load_all, slug
+from bench.storage import digest, shipped
 from bench.tasks.catalog import card_files, suite_description, suite_tasks, suites
 from bench.tasks.task import builtin_task
 
@@ -94,7 +95,8 @@ def find_studies(folders: Iterable[Path]) -> list[StudyView]:
             name += "+"
         if figures:
             views[name] = StudyView(name, notes, sorted(figures, key=lambda path: (path.stem != "mdl_gain", path)))
-    return list(views.values())
+    # The default probe's studies come first, since the boards open on it.
+    return sorted(views.values(), key=lambda view: bool(view.notes and view.notes.probe != registry.DEFAULT_PROBE))
 
 
 UNIT = 1e-6
@@ -208,6 +210,11 @@ def build_site(
     return site
 
 
+def own_page(own: OwnTask) -> str:
+    """Names the page of a user's own task. The hash keeps two ids with one slug apart."""
+    return f"tasks/own-{slug(own.task.id)}-{digest(own.task.id)[:6]}.html"
+
+
 def _official_probe(results: Sequence[Stored]) -> str:
     """Picks the probe that best covers the lite suite, so that one model's failed run does not stop a build."""
     lite = [stored.result for stored in results if stored.result.task.id in suite_tasks("lite")]
@@ -265,12 +272,17 @@ def _files(
         for name, content in (("labels", site.tess_views), ("studies", studies), ("findings", conclusions))
         if content
     ]
-    templates.globals |= {"pages": ["index", *pages], "conclusions": conclusions}
+    templates.globals |= {
+        "pages": ["index", *pages],
+        "conclusions": conclusions,
+        "own_page": own_page,
+        "own_tasks": own,
+    }
 
     def page(name: str, template: str, **values: Any) -> tuple[str, str]:
         return name, templates.get_template(template).render(root="../" * name.count("/"), here=name, **values)
 
-    yield page("index.html", "index.html", own_tasks=own)
+    yield page("index.html", "index.html")
     for name in pages:
         yield page(f"{name}.html", f"{name}.html")
     if conclusions:
@@ -290,6 +302,8 @@ def _files(
         )
     for task in card_files():
         yield page(f"tasks/{task}.html", "task.html", task=task)
+    for name, versions in groupby(sorted((each for each in own if not each.task.builtin), key=own_page), own_page):
+        yield page(name, "own_task.html", own_tasks=list(versions))
     for path in sorted((shipped("leaderboard") / "static").iterdir()):
         if not path.name.startswith("."):
             yield f"static/{path.name}", path.read_bytes()

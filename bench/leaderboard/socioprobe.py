@@ -187,7 +187,7 @@ class Judgement:
         elsewhere = self.survivals.get(probe)
         if elsewhere and elsewhere.fails:
             return "dependent on the tasks"
-        return word if elsewhere is None or elsewhere.is_firm else f"{word} on lite alone"
+        return word if elsewhere is None or elsewhere.is_firm else f"{word} on lite, and not tested on authors"
 
     @property
     def words(self) -> list[str]:
@@ -277,8 +277,8 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
     probe = registry.DEFAULT_PROBE
     tested = [each for each in verdicts if set(each.words) != {UNTESTED}]
     lines = [
-        f"These results can test {len(tested)} of the paper's {len(verdicts)} findings. Under the {probe} probe, "
-        f"{sum(each.word(probe) == 'supported' for each in tested)} are supported whichever tasks are used."
+        f"Of the paper's {len(verdicts)} findings, these results can test {len(tested)}, and with the {probe} probe "
+        f"{sum(each.word(probe) == 'supported' for each in tested)} of those hold whichever tasks are used."
     ]
     for each in tested:
         if each.word(probe) not in ("supported", UNTESTED):
@@ -294,7 +294,10 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
             f"{in_percent(share)} under the {registry.methods()[name].title}"
             for name, share in each.shares_left().items()
         ]:
-            lines[-1] += f" Of the gain before, that is {listing(shares)}."
+            lines[-1] += f" That is {listing(shares)} of the gain before."
+            lines[-1] += " The probes differ because the MLP's score also depends on the vectors' scale." * (
+                len(shares) > 1
+            )
     return lines
 
 

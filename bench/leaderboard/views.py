@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bench.console import command_line, listing
+from bench.leaderboard.conclusion import measured
 from bench.models.identity import TFIDF
 from bench.probes import registry
 from bench.probes.registry import Protocol
 from bench.results.commands import model_options
 from bench.results.compare import labels_used
 from bench.results.export import HEADINGS
-from bench.results.intervals import Estimate, side
+from bench.results.intervals import Estimate, estimate, side
 from bench.results.names import ModelKey, Names, without_owner
 from bench.results.ranking import (
     BOARD_SUITES,
@@ -39,7 +40,7 @@ from bench.tasks.task import builtin_task
 
 METRIC_MEANINGS = {
     "mdl_gain": "how much of the labels' information the model supplies, from 0 (none) to 1 (all)",
-    "mdl_gain_beyond_surface": "what the model adds once a text's words and typing are known; 0 is nothing",
+    "mdl_gain_beyond_surface": "what the model adds to a text's words, spelling and punctuation; 0 is nothing",
     "mdl_gain_beyond_words": "what the model adds once a text's word counts are known; 0 is nothing",
     "macro_f1": "how well the classes are predicted, each counting alike; 1 is perfect",
 }
@@ -297,6 +298,17 @@ class Site:
         rules.sort(key=lambda rule: [*self.probes, None].index(rule.protocol.probe))
         return [board for rule in rules for board in self._boards(rule) if board.standings]
 
+    def scores_by_task(self, entry: Entry) -> list[tuple[str, str, dict[str, Estimate]]]:
+        """Lists a model's main scores at the largest training size, for each task and each way of scoring it."""
+        rows: dict[tuple[str, str], dict[str, Estimate]] = {}
+        for (task, protocol), runs in entry.results.items():
+            for stored in runs if protocol else ():
+                result = stored.result
+                method = f"{method_of(result.probe)}{', whole model' if result.is_whole else ''}"
+                scores = {name: estimate(stored, name) for name in METRIC_MEANINGS if result.score(name)}
+                rows.setdefault((method, task), {}).update(scores)
+        return [(task, method, scores) for (method, task), scores in sorted(rows.items())]
+
     def split_sizes(self, task: str) -> list[int]:
         """Returns a task's split sizes, from its card or else from a run. Empty if neither has them."""
         expected = builtin_task(task).card.expected
@@ -356,11 +368,24 @@ def _more_labels(site: Site, view: BoardView) -> list[str]:
     lines = []
     if gain := gain_from_doubling(first.entry, view.board.rule):
         helps = "More labels help" if side(gain) > 0 else "More labels are not shown to help"
-        lines.append(f"{helps}: twice as many add {gain.in_prose()}.")
-    described = site.beside(view).get("codebook", {}).get(site.name(first.entry.model))
-    if described and first.score and side(described - first.score) > 0:
-        lines.append(f"A codebook, which describes each class, lifts its score to {described.value:.3f}.")
+        lines.append(f"{helps}: judged by the next larger sample, each doubling adds {gain.in_prose()}.")
+    if lifted := _lifted_by_codebook(site, view):
+        has_others = len(lifted) < len(view.board.rule.tasks)
+        others = ", and is not shown to help on the other tasks" if has_others else ""
+        lines.append(f"A codebook, which describes each class, lifts its score on {listing(lifted)}{others}.")
     return lines
+
+
+def _lifted_by_codebook(site: Site, view: BoardView) -> list[str]:
+    """Lists the tasks on which the leader scores significantly higher with a codebook."""
+    rule = view.board.rule
+    first = view.board.ranked[0]
+    if rule.protocol.probe != registry.DEFAULT_PROBE:
+        return []
+    with_codebook = replace(rule, protocol=registry.measuring("macro_f1", registry.CODEBOOK.name))
+    with_codebook = with_results(site.entries, with_codebook, rule.reading)
+    scores = {task: measured(first.entry, task, with_codebook) for task in rule.tasks}
+    return [task for task, score in scores.items() if score and side(score - first.by_task[task]) > 0]
 
 
 def _on_reading(site: Site, view: BoardView) -> list[str]:

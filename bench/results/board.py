@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from bench.console import listing
+from bench.console import command_line, listing
 from bench.errors import InputError
 from bench.probes import registry
 from bench.results.intervals import Estimate, span
-from bench.results.names import Names, short_names
+from bench.results.names import ModelKey, Names, short_names
 from bench.results.published import declared_training, with_published
 from bench.results.ranking import (
     BOARD_SUITES,
@@ -21,11 +21,13 @@ from bench.results.ranking import (
     gather,
     main_rule,
     places_in_words,
+    preference,
     rank,
     with_results,
 )
 from bench.results.schema import READINGS, Reading
 from bench.results.select import named_among
+from bench.results.standard import OWN_DATA
 from bench.results.store import Stored
 from bench.tables.printing import Table
 from bench.tasks.task import builtin_task
@@ -89,7 +91,9 @@ class JointBoard:
         firmness = firmness_of_ranks(self.entries, self.suite, self.board)
         has_firmness = any(firmness) and self.suite in OTHER_SUITE
         header += ["beyond surface"] if has_beside else []
-        header += ["without a corpus", f"on {OTHER_SUITE[self.suite]}"] if has_firmness else []
+        header += (
+            ["ranks with one corpus left out", f"rank on the {OTHER_SUITE[self.suite]} suite"] if has_firmness else []
+        )
         beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
         rows = []
         for standing, firm in zip(self.board.standings, firmness, strict=True):
@@ -120,6 +124,7 @@ class JointBoard:
         rule = self.board.rule
         shown = self.shown(models)
         tasks = [*rule.tasks, *rule.controls]
+        own_tasks = self._scores_on_own_tasks()
         short = short_names({name: name for name in (self.names.of(each.entry.model) for each in shown)})
         rows = []
         for standing in shown:
@@ -127,12 +132,35 @@ class JointBoard:
             seen = set(standing.entry.trained_on)
             scores = [None if seen & set(rule.tasks) else standing.score]
             scores += [None if task in seen else standing.by_task.get(task) for task in tasks]
+            scores += [by_model.get(self.names.key(standing.entry.model)) for by_model in own_tasks.values()]
             rows.append(
                 [short[self.names.of(standing.entry.model)], *(f"{each.value:z.3f}" if each else "" for each in scores)]
             )
             rows.append(["", *(span(*each.interval) if each else "" for each in scores)])
         header = ["model", "mean", *(f"{task} (control)" if task in rule.controls else task for task in tasks)]
+        header += [f"{task} (yours)" for task in own_tasks]
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows)
+
+    def _scores_on_own_tasks(self) -> dict[str, dict[ModelKey, Estimate]]:
+        """Returns the board's metric on the user's own cards, by task and then by model. They are in no mean."""
+        rule = self.board.rule
+        runs = [
+            stored
+            for stored in sorted(self.own, key=preference)
+            if stored.result.departures == [OWN_DATA]
+            and stored.result.protocol == rule.protocol
+            and rule.is_covered_by(stored.result)
+        ]
+        latest_rows = {
+            stored.result.task.id: stored.result.task.data_id
+            for stored in sorted(runs, key=lambda run: run.result.created)
+        }
+        return {
+            task: {
+                self.names.key(run.result.model): rule.estimate(run) for run in runs if run.result.task.data_id == rows
+            }
+            for task, rows in latest_rows.items()
+        }
 
     @property
     def note_on_reading(self) -> str | None:
@@ -175,17 +203,21 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
         for standing in joint.board.ranked:
             if not joint.is_own(standing) or not standing.score:
                 continue
-            place = (
-                f"provisional place {standing.rank} of {len(joint.board.ranked)}, in a range of "
-                f"{standing.range_in_words}. `{command}` shows the others"
-            )
+            name = joint.names.of(standing.entry.model)
+            lines.append(f"{name} scores {standing.score.in_prose()} on the {suite} suite ({rule.title}).")
             if reading == "whole" and all(map(joint.is_own, joint.board.ranked)):
-                place = (
-                    "the published board has no whole models yet. For a place among its last layers, repeat this run "
-                    "with --layers last, which encodes nothing again"
+                lines.append(
+                    "The published board has only last layers so far. Next: for a place among them, repeat this run "
+                    "with --layers last, which encodes nothing again."
                 )
-            lines.append(
-                f"{joint.names.of(standing.entry.model)} scores {standing.score.value:.3f} on {suite} "
-                f"({rule.title}): {place}."
+                continue
+            within = (
+                f", or anywhere from {standing.range_in_words} given the intervals"
+                if " " in standing.range_in_words
+                else ""
             )
+            lines.append(f"That is provisional place {standing.rank} of {len(joint.board.ranked)}{within}.")
+            submit = f", and `{command_line('bench', 'submit', standing.entry.model.own_id)}` submits it"
+            is_new = standing.entry.model.origin == "hub" and standing.entry.model.own_id not in declared_training()
+            lines.append(f"Next: `{command}` shows the others{submit if is_new else ''}.")
     return lines

@@ -265,7 +265,7 @@ def _notes_by_layer(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def describe(comparison: Comparison | list[Comparison]) -> str:
-    gap_header = ["A - B", "95% interval", "real difference"]
+    gap_header = ["A - B", "95% interval", "is it real?"]
     if isinstance(comparison, list):
         rows = [
             [str(row["layer"]), *(f"{row[side]['score']:.4f}" for side in "ab"), *_cells(row)] for row in comparison

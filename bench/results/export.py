@@ -16,7 +16,7 @@ from bench.results.names import Names
 from bench.results.schema import Result, Score
 from bench.results.standard import marks_of, why_unofficial
 from bench.results.store import Stored
-from bench.tables.printing import csv_text, render
+from bench.tables.printing import Table, csv_text, render
 
 Record = dict[str, Any]
 FIELDS = (
@@ -115,6 +115,9 @@ def records(results: Iterable[Stored]) -> list[Record]:
     return flat
 
 
+PAPER_METRICS = ("macro_f1", "mdl_gain")
+"""The starts of the names of the metrics that a LaTeX table shows. The others would not fit a page."""
+ROWS_A_PAGE = 40
 HEADINGS = {name: metric.heading for name, metric in metrics().items()}
 
 
@@ -125,14 +128,49 @@ def _figure(record: Record) -> str:
     return with_interval(record["mean"], record["low"], record["high"], digits=digits)
 
 
+def without_control(variant: str) -> str:
+    """Drops the mark of a --control, which adds a score to a run and changes none of its others."""
+    return "; ".join(mark for mark in variant.split("; ") if not mark.startswith("control "))
+
+
+def latex_tables(results: Sequence[Stored]) -> str:
+    """Makes tables that fit a page: for each model, one of its gains and one of its macro-F1."""
+    names = Names(stored.result for stored in results)
+    by_table: dict[tuple[str, bool], dict[tuple[str, str, str], dict[str, Record]]] = {}
+    for record in records(results):
+        if record["metric"].startswith(PAPER_METRICS):
+            table = by_table.setdefault((names.at(record["model"], record["revision"]), "f1" in record["metric"]), {})
+            task = record["task"] + (f" ({record['variant']})" if "variant" in record else "")
+            layer = record["layer"] if record["layer"] is not None else "whole" if record["probe"] else "tuned"
+            table.setdefault((task, str(layer), str(record["train_size"])), {})[record["metric"]] = record
+    tables = []
+    for (model, _), by_row in by_table.items():
+        shown = [metric for metric in HEADINGS if any(metric in row for row in by_row.values())]
+        rows = []
+        for start, row in by_row.items():
+            cells = (
+                _figure(row[metric]).rstrip(")").partition(" (") if metric in row else ("", "", "") for metric in shown
+            )
+            values, _, intervals = zip(*cells, strict=True)
+            rows += [[*start, *values], ["", "", "", *intervals]] if any(intervals) else [[*start, *values]]
+        header = ["task", "layer", "train", *(HEADINGS[metric] for metric in shown)]
+        for first in range(0, len(rows), ROWS_A_PAGE):
+            tables.append(
+                Table(f"{model}, with 95% intervals", header, rows[first : first + ROWS_A_PAGE]).as_latex_float()
+            )
+    return "\n\n".join(tables)
+
+
 def score_table(results: Sequence[Stored], style: str = "simple", with_model: bool = True) -> str:
     """Makes the table of all scores, each with its 95% interval."""
     flat = records(results)
     names = Names(stored.result for stored in results)
     several_methods = len({record["probe"] for record in flat} - {None}) > 1
+    controls = {stored.result.settings.control for stored in results} - {None}
     cells: dict[tuple[str, str], dict[tuple[float, int], dict[str, str]]] = {}
     for record in (record for record in flat if record["metric"] in HEADINGS):
-        marks = "; ".join(filter(None, [record["probe"] if several_methods else None, record.get("variant")]))
+        variant = without_control(record.get("variant", "")) if len(controls) == 1 else record.get("variant")
+        marks = "; ".join(filter(None, [record["probe"] if several_methods else None, variant]))
         run = names.at(record["model"], record["revision"]), record["task"] + (f" ({marks})" if marks else "")
         # A whole model's rows come after its layers', and a fine-tuned model's before them.
         without_layer = math.inf if record["probe"] else -1
@@ -170,7 +208,7 @@ def export_records(flat: Sequence[Record], form: str) -> str:
 def export(results: Sequence[Stored], form: str) -> str:
     if form in ("json", "csv"):
         return export_records(records(results), form)
-    return score_table(results, {"markdown": "pipe", "latex": "latex"}[form])
+    return latex_tables(results) if form == "latex" else score_table(results, "pipe")
 
 
 HUB_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface", "codelength_bits")

@@ -278,7 +278,7 @@ class Verdict:
 
 def word_for(record: dict[str, Any]) -> str:
     """Puts a verdict in a word or two, for a table."""
-    return "no verdict" if "withheld" in record else "yes" if record["significant"] else "not shown"
+    return "no verdict" if "withheld" in record else "yes" if record["significant"] else "too close to tell"
 
 
 def judge(gap: Estimate, metric: str, pairs: Sequence[tuple[Stored, Stored]], layer: int | None = None) -> Verdict:

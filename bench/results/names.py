@@ -82,7 +82,7 @@ def short_names(ids: Mapping[str, str]) -> dict[str, str]:
 
 _IN_PROSE = {
     TFIDF: "word counting (TF-IDF)",
-    TYPING: "typing habits",
+    TYPING: "spelling and punctuation",
     LENGTH: "the texts' length",
     MAJORITY: "always giving the commonest class",
 }

@@ -5,10 +5,19 @@ from itertools import combinations
 
 import numpy as np
 
+from bench.console import command_line
 from bench.models.embedder import MUCH_CUT
 from bench.probes.folds import FOLDS
 from bench.results.board import provisional_places
-from bench.results.details import class_scores, classes_in_order, scored_labels, untested_classes, weights_table
+from bench.results.details import (
+    best_layer,
+    by_layer,
+    class_scores,
+    classes_in_order,
+    scored_labels,
+    untested_classes,
+    weights_table,
+)
 from bench.results.export import HEADINGS, score_table
 from bench.results.intervals import NO_SIGN, estimate, judge, shows_signal, span
 from bench.results.names import ModelKey, Names, marked
@@ -19,11 +28,14 @@ from bench.tables.printing import render
 from bench.tasks.card import PHRASINGS
 from bench.tasks.labels import listed
 
+MAIN_METRICS = ("mdl_gain", "mdl_gain_beyond_surface", "mdl_gain_beyond_control", "answer_auc", "macro_f1")
+SELECTIVITIES = ("mdl_gain_selectivity", "macro_f1_selectivity")
 MANY_UNKNOWN = 0.1
 FAILED_COMPRESSION = 0.5
 
 
-def report(results: Sequence[Stored]) -> str:
+def report(results: Sequence[Stored], with_details: bool = False) -> str:
+    """Writes each model's scores, the tables of any own data, and last of all the answer."""
     names = Names(stored.result for stored in results)
     by_model: dict[ModelKey, list[Stored]] = {}
     own: dict[tuple[str, str], list[Stored]] = {}
@@ -32,14 +44,72 @@ def report(results: Sequence[Stored]) -> str:
         by_model.setdefault(names.key(result.model), []).append(stored)
         if _has_own_tables(result):
             own.setdefault((result.task.id, result.settings.protocol), []).append(stored)
-    # On own data the baselines have their rows in the task's own tables.
-    shown = [
-        its
-        for its in by_model.values()
-        if its[0].result.model.origin != "baseline" or not all(_has_own_tables(stored.result) for stored in its)
+    sections = [
+        _model_section(runs, with_details)
+        for runs in by_model.values()
+        # On own data, the baselines have their rows in the task's own tables.
+        if runs[0].result.model.origin != "baseline" or not all(_has_own_tables(stored.result) for stored in runs)
     ]
-    sections = [*map(_model_section, shown), *(_own_data_section(in_one_reading(its), names) for its in own.values())]
-    return "\n\n".join(filter(None, [*sections, "\n".join(provisional_places(results))]))
+    sections += [_own_data_section(in_one_reading(runs), names) for runs in own.values()]
+    closing = provisional_places(results) or _next_steps([stored.result for stored in results])
+    return "\n\n".join(filter(None, [*sections, "\n".join(closing)]))
+
+
+def _next_steps(results: Sequence[Result]) -> list[str]:
+    """Says what to do after a run that has no place on a board."""
+    if own := [result for result in results if _has_own_tables(result)]:
+        return [
+            f"Next: `{command_line('bench', 'report', '--task', own[0].task.id)}` writes these results up as a page."
+        ]
+    if any(result.departures or result.model.is_baseline or result.settings.phrasings for result in results):
+        return []
+    return ["A place on the board needs every task of a ranked suite. Next: run again with `--suite lite`."]
+
+
+def _main_scores(results: Sequence[Stored]) -> str:
+    """Makes a row for each task, with the scores that matter most at the largest training size."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    # Where a model was read both ways, the whole model's scores come last, and so replace the last layer's.
+    for stored in sorted(results, key=lambda stored: stored.result.is_whole):
+        result = stored.result
+        row = rows.setdefault((result.task.id, "" if result.probe else " (fine-tuned)"), {})
+        row |= {
+            HEADINGS[metric]: estimate(stored, metric).describe() for metric in MAIN_METRICS if result.score(metric)
+        }
+        row |= {HEADINGS[name]: f"{score.mean:z.3f}" for name in SELECTIVITIES if (score := result.score(name))}
+        if len(by_layer(result, "mdl_gain")) > 1 and (best := best_layer(result)):
+            row["best layer (its gain)"] = f"{best.layer} of {result.model.last_layer} ({best.mean:z.3f})"
+    headings = [*(HEADINGS[metric] for metric in (*MAIN_METRICS, *SELECTIVITIES)), "best layer (its gain)"]
+    headings = [heading for heading in headings if any(heading in row for row in rows.values())]
+    body = [["".join(task), *(row.get(heading, "") for heading in headings)] for task, row in rows.items()]
+    return render(["task", *headings], body)
+
+
+def _curves_by_task(results: Sequence[Stored]) -> list[str]:
+    """Makes the table of macro-F1 by number of labels, for the shipped tasks that have several sizes."""
+    curves = {
+        stored.result.task.id + ("" if stored.result.probe else " (fine-tuned)"): stored
+        for stored in in_one_reading(results)
+        if stored.result.task.builtin and stored.result.score("macro_f1") and stored.result.settings.train_sizes[1:]
+    }
+    return ["", _learning_curve(curves)] if curves else []
+
+
+def _every_score(stored_results: Sequence[Stored]) -> list[str]:
+    lines = []
+    for title, has_curve in (("On held-out rows", True), ("Measured on the training rows", False)):
+        runs = [run for run in stored_results if run.result.protocol and run.result.protocol.has_curve == has_curve]
+        lines += ["", f"{title}:", score_table(runs, with_model=False)] if runs else []
+    if weights := weights_table([stored.result for stored in stored_results]):
+        lines += ["", f"{weights.caption}:", weights.as_text()]
+    return lines
+
+
+def _how_it_was_read(results: Sequence[Result]) -> str:
+    if any(result.is_whole for result in results):
+        return ", whole model"
+    layers = {result.top_layer for result in results if result.model.last_layer and result.probe}
+    return f", layer {max(map(int, filter(None, layers)), default=0)}" if layers else ""
 
 
 def _has_own_tables(result: Result) -> bool:
@@ -50,19 +120,18 @@ def _reads_validation(result: Result) -> bool:
     return bool(result.method and result.method.reads_validation)
 
 
-def _model_section(stored_results: Sequence[Stored]) -> str:
+def _model_section(stored_results: Sequence[Stored], with_details: bool) -> str:
     results = [stored.result for stored in stored_results]
     model = results[0].model
     precisions = "/".join(sorted({result.settings.precision for result in results}))
     methods = "".join(dict.fromkeys(f", {result.method.title}" for result in results if result.method))
-    lines = [f"{model.id} @ {model.revision[:8]}, {precisions}{methods}, with 95% intervals"]
-    for title, has_curve in (("On held-out rows", True), ("Measured on the training rows", False)):
-        if its := [
-            each for each in stored_results if each.result.protocol and each.result.protocol.has_curve == has_curve
-        ]:
-            lines += ["", f"{title}:", score_table(its, with_model=False)]
-    if weights := weights_table(results):
-        lines += ["", f"{weights.caption}:", weights.as_text()]
+    reading = "" if with_details else _how_it_was_read(results)
+    lines = [f"{model.id} @ {model.revision[:8]}, {precisions}{methods}{reading}, with 95% intervals"]
+    lines += (
+        _every_score(stored_results)
+        if with_details
+        else ["", _main_scores(stored_results), *_curves_by_task(stored_results)]
+    )
     if rows := [
         [result.task.id, HEADINGS[name], *(f"{value:z.3f}" for value in score.by_phrasing)]
         for result in results
@@ -142,7 +211,7 @@ def _differences(named: Mapping[str, Stored]) -> str:
     for a, b in combinations(named, 2):
         verdict = judge(scores[a] - scores[b], "macro_f1", [(named[a], named[b])])
         rows.append([a, b, f"{verdict.gap.value:+.3f}", span(*verdict.gap.interval, "+"), verdict.word])
-    return render(["A", "B", "A - B", "95% interval", "real difference"], rows, names=2) if rows else ""
+    return render(["A", "B", "A - B", "95% interval", "is it real?"], rows, names=2) if rows else ""
 
 
 def warnings(results: Sequence[Stored]) -> list[str]:

@@ -87,6 +87,7 @@ class ReadFrom(Written):
     kept_labels: list[str] = []
     missing: list[str] = []
     where: list[str] = []
+    title: str = ""
     card: str | None = None
     """This and the files are bare names, without their folders."""
     files: dict[str, str] = {}
@@ -121,6 +122,11 @@ class TaskInfo(Written):
     classes: list[str]
     splits: dict[Literal["train", "validation", "test"], PositiveInt]
     read_from: ReadFrom | None = None
+
+    @property
+    def title(self) -> str:
+        """The title on a user's card, or else the task's id."""
+        return (self.read_from and self.read_from.title) or self.id
 
     @property
     def data_id(self) -> str:

@@ -76,6 +76,8 @@ class TaskResults:
     partial: list[NamedResult]
     """On the same rows, but only at smaller sizes."""
     notes: list[str]
+    codes: list[NamedResult]
+    """For a task about authors, the `mdl` runs on the same rows, with the highest gain first."""
 
     @property
     def with_codebook(self) -> NamedResult | None:
@@ -150,7 +152,34 @@ def choose_runs(
     full = max(run.sizes[-1] for run in comparable)
     ranked = [run for run in comparable if run.sizes[-1] == full]
     ranked.sort(key=lambda run: (run.is_majority, -run.score.value, run.name))
-    return TaskResults(ranked, [run for run in comparable if run.sizes[-1] < full], notes)
+    partial = [run for run in comparable if run.sizes[-1] < full]
+    return TaskResults(ranked, partial, notes, _codes(results, ranked[0].result, reading))
+
+
+def _codes(results: Sequence[Stored], best: Result, reading: Reading | None) -> list[NamedResult]:
+    """Finds the `mdl` runs that go with the best run's rows and probe, if the task is about authors."""
+    codes = [
+        stored
+        for stored in sorted(results, key=preference)
+        if (stored.result.task.data_id, stored.result.probe) == (best.task.data_id, best.probe)
+        and stored.result.task.role == "sociodemographic"
+        and stored.result.score("mdl_gain")
+        and not stored.result.settings.shuffle_labels
+    ]
+    names = Names(stored.result for stored in codes)
+    by_name = {_name(stored.result, names, False): stored for stored in in_one_reading(codes, reading)}
+    return sorted(
+        (NamedResult(*pair) for pair in by_name.items()), key=lambda run: -estimate(run.stored, "mdl_gain").value
+    )
+
+
+def _about_gain(run: NamedResult) -> str:
+    line = f"The MDL gain of {_called(run)}, which is the share of the labels' information that it supplies, is "
+    line += f"{estimate(run.stored, 'mdl_gain').in_prose()}."
+    if run.result.score("mdl_gain_beyond_surface"):
+        beyond = estimate(run.stored, "mdl_gain_beyond_surface").in_prose()
+        line += f" Once the texts' words, spelling and punctuation are known, it still adds {beyond}."
+    return line
 
 
 def _called(run: NamedResult) -> str:
@@ -239,6 +268,7 @@ def answer(runs: TaskResults) -> list[str]:
         else f"With {_called(best)}, you get a macro-F1 of {best.score.in_prose()}.",
         f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.",
         *_about_design(best),
+        *map(_about_gain, runs.codes[:1]),
     ]
     words = [run for run in rivals if run.is_words and not best.is_words]
     for rival in {run.name: run for run in (*rivals[:1], *words[:1])}.values():

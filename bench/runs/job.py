@@ -193,6 +193,7 @@ def read_from(task: Task, dataset: Dataset, codebook: Codebook | None) -> ReadFr
         kept_labels=card.kept_labels,
         missing=card.label.missing,
         where=[f"{test.column}={test.equals}" for test in card.filters if test.equals is not None],
+        title=card.title,
         card=task.card_path.name if task.card_path else None,
         files={source.split: Path(source.file or "FILE").name for source in card.sources},
         encodings={source.split: source.encoding for source in card.sources if source.encoding},

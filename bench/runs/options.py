@@ -89,7 +89,7 @@ def parse_options(
     )
 
 
-DEFAULT_SUITES = ("lite", "full")
+DEFAULT_SUITE = "lite"
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def select_tasks(
     suite: str | list[str] | None, names: Sequence[str | os.PathLike[str]], own: Task | None = None
 ) -> Selection:
     named = [*map(load_task, names), *([own] if own else [])]
-    suites = [suite] if suite and isinstance(suite, str) else suite or ([] if named else DEFAULT_SUITES)
+    suites = [suite] if suite and isinstance(suite, str) else suite or ([] if named else [DEFAULT_SUITE])
     tasks: dict[str, Task] = {}
     for task in [*(builtin_task(name) for each in suites for name in suite_tasks(each)), *named]:
         if tasks.setdefault(task.id, task) != task:

@@ -1,8 +1,9 @@
 """What a run will do and cost, as a table and as JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from bench.console import readable_size, readable_time
@@ -29,13 +30,15 @@ class Plan:
     device: str | None
     steps: list[Step]
     not_counted: Sequence[str]
-    """Tasks whose data are not here."""
-    data_files: list[int] = field(default_factory=list)
-    """The sizes of the files that they would download."""
+    """The tasks whose data are not here, and that cannot be counted from their cards."""
+    data_bytes: int = 0
+    """The size of the data that must be downloaded first."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """The address of each data set's terms that the user has yet to accept, by its name."""
 
     @property
     def totals(self) -> dict[str, float]:
-        download = sum(step.download_bytes for step in self.steps)
+        download = self.data_bytes + sum(step.download_bytes for step in self.steps)
         return {
             "seconds": round(sum(step.seconds for step in self.steps), 1),
             "download_bytes": download,
@@ -43,41 +46,38 @@ class Plan:
         }
 
     def as_json(self) -> str:
-        about = {"device": self.device, "not_counted": list(self.not_counted), "steps": list(map(asdict, self.steps))}
-        return json.dumps(self.totals | about, indent=1)
+        about = {"device": self.device, "not_counted": list(self.not_counted), "terms": self.terms}
+        return json.dumps(self.totals | about | {"steps": list(map(asdict, self.steps))}, indent=1)
 
     def write(self, path: Path) -> None:
         Output(path, "plan").write(f"{self.as_json()}\n".encode())
 
     def describe(self) -> str:
-        lines = self._table() if self.steps else ["Nothing is left to run on the data that are here."]
+        lines = self._table() if self.steps else [] if self.not_counted else ["Everything has been run already."]
         passes = {
             step.model: step.passes_a_text for step in self.steps if step.passes_a_text > 1 and step.texts_to_encode
         }
         lines += [f"{model} reads each text once for each of {count} descriptions." for model, count in passes.items()]
         if self.not_counted:
-            lines.append(f"Not counted, as their data are not here yet: {', '.join(self.not_counted)}.")
-        if self.data_files:
-            lines.append(f"Data to download: {len(self.data_files)} files, {readable_size(sum(self.data_files))}.")
+            lines.append(
+                f"Not counted, since their data are not here (see `bench data status`): {', '.join(self.not_counted)}."
+            )
+        for name, address in self.terms.items():
+            lines.append(f"You will be asked to accept the terms at {address}; --accept-terms {name} accepts them.")
         return "\n".join(lines)
 
     def _table(self) -> list[str]:
-        rows = [
-            [
-                step.model,
-                step.task,
-                step.protocol + ", whole" * step.is_whole,
-                f"{step.texts_to_encode:,}",
-                readable_time(step.seconds),
-            ]
-            for step in self.steps
-        ]
+        """Makes a row for each model and task, and a line with the totals."""
+        rows = []
+        for (model, task), group in groupby(self.steps, lambda step: (step.model, step.task)):
+            steps = list(group)
+            protocols = ", ".join(dict.fromkeys(step.protocol for step in steps))
+            texts = sum(step.texts_to_encode for step in steps)
+            rows.append([model, task, protocols, f"{texts:,}", readable_time(sum(step.seconds for step in steps))])
         totals = self.totals
-        count = len(self.not_counted)
-        left_out = f", leaving out {count} task{'s' if count > 1 else ''} that could not be counted" if count else ""
         return [
             f"Plan on {self.device}",
-            render(["model", "task", "protocol", "texts to encode", "time"], rows, names=3),
-            f"Estimated{left_out}: {readable_time(totals['seconds'])}, {readable_size(totals['download_bytes'])} to "
-            f"download, {readable_size(totals['disk_bytes'])} of disk.",
+            render(["model", "task", "protocols", "texts to encode", "time"], rows, names=3),
+            f"Estimated: {readable_time(totals['seconds'])}, {readable_size(totals['download_bytes'])} to download, "
+            f"{readable_size(totals['disk_bytes'])} of disk.",
         ]

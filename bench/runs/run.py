@@ -17,8 +17,8 @@ from bench.runs.options import Options, Selection, prepare_all
 from bench.runs.plan import Plan
 from bench.runs.saving import find_stored
 from bench.tasks.coders import agreement, coder_columns, describe_model_agreement
-from bench.tasks.dataset import Dataset
-from bench.tasks.files import missing_sources
+from bench.tasks.dataset import Dataset, stand_in
+from bench.tasks.files import is_accepted, missing_sources
 from bench.tasks.reader import files_of, read_rows
 from bench.tasks.task import Task
 
@@ -161,13 +161,26 @@ def make_plan(jobs: Sequence[Job], not_counted: Sequence[str]) -> Plan:
 
 
 def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> Plan:
-    """Makes the plan, without downloading data or weights."""
+    """Makes the plan, without downloading data or weights. A task that is not here yet is counted from its card."""
     absent = [task for task in selection.tasks if task.builtin and missing_sources(task)]
     present = Selection([task for task in selection.tasks if task not in absent], selection.required)
-    jobs = _with_baselines(make_jobs(models, prepare_all(present, options.strict)[0], options))
-    plan = make_plan([job for job in jobs if find_stored(job) is None], [task.id for task in absent])
-    files = {source.url: source.size or 0 for task in absent for source in missing_sources(task) if source.url}
-    return replace(plan, data_files=list(files.values()))
+    ready, _ = prepare_all(present, options.strict)
+    to_download = [task for task in absent if all(source.url for source in missing_sources(task))]
+    # A user's own vectors and columns are for the real rows, so made-up rows cannot be put to them.
+    sources = [member for model in (*models, options.control) if model for member in model.members]
+    if all(source.is_checkpoint or source.is_baseline for source in sources):
+        ready += [(task, rows) for task in to_download if (rows := stand_in(task.card))]
+    ready.sort(key=lambda pair: selection.tasks.index(pair[0]))
+    jobs = _with_baselines(make_jobs(models, ready, options))
+    not_counted = [task.id for task in absent if all(task != counted for counted, _ in ready)]
+    plan = make_plan([job for job in jobs if find_stored(job) is None], not_counted)
+    files = {source.url: source.size or 0 for task in to_download for source in missing_sources(task)}
+    terms = {
+        task.card.consent.name: task.card.consent.url
+        for task in to_download
+        if task.card.consent and not is_accepted(task)
+    }
+    return replace(plan, data_bytes=sum(files.values()), terms=terms)
 
 
 def execute(jobs: Sequence[Job]) -> Iterator[Stored]:

@@ -131,9 +131,13 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
     return findings
 
 
-def _asked(name: str) -> str:
+def asking(name: str) -> str:
     alias, model = split_name(name)
     return f"{ASKS}{alias}={ASKS}{model}" if alias else ASKS + model
+
+
+def with_bases(models: Sequence[str], bases: Mapping[str, str]) -> list[str]:
+    return list(dict.fromkeys(each for name in models for each in (name, bases.get(name, name))))
 
 
 def chat(
@@ -147,10 +151,10 @@ def chat(
         )
     ready, _ = gather_data(about_age_or_gender(selection), options)
     attribute_of = {task.id: task.card.attribute.name for task, _ in ready if task.card.attribute}
-    names = list(dict.fromkeys(each for name in models for each in (name, bases.get(name, name))))
+    names = with_bases(models, bases)
     # The answers come first, so that a model that cannot answer is not encoded in vain.
-    asked = sweep(list(map(_asked, names)), ready, options, ray).results
-    probed = sweep([name for name in names if _asked(name) in asked], ready, options, ray).results
+    asked = sweep(list(map(asking, names)), ready, options, ray).results
+    probed = sweep([name for name in names if asking(name) in asked], ready, options, ray).results
     if probed.keys().isdisjoint(models):
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
 
@@ -160,7 +164,7 @@ def chat(
     short = short_names({name: runs[0].result.model.id for name, runs in probed.items()})
     by_model = {
         short[name]: {
-            attribute: Knowledge.of(about(attribute, runs), about(attribute, asked[_asked(name)]))
+            attribute: Knowledge.of(about(attribute, runs), about(attribute, asked[asking(name)]))
             for attribute in sorted(set(attribute_of.values()))
         }
         for name, runs in probed.items()

@@ -9,20 +9,21 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from bench.console import notice
 from bench.errors import BenchError, InputError, suggestion
-from bench.models.identity import TFIDF, UNTRAINED
+from bench.models.identity import TFIDF, TYPING, UNTRAINED
 from bench.models.resolve import split_name
 from bench.outputs import OutputFolder
 from bench.probes.registry import probing_names
 from bench.results.ranking import FEW_LABELS_ROLES
 from bench.results.schema import FILE_NAME, StudyNotes
-from bench.runs.options import Options, Selection
-from bench.runs.run import gather_data
+from bench.runs.options import Options, Selection, about_age_or_gender
+from bench.runs.plan import Plan
+from bench.runs.run import dry_run, gather_data
 from bench.schema import OneOrMore, Schema
 from bench.storage import shipped
-from bench.studies.chat import chat
+from bench.studies.chat import asking, chat, with_bases
 from bench.studies.findings import Findings, data_of, draw
 from bench.studies.papers import analyse, with_selectivity
-from bench.studies.sweep import sweep
+from bench.studies.sweep import Sweep, resolve_named, sweep
 from bench.yamlfile import read_yaml
 
 
@@ -55,6 +56,73 @@ def load_study(name: str) -> Study:
     return Study.parse(read_yaml(path), name)
 
 
+def _as_in_the_paper(study: Study, selection: Selection, options: Options) -> tuple[Selection, Options]:
+    """Narrows the tasks to those that a paper's study is about, and sets the layers that it reads."""
+    wants_tess = study.analysis == "small-sample"
+    if not wants_tess and not set(options.protocols) <= set(probing_names()):
+        raise InputError("This study probes frozen models; only small-sample takes --protocol finetune.")
+    if options.shuffle_labels and study.analysis not in ("families", "layers"):
+        raise InputError("--shuffle-labels is for the families, layers and multilingual studies.")
+    tasks = [
+        task
+        for task in selection.tasks
+        if task.id in selection.required or (task.card.role in FEW_LABELS_ROLES) == wants_tess
+    ]
+    tasks.sort(key=lambda task: task.card.role == "control")
+    if not tasks:
+        raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
+    # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
+    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False, adds_whole=False)
+    return replace(selection, tasks=tasks), options
+
+
+def _for_references(study: Study, options: Options) -> Options:
+    """TF-IDF has nothing to fine-tune, so the reference lines always come from frozen models."""
+    return replace(options, protocols=("classic",)) if study.analysis == "small-sample" else options
+
+
+def _bases(study: Study, names: Sequence[str], base: str | None) -> dict[str, str]:
+    return dict.fromkeys(names, base) if base else {model.id: model.base for model in study.models if model.base}
+
+
+def plan_study(
+    study: Study,
+    models: Sequence[str],
+    selection: Selection,
+    options: Options,
+    references: Sequence[str] | None,
+    base: str | None,
+) -> Plan:
+    """Plans the runs that `run_study` would make. It downloads neither data nor weights."""
+    names = list(models) or [model.id for model in study.models]
+    if study.analysis == "chat":
+        names = with_bases(names, _bases(study, names, base))
+        runs = [([*map(asking, names), *names], options)]
+        selection = about_age_or_gender(selection)
+    elif study.analysis == "transfer":
+        # Its fits cost about what a code does. It stores no result, so none counts as done.
+        unstored = replace(options, protocols=("mdl",), output=options.output / "transfer")
+        runs = [([*names, *([TFIDF, TYPING] if references is None else references)], unstored)]
+        selection = about_age_or_gender(selection)
+    else:
+        selection, paper = _as_in_the_paper(study, selection, options)
+        references = [TFIDF, UNTRAINED + split_name(names[0])[1]] if references is None else references
+        runs = [(names, paper), (list(references), _for_references(study, paper))]
+        runs += [(names, replace(paper, shuffle_labels=True))] if options.shuffle_labels else []
+    available = Sweep()
+    plans = []
+    for its_names, its_options in runs:
+        resolved = []
+        for name in its_names:
+            with available.reporting(name):
+                resolved.append(resolve_named(name))
+        plans += [dry_run(resolved, selection, its_options)] if resolved else []
+    if not plans:
+        raise BenchError(f"The study cannot be made without {names[0]}; the lines above say why it failed.")
+    steps = [step for plan in plans for step in plan.steps]
+    return replace(max(plans, key=lambda plan: len(plan.steps)), steps=steps)
+
+
 def run_study(
     study: Study,
     models: Sequence[str],
@@ -73,8 +141,7 @@ def run_study(
     folder.check()
     names = list(models) or [model.id for model in study.models]
     if study.analysis == "chat":
-        bases = dict.fromkeys(names, base) if base else {model.id: model.base for model in study.models if model.base}
-        findings = chat(names, bases, selection, options, ray)
+        findings = chat(names, _bases(study, names, base), selection, options, ray)
         write_findings(study.question, options.probe, findings, folder)
         return findings
     if base:
@@ -93,23 +160,9 @@ def run_study(
             f"The study does not say how many words {unknown[0]} saw; copy tasks/studies/pretraining-data.yaml, "
             "list your models there with `words:`, and give that file as the study."
         )
-    wants_tess = study.analysis == "small-sample"
-    if not wants_tess and not set(options.protocols) <= set(probing_names()):
-        raise InputError("This study probes frozen models; only small-sample takes --protocol finetune.")
-    if options.shuffle_labels and study.analysis not in ("families", "layers"):
-        raise InputError("--shuffle-labels is for the families, layers and multilingual studies.")
-    tasks = [
-        task
-        for task in selection.tasks
-        if task.id in selection.required or (task.card.role in FEW_LABELS_ROLES) == wants_tess
-    ]
-    tasks.sort(key=lambda task: task.card.role == "control")
-    if not tasks:
-        raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
-    # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
     selectivity = options.shuffle_labels
-    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False, adds_whole=False)
-    ready, _ = gather_data(replace(selection, tasks=tasks), options)
+    selection, options = _as_in_the_paper(study, selection, options)
+    ready, _ = gather_data(selection, options)
     runs = sweep(names, ready, options, ray)
     if not runs.results or (study.analysis == "stilts" and names[0] in runs.failures):
         raise BenchError(f"The study cannot be made without {names[0]}; the lines above say why it failed.")
@@ -120,8 +173,7 @@ def run_study(
             name for name, model in described.items() if model.architecture != "vectors" and not model.is_baseline
         ]
         references = [TFIDF, *(UNTRAINED + split_name(name)[1] for name in trained[:1])]
-    # TF-IDF has nothing to fine-tune, so the references are always frozen.
-    controls = sweep(references, ready, replace(options, protocols=("classic",)) if wants_tess else options, ray)
+    controls = sweep(references, ready, _for_references(study, options), ray)
     findings = analyse(study.analysis, runs.results, controls.results, words)
     if selectivity:
         shuffled = sweep(list(runs.results), ready, replace(options, shuffle_labels=True), ray)

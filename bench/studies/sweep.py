@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import __version__
 from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
-from bench.models.identity import ModelOptions
+from bench.models.identity import Model, ModelOptions
 from bench.models.resolve import resolve_source
 from bench.results import store
 from bench.results.schema import Result
@@ -45,13 +45,18 @@ def describe_failure(error: BaseException) -> str:
     return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {first_line(error)}."
 
 
+def resolve_named(name: str) -> Model:
+    """Resolves `MODEL` or `MODEL@REVISION`."""
+    model, _, revision = name.partition("@")
+    return resolve_source(model, ModelOptions(revision or None))
+
+
 def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: Options, ray: str | None) -> Sweep:
     outcome = Sweep()
     jobs = {}
     for name in names:
         with outcome.reporting(name):
-            model, _, revision = name.partition("@")
-            jobs[name] = make_jobs([resolve_source(model, ModelOptions(revision or None))], ready, options)
+            jobs[name] = make_jobs([resolve_named(name)], ready, options)
     if ray:
         # A file of vectors is read here, so it is probed here too.
         remote = {name: its for name, its in jobs.items() if not its[0].model.vectors}

@@ -9,8 +9,7 @@ import numpy as np
 from bench.console import listing, notice
 from bench.errors import BenchError, InputError
 from bench.models.devices import choose_device, full_precision
-from bench.models.identity import TFIDF, TYPING, ModelOptions
-from bench.models.resolve import resolve_source
+from bench.models.identity import TFIDF, TYPING
 from bench.probes.decisions import classifier
 from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples
 from bench.probes.metrics import auc_and_effects
@@ -24,7 +23,7 @@ from bench.results.schema import READINGS, Reading
 from bench.runs.job import examples_of
 from bench.runs.options import Options, Selection, about_age_or_gender, prepare_all
 from bench.studies.findings import Findings
-from bench.studies.sweep import Sweep
+from bench.studies.sweep import Sweep, resolve_named
 from bench.tables.printing import Table, csv_text
 from bench.tasks.dataset import Dataset
 from bench.tasks.rows import class_name
@@ -218,8 +217,7 @@ def transfer(
     ids = {}
     for name in dict.fromkeys([*models, *references]):
         with attempts.reporting(name):
-            location, _, revision = name.partition("@")
-            model = resolve_source(location, ModelOptions(revision or None))
+            model = resolve_named(name)
             if model.has_guesses:
                 raise InputError(f"{model.name} is made for one task's classes, and cannot be transferred.")
             source = open_source(model, device, options.precision, options.batch_tokens)

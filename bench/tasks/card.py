@@ -156,6 +156,8 @@ class Card(Schema):
     validation_share: float = Field(0.1, gt=0, lt=0.9)
     max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     train_sizes: list[PositiveInt] = []
+    mean_characters: PositiveInt = 200
+    """About how long a text is, for the plan of a run whose data are not downloaded yet."""
     expected: Expected = Expected()
 
     @model_validator(mode="after")

@@ -71,12 +71,14 @@ def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[st
     ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key][0])
     if repeated := sum(len(each.copies) > 1 for each in votes):
         contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
-        majority = f"; with several labels, and so given their majority's: {contested:,}" if contested else ""
-        notes.append(f"texts that stand in several rows: {repeated:,}{majority}")
+        majority = f"; {contested:,} of them have several labels, and take their majority's" if contested else ""
+        notes.append(f"{repeated:,} texts stand in several rows{majority}")
     if ties:
         shown = "; ".join(_describe_tie(each, places) for each in ties[:TIES_LISTED])
         more = f"; and {len(ties) - TIES_LISTED:,} more" if len(ties) > TIES_LISTED else ""
-        notes.append(f"texts with a tie between labels, which {until_then}: {len(ties):,}. To settle: {shown}{more}")
+        notes.append(
+            f"{len(ties):,} texts have a tie between labels. Until you settle them, {until_then}. See {shown}{more}"
+        )
     return notes
 
 

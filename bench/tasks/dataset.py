@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 from bench.errors import InputError
 from bench.storage import digest, file_digest, remembered, text_digest
 from bench.tasks.card import SPLITS, Card
+from bench.tasks.catalog import reference_texts
 from bench.tasks.coders import majority_rows, notes_on, votes_by_text
 from bench.tasks.design import Case, read_advice, read_design, weights_in_sheet
 from bench.tasks.labels import FEW_ROWS, MIN_ROWS, classes_in_one_group, listed
 from bench.tasks.reader import GivenRows, files_of, read_rows
-from bench.tasks.rows import Row
+from bench.tasks.rows import Row, class_name, key_of
 from bench.tasks.splits import fingerprint, split_rows
 from bench.tasks.task import Task
 
@@ -162,7 +164,7 @@ def _after_votes(given: GivenRows, splits: Sequence[str]) -> tuple[dict[str, lis
         votes = votes_by_text([*given.rows[split], *given.other_classes.get(split, ())])
         votes = [each for each in votes if any(label in given.label_counts for label in each.leaders)]
         rows[split] = majority_rows(votes, keeps_equal_answers=split != "train")
-        notes += notes_on(votes, given.places, "are left out")
+        notes += notes_on(votes, given.places, "they are left out")
     return rows, notes
 
 
@@ -198,3 +200,26 @@ def _check_expected(card: Card, dataset: Dataset) -> None:
                 f"{card.id}: its card expects {what} to be {expected}, but the data give {actual[what]}; "
                 "the files or the card have changed."
             )
+
+
+def stand_in(card: Card) -> Dataset | None:
+    """Makes up as many rows as the card expects, of its texts' length, to plan a run before any download.
+
+    Returns None if the card does not pin the size of each split.
+    """
+    sizes = {split: getattr(card.expected, split) for split in SPLITS}
+    if None in sizes.values():
+        return None
+    classes = [class_name(name) for name in card.label.meanings] or ["a", "b"]
+    prose = " ".join(reference_texts())
+    prose *= card.mean_characters // len(prose) + 1
+    numbers = count()
+
+    def row(number: int) -> Row:
+        # Cards with the same source get the same texts, as their real rows do.
+        starts = (f"{text_digest(card.text_source)[:2]} {number * side} " for side in (1, -1)[: len(card.text)])
+        texts = tuple((start + prose)[: card.mean_characters] for start in starts)
+        return Row(key_of(texts), classes[number % len(classes)], "", texts)
+
+    splits = {split: [row(next(numbers)) for _ in range(size)] for split, size in sizes.items()}
+    return Dataset(splits, {}, 0, [], card.expected.fingerprint or fingerprint(splits))

@@ -148,7 +148,9 @@ def read_design(task: Task, given: GivenRows) -> Design:
 
     coded = with_labels([case for case in cases if case.lines], task, given)
     notes = []
-    on_votes = notes_on([case.votes for case in coded], given.places, "take those labels in turn")
+    on_votes = notes_on(
+        [case.votes for case in coded], given.places, "such texts are shared evenly among their tied labels"
+    )
     if added := sum(not case.is_drawn for case in coded):
         origin = "were not drawn by `bench sample`" if draw else "came from --code-next"
         notes.append(f"{added:,} rows {origin}; they teach the probe, and count in no figure")

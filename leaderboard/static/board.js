@@ -74,6 +74,34 @@ function filterCurves(chart, models) {
   });
 }
 
+const isRanked = (row) => row.cells[0].dataset.value !== "";
+const rankOf = (row) => Number(row.cells[0].dataset.value);
+
+// Each ranked model links to its comparison with the next one that the filters leave.
+function linkNeighbours(ranked) {
+  ranked.forEach((row, at) => {
+    const link = row.querySelector(".versus");
+    const next = ranked[at + 1];
+    if (!link) return;
+    link.hidden = !next;
+    if (!next) return;
+    link.href = `compare.html?${new URLSearchParams({ board: row.dataset.board, a: row.dataset.name, b: next.dataset.name })}`;
+    link.textContent = `against no. ${rankOf(next)}`;
+  });
+}
+
+// The page's own answer is about all models, so this one takes its place when the filters leave some out.
+function answerAmong(shown, ranked) {
+  const answer = document.getElementById("matches");
+  if (!ranked.length) return answer.replaceChildren(shown.length ? "No ranked model matches these filters." : "No model matches these filters.");
+  const [best] = ranked;
+  const [value, interval] = ["b", ".interval"].map((part) => best.querySelector(`.score ${part}`).textContent);
+  const name = best.dataset.name.replace(/[\w.-]+\//g, "");
+  const standing = ranked.length > 1 ? `is the best of the ${ranked.length} ranked models that match` : "is the only ranked model that matches";
+  const headline = Object.assign(document.createElement("b"), { textContent: `${name} ${standing} these filters.` });
+  answer.replaceChildren(headline, ` Its score is ${value} (95% interval ${interval}), and its rank among all models is ${rankOf(best)}.`);
+}
+
 function show() {
   SWITCHES.forEach((key, at) => offer(key, SWITCHES.slice(0, at)));
   const view = { ...Object.fromEntries(new FormData(form)), ...sorting };
@@ -82,6 +110,9 @@ function show() {
   const visible = sections.filter((section) => !section.hidden);
   const all = (selector) => visible.flatMap((section) => [...section.querySelectorAll(selector)]);
   const rows = all(".models tr");
+  if (!all(".board th[data-sort]").some((header) => header.dataset.sort === sorting.sort && header.checkVisibility())) {
+    for (const each of [sorting, view]) Object.assign(each, { sort: "", order: "" });
+  }
   all(".board").forEach(sortTable);
   for (const row of rows) row.hidden = !matches(row, view);
   const shown = new Set(rows.filter((row) => !row.hidden).map((row) => row.dataset.name));
@@ -90,7 +121,13 @@ function show() {
     const models = modelsToDraw(section, shown);
     for (const chart of section.querySelectorAll(".chart")) filterCurves(chart, models);
   }
-  document.getElementById("matches").textContent = rows.length && !shown.size ? "No model matches these filters." : "";
+  const ranked = rows.filter((row) => !row.hidden && isRanked(row)).sort((first, second) => rankOf(first) - rankOf(second));
+  linkNeighbours(ranked);
+  document.getElementById("matches").replaceChildren();
+  if (rows.some((row) => row.hidden)) {
+    for (const answer of visible.filter((section) => section.matches(".answer"))) answer.hidden = true;
+    answerAmong(rows.filter((row) => !row.hidden), ranked);
+  }
   const query = new URLSearchParams(Object.entries(view).filter(([key, value]) => value !== defaults[key]));
   history.replaceState(null, "", `${location.pathname}${query.size ? `?${query}` : ""}${location.hash}`);
 }

@@ -11,7 +11,7 @@ function columnsOf(table) {
   return [...table.tHead.rows[0].cells].map((header, at) => ({
     name: (header.querySelector("button") ?? header).firstChild.textContent.trim(),
     cells: rows.map((row) => row.cells[at]),
-    isPart: "part" in header.dataset,
+    isShown: header.checkVisibility(),
   }));
 }
 
@@ -27,23 +27,35 @@ function asCsv(table) {
   return `${linesOf(columns).map((line) => line.join(",")).join("\n")}\n`;
 }
 
-// The single tasks' scores would not fit a page. They are in the CSV file, and `bench board --by-task` has them as LaTeX.
+const FIGURES_A_TABLE = 4;
+
+// A wide table would be shrunk until nobody could read it, so it becomes several, which each repeat the models' names.
 function asLatex(table) {
   const stacked = (lines) => (lines.length > 1 ? `\\shortstack[r]{${lines.join("\\\\")}}` : lines[0]);
   const shown = (cell) => {
     const [value, interval] = ["b", "b + .interval"].map((part) => cell.querySelector(part)?.textContent);
-    return latexText(cell.dataset.text?.replace(/[\w.-]+\//g, "") ?? (interval ? `${value} (${interval})` : cell.textContent.trim()));
+    if (cell.dataset.text) return latexText(cell.dataset.text.replace(/[\w.-]+\//g, ""));
+    return interval ? stacked([latexText(value), `{\\scriptsize ${latexText(interval)}}`]) : latexText(cell.textContent.trim());
   };
-  const columns = columnsOf(table).filter(({ isPart }) => !isPart);
   const heading = (name) => stacked(name.match(/\S.{0,13}(?=\s|$)|\S+/g).map(latexText));
-  const [head, ...body] = linesOf(columns.map(({ name, cells }) => [heading(name), ...cells.map(shown)])).map((line) => `${line.join(" & ")} \\\\`);
-  const sides = columns.map(({ name }) => (name === "Model" ? "l" : "r")).join("");
   const caption = `${table.dataset.caption ?? table.dataset.file}, with 95% intervals (sociobench, ${document.querySelector("footer time").textContent})`;
-  return [
-    "% Needs the packages booktabs and graphicx.", "\\begin{table}", "\\centering", `\\caption{${latexText(caption)}}`,
-    "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
-    `\\begin{tabular}{${sides}}`, "\\toprule", head, "\\midrule", ...body, "\\bottomrule", "\\end{tabular}}", "\\end{table}", "",
-  ].join("\n");
+  const asFloat = (columns) => {
+    const [head, ...body] = linesOf(columns.map(({ name, cells }) => [heading(name), ...cells.map(shown)])).map((line) => `${line.join(" & ")} \\\\`);
+    const sides = columns.map(({ name }) => (name === "Model" ? "l" : "r")).join("");
+    return [
+      "\\begin{table}", "\\centering\\small", `\\caption{${latexText(caption)}}`,
+      "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%",
+      `\\begin{tabular}{${sides}}`, "\\toprule", head, "\\midrule", ...body, "\\bottomrule", "\\end{tabular}}", "\\end{table}", "",
+    ].join("\n");
+  };
+  const columns = columnsOf(table).filter(({ isShown }) => isShown);
+  const model = columns.findIndex(({ name }) => name === "Model");
+  const figures = columns.filter((_, at) => at !== model);
+  const floats = [];
+  for (let start = 0; start < figures.length; start += FIGURES_A_TABLE) {
+    floats.push(asFloat(figures.slice(start, start + FIGURES_A_TABLE).toSpliced(start ? 0 : model, 0, columns[model])));
+  }
+  return ["% Needs the packages booktabs and graphicx.", ...floats].join("\n");
 }
 
 for (const table of document.querySelectorAll("table[data-file]")) {
