@@ -54,7 +54,7 @@ def test_an_installed_copy_runs_and_builds_a_site(cli, tmp_path, source):
 
 
 def test_reading_results_never_imports_torch():
-    script = "import sys, bench.site.build, bench.analysis.compare; sys.exit('torch' in sys.modules)"
+    script = "import sys, bench.leaderboard.site, bench.results.compare; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

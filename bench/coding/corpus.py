@@ -231,7 +231,7 @@ def text_id(texts: Sequence[str]) -> int:
 
 @contextmanager
 def open_rows(file: TableFile) -> Iterator[tuple[InputTable, Iterator[CorpusRow]]]:
-    """Returns the table, and every row with all its cells."""
+    """Opens the table, and yields it with every row with all its cells."""
     with open_table(replace(file, every_column=True)) as table:
         positions = column_positions(table.names, file.wanted, file.name)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.coding.corpus import NO_TEXT, Corpus, read_corpus, text_id
+from bench.coding.corpus import NO_TEXT, Corpus, open_rows, read_corpus, text_id
 from bench.errors import InputError
 from bench.outputs import Output
 from bench.tables.cells import TableFile, TableSource
@@ -126,6 +126,16 @@ def _earlier_draw(request: SheetRequest, after: Path) -> tuple[Draw, int]:
     return draw, max(whole_number(order, Place(after.name, line), ORDER) for line, (_, order) in records)
 
 
+def _columns_to_add(corpus: Corpus, request: SheetRequest) -> list[str]:
+    """Lists the sheet's own columns. Further rows get only those of the earlier sheet, to be pasted under it."""
+    added = [name for name in (*COLUMNS, LABEL_COLUMN) if not has_columns(corpus.names, [name])]
+    if not request.after:
+        return added
+    source = TableSource(file=request.after.name, encoding=request.after_encoding)
+    with open_rows(TableFile(request.after, request.after.name, [ORDER], source)) as (earlier, _):
+        return [name for name in added if has_columns(earlier.names, [name])]
+
+
 def draw_sheet(file: TableFile, request: SheetRequest) -> str:
     """Returns what to tell the user."""
     output = Output(request.output, "sample", [file.path, request.after])
@@ -155,7 +165,9 @@ def draw_sheet(file: TableFile, request: SheetRequest) -> str:
     in_sample = _units(corpus, order[:end])
     if (in_sample[in_corpus > 0] == 0).any():
         raise InputError(f"There are {np.count_nonzero(in_corpus)} groups, and each needs rows; raise --rows.")
-    _write_sheet(output, corpus, draw, order[:end], start, in_sample / in_corpus.clip(min=1))
+    _write_sheet(
+        output, corpus, draw, order[:end], start, in_sample / in_corpus.clip(min=1), _columns_to_add(corpus, request)
+    )
 
     how = f"evenly from {np.count_nonzero(in_corpus)} groups" if draw.by else "at random"
     if draw.document_column:
@@ -167,20 +179,18 @@ def draw_sheet(file: TableFile, request: SheetRequest) -> str:
 
 
 def _write_sheet(
-    output: Output, corpus: Corpus, draw: Draw, drawn: np.ndarray, start: int, chances: np.ndarray
+    output: Output, corpus: Corpus, draw: Draw, drawn: np.ndarray, start: int, chances: np.ndarray, added: Sequence[str]
 ) -> None:
-    """Writes the rows from `start` on. `chances` has one entry for each stratum."""
-    label_columns = [] if has_columns(corpus.names, [LABEL_COLUMN]) else [LABEL_COLUMN]
-    header = [*corpus.names, *COLUMNS, *label_columns]
+    """Writes the rows from `start` on. `chances` has one entry for each stratum, and `added` are the new columns."""
+    header = [*corpus.names, *added]
     check_fits(output.path, len(drawn) - start, len(header), corpus.too_long_for_a_sheet, corpus.file.name)
     positions = drawn[start:].tolist()
     rows = corpus.rows_at(positions)
     lines = []
     for order, index in enumerate(positions, start + 1):
         chance = float(f"{chances[corpus.strata.of_rows[index]]:.6g}")
-        lines.append(
-            [*rows[index].values, order, index + 1, chance, str(draw), corpus.file.name, *[""] * len(label_columns)]
-        )
+        cells = dict(zip(COLUMNS, (order, index + 1, chance, str(draw), corpus.file.name), strict=True))
+        lines.append([*rows[index].values, *(cells.get(name, "") for name in added)])
     is_ascii = all(str(cell).isascii() for line in lines for cell in line)
     write_table(output, [header, *lines], not is_ascii, corpus.variables, is_for_people=True)
 

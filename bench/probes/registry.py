@@ -29,7 +29,6 @@ from bench.probes.metrics import (
     label_information,
     total_as_is,
 )
-from bench.probes.mlp_protocols import cross_validate
 from bench.probes.problem import Outcome, ProbeClass, Problem, Representation, join_layers
 
 if typing.TYPE_CHECKING:
@@ -211,7 +210,7 @@ MLP_GAIN = Metric("mdl_gain", "MDL gain", _mlp_gain, bounds=(-math.inf, 1))
 
 
 def _mlp_classic(problem: Problem, representation: Representation) -> list[Outcome]:
-    from bench.probes.mlp_protocols import classic, trainers
+    from bench.probes.mlp_protocols import classic, cross_validate, trainers
 
     protocol = cross_validate if problem.cross_validation else classic
     by_block = trainers(problem, representation)

@@ -47,16 +47,20 @@ def compare(
 ) -> Any:
     """Says whether A's score differs from B's. Returns what `bench compare --json` prints.
 
-    Args: a, b: Each the `Results` of one model, or a model's name, `MODEL@REVISION`, or a folder. results: The folder
-    in which names are looked up. A name that is not there is looked up on the published board. task: One task or
-    several. By default, those that both have. suite: Compare on this suite's score instead. metric: By default
-    `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ. probe: One method for both, or A's
-    and then B's, such as `["linear", "finetune"]`. protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
-    layers: `whole` or `last`, or A's and then B's, such as `["whole", "last"]`. By default `whole` if both have it.
-    `all` or several numbers give a list, whose intervals hold for all the layers together. train_size: Compare at this
-    number of labels, in place of the largest. mean_over_sizes: Compare on the mean over the sample sizes. label_column,
-    text_column, fingerprint: Which results are meant, if one file was run in several ways. chat: Take A's runs in its
-    chat template, so that with one model on both sides they meet its plain runs.
+    Args:
+        a, b: Each the `Results` of one model, or a model's name, `MODEL@REVISION`, or a folder.
+        results: The folder in which names are looked up. A name that is not there is looked up on the published board.
+        task: One task or several. By default, those that both have.
+        suite: Compare on this suite's score instead.
+        metric: By default `mdl_gain`, or `macro_f1` where there are no code lengths or the methods differ.
+        probe: One method for both, or A's and then B's, such as `["linear", "finetune"]`.
+        protocol: `classic`, `mdl` or `finetune`. By default, the metric's.
+        layers: `whole` or `last`, or A's and then B's, such as `["whole", "last"]`. By default `whole` if both have
+            it. `all` or several numbers give a list, whose intervals hold for all the layers together.
+        train_size: Compare at this number of labels, in place of the largest.
+        mean_over_sizes: Compare on the mean over the sample sizes.
+        label_column, text_column, fingerprint: Which results are meant, if one file was run in several ways.
+        chat: Take A's runs in its chat template, so that with one model on both sides they meet its plain runs.
     """
     tasks = tuple(dict.fromkeys(_several(task)))
     methods = tuple(name.lower() for name in _several(probe))

@@ -72,13 +72,12 @@ def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[st
     if repeated := sum(len(each.copies) > 1 for each in votes):
         contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
         majority = f"; {contested:,} of them have several labels, and take their majority's" if contested else ""
-        notes.append(f"{repeated:,} texts stand in several rows{majority}")
+        notes.append(f"{repeated:,} {'text stands' if repeated == 1 else 'texts stand'} in several rows{majority}")
     if ties:
+        texts = f"{len(ties):,} text{'s' if ties[1:] else ''}"
         shown = "; ".join(_describe_tie(each, places) for each in ties[:TIES_LISTED])
         more = f"; and {len(ties) - TIES_LISTED:,} more" if len(ties) > TIES_LISTED else ""
-        notes.append(
-            f"{len(ties):,} texts have a tie between labels. Until you settle them, {until_then}. See {shown}{more}"
-        )
+        notes.append(f"the labels of {texts} are tied. Until you settle that, {until_then}. See {shown}{more}")
     return notes
 
 

@@ -42,14 +42,20 @@ class Draw:
 
     @classmethod
     def in_cells(cls, cells: Iterable[str], name: str) -> "Draw":
-        written = {" ".join(cell.split()) for cell in cells} - {""}
-        if len(written) > 1:
+        """Reads the one draw that a sheet's cells describe. Releases differ in how they quote it."""
+        first, *others = (
+            cls._in_cell(cell, name) for cell in {" ".join(cell.split()) for cell in cells} - {""} or {""}
+        )
+        if any(other != first for other in others):
             raise InputError(
-                f"{name} mixes rows from {len(written)} different draws. Keep one, and draw more for it with "
-                "`bench sample --after`."
+                f"{name} mixes rows from different draws. Keep one, and draw more for it with `bench sample --after`."
             )
+        return first
+
+    @classmethod
+    def _in_cell(cls, cell: str, name: str) -> "Draw":
         pattern = r'seed (\d+) on corpus ([0-9a-f]+)(?: in whole ("(?:[^"]|"")+"))?(?:( grouped)? by (.+))?'
-        parts = re.fullmatch(pattern, "".join(written), re.IGNORECASE)
+        parts = re.fullmatch(pattern, cell, re.IGNORECASE)
         if not parts:
             raise InputError(f"The column {DRAW} of {name} was changed; copy it from the sheet as it was drawn.")
         seed, corpus, documents, grouped, by = parts.groups()

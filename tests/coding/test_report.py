@@ -82,7 +82,7 @@ def test_noise_gets_no_winner_and_no_forecast(cli):
     assert "No figure can be given" in page()
     cli("report", "--data", "survey.csv")
     assert table("doubted-labels") == []
-    assert "yes" not in {row["real difference"] for row in table("models")}
+    assert "yes" not in {row["is that real?"] for row in table("models")}
 
 
 @pytest.mark.parametrize("has_test_file", [False, True])

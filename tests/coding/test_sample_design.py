@@ -219,10 +219,10 @@ def test_a_run_weighs_a_stratified_sheet_as_the_corpus_is(cli):
 
 
 def test_labels_changed_on_the_models_advice_do_not_flatter_it_on_any_machine(cli, monkeypatch):
+    edit("corpus.csv", lambda rows: rows.assign(topic=rows.topic.where(rows.index % 4 > 0, "war")))
     cli(*SAMPLE, "--rows", 300)
-    edit("coded.csv", lambda sheet: sheet.assign(topic=sheet.topic.where(sheet.index % 4 > 0, "war")))
     before = cli.json(*LABEL, *TOPIC)
-    first_score = scored_f1(cli)
+    cli(*RUN)
     cli("report", "--data", "coded.csv", "--doubts", 40)
     doubts = pandas.read_csv("report/doubted-labels.csv")
     sheet = pandas.read_csv("coded.csv")
@@ -235,9 +235,9 @@ def test_labels_changed_on_the_models_advice_do_not_flatter_it_on_any_machine(cl
     Path("out.csv").unlink()
     after = cli.json(*LABEL, *TOPIC)
     assert after["design"]["changed_labels"] == 40
-    assert after["macro_f1"]["value"] < before["macro_f1"]["value"] + 0.03
+    assert after["macro_f1"]["value"] == pytest.approx(real_f1(), abs=0.05)
     assert after["classes"]["war"]["share"] == pytest.approx(before["classes"]["war"]["share"], abs=0.02)
-    assert scored_f1(cli) < first_score + 0.03
+    assert scored_f1(cli) == pytest.approx(real_f1(), abs=0.05)
     Path("coded.advice.jsonl").write_text("{")
     assert "coded.advice.jsonl is damaged" in cli.refuses(*LABEL, *TOPIC)
 

@@ -105,8 +105,8 @@ def test_the_interval_over_tasks_is_students():
 @pytest.mark.parametrize(
     ("slopes", "verdict"),
     [
-        ((0.24, 0.25, 0.26), "supported on lite alone"),
-        ((-0.24, -0.25, -0.26), "contradicted on lite alone"),
+        ((0.24, 0.25, 0.26), "supported on lite, and not tested on authors"),
+        ((-0.24, -0.25, -0.26), "contradicted on lite, and not tested on authors"),
         ((0.6, -0.2, 0.1), "not shown"),
         ((0.3,), "not tested"),
     ],
@@ -131,10 +131,10 @@ def test_the_board_names_who_beats_words_and_who_changes_places(tmp_path):
         for suite, skill in zip(("lite", "authors"), by_suite, strict=True):
             simulated.suite(tmp_path, model, skill, suite_tasks(suite))
     found = findings(tmp_path)
-    assert "Beating word counts on its own: of 3 models measured, this is firm for a and b." in found["words"].answer
-    assert "Losing to word counts on its own: of 3 models measured, this is firm for c|<b>." in found["words"].answer
+    assert "2 of 3 models beat word counts on their own, whichever tasks are used: a and b." in found["words"].answer
+    assert "1 of 3 models lose to word counts on their own, whichever tasks are used: c|<b>." in found["words"].answer
     correlation, how_many, swapped = found["order"].answer
-    assert "Over the 3 models that have both suites, the rank correlation is 0.50" in correlation
+    assert "over the 3 models that have both suites, the rank correlation is 0.50" in correlation
     assert how_many == "One pair changes places significantly."
     assert swapped.startswith("On lite, a is ahead of b by 0.")
     assert "c|<b>" not in as_markdown(list(found.values()))
@@ -186,7 +186,10 @@ def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     assert found.answer[-1].startswith(f"The MDL gain that fine-tuning on MNLI leaves is {left:.3f} (")
     ((_, tested_by, linear, mlp),) = (row for row in exhibit.rows if row[2:] != ["not tested"] * 2)
     assert tested_by == "RoBERTa-large minus its MNLI version, on fb-wiki-gender-lite alone"
-    assert (linear.value, mlp.value) == ("contradicted on lite alone", "supported on lite alone")
+    assert (linear.value, mlp.value) == (
+        "contradicted on lite, and not tested on authors",
+        "supported on lite, and not tested on authors",
+    )
 
 
 @pytest.mark.parametrize(("skill", "has_share"), [(1.5, True), (0, False)])
@@ -195,7 +198,7 @@ def test_what_fine_tuning_leaves_is_a_share_only_where_there_was_a_gain_to_lose(
     for model, its_skill in ((LARGE, skill), (f"{LARGE}-mnli", 1)):
         simulated.suite(tmp_path, model, its_skill, [task])
         gains.append(simulated.result(tmp_path, model, task, "mdl", its_skill).result.score("mdl_gain").mean)
-    _, _, share = findings(tmp_path)["socioprobe"].answer[-1].partition("Of the gain before, that is ")
+    _, _, share = findings(tmp_path)["socioprobe"].answer[-1].partition("That is ")
     assert share.split(" ")[0] == (f"{gains[1] / gains[0]:.0%}" if has_share else "")
 
 
@@ -203,5 +206,6 @@ def test_a_claim_that_rests_on_one_corpus_is_not_made(tmp_path):
     for task in (*suite_tasks("lite"), *suite_tasks("authors")):
         simulated.suite(tmp_path, "org/a", 2.5 if task.startswith("fb-") else 0.8, [task])
         simulated.suite(tmp_path, "baseline:tfidf", 1, [task])
-    (line,) = (line for line in findings(tmp_path)["words"].answer if line.startswith("Beating"))
-    assert line.endswith("firm for none. For a it is shown on lite, but not without Facebook or on authors.")
+    (line,) = (line for line in findings(tmp_path)["words"].answer if "beat word counts" in line)
+    assert line.startswith("None of 1 models")
+    assert line.endswith("a does on the lite suite, but not without Facebook or on authors.")

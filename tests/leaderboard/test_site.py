@@ -74,7 +74,10 @@ def test_an_edited_files_scores_come_first_and_the_older_ones_are_marked(cli, su
         cli("run", "--model", "baseline:tfidf", *survey, "--protocol", "classic", "--seeds", "0")
     cli("site", "build")
     front = Path("site/index.html").read_text(encoding="utf-8")
-    assert re.findall(r"<h2>(survey[^<]*?) <", front) == ["survey", *["survey, before it was edited"] * 2]
+    assert re.findall(r"<h2>(survey[^<]*?) <", re.sub("</?a\\b[^>]*>", "", front)) == [
+        "survey",
+        *["survey, before it was edited"] * 2,
+    ]
     assert re.findall(r"on (\d+) coded texts", front) == ["62"]
 
 

@@ -314,6 +314,8 @@ def test_on_a_phone_the_name_stays_in_view_and_in_print_the_table_is_whole(built
 def test_a_study_shows_its_question_figures_data_and_tables(built, page):
     page.goto((built / "studies.html").as_uri())
     assert page.locator("h2").all_inner_texts() == ["figures-alone", f"{HOSTILE} MLP probe"]
+    assert not page.locator("table").is_visible()
+    page.locator("details").evaluate_all("folded => folded.forEach(each => each.open = true)")
     assert page.locator(".study img").evaluate_all("images => images.map(each => each.naturalWidth)") == [900, 900]
     assert page.get_by_role("link", name="its data").count() == 1
     assert page.locator("tbody tr > *").all_inner_texts() == [HOSTILE, "−0.250"]
@@ -340,3 +342,39 @@ def test_every_kind_of_page_passes_axe_and_fits_the_screen(built, page, scheme, 
             "axe.run({preload: false}).then(found => found.violations.map(each => [each.id, each.nodes[0].html]))"
         )
         assert (name, violations, page.evaluate("document.documentElement.scrollWidth")) == (name, [], width)
+
+
+def test_the_answer_and_the_links_follow_the_filters(built, page):
+    page.goto((built / "index.html").as_uri())
+    answer = page.locator(".verdict:visible b")
+    assert answer.inner_text().startswith("large has the highest")
+    page.goto((built / "index.html").as_uri() + "?most=130")
+    assert answer.inner_text() == "base is the best of the 3 ranked models that match these filters."
+    page.goto((built / "index.html").as_uri() + "?q=g/l")
+    assert page.locator(".versus:visible").count() == 0
+    page.locator("input[name=q]").fill("s")
+    assert listed(page) == ["org/base", HOSTILE]
+    assert page.locator(".versus:visible").inner_text() == "against no. 4"
+    page.locator(".versus:visible").click()
+    assert [page.locator(f"select[name={side}]").input_value() for side in "ab"] == ["org/base", HOSTILE]
+
+
+def test_a_table_is_never_sorted_by_a_hidden_column(built, page):
+    page.goto((built / "index.html").as_uri() + "?columns=tasks&sort=cola&order=asc")
+    assert listed(page)[0] == HOSTILE
+    page.locator("select[name=columns]").select_option("")
+    assert listed(page)[0] == "org/large"
+    assert "sort" not in page.url
+
+
+def test_latex_has_the_columns_that_are_shown_in_tables_that_fit_a_page(built, page):
+    def downloaded(query):
+        page.goto((built / "index.html").as_uri() + query)
+        with page.expect_download() as download:
+            page.locator("section[data-metric]:visible button", has_text="LaTeX").click()
+        return Path(download.value.path()).read_text(encoding="utf-8")
+
+    assert "trustpilot-age" not in downloaded("")
+    with_tasks = downloaded("?columns=tasks")
+    assert all(task in with_tasks for task in ("trustpilot-age", "cola")), with_tasks
+    assert max(map(len, re.findall(r"begin{tabular}{(\w+)}", with_tasks))) == 5

@@ -18,6 +18,7 @@ from bench.models.devices import choose_device
 from bench.models.loading import load_tokenizer
 from bench.models.resolve import resolve_model
 from bench.results.store import load_all
+from bench.tasks.catalog import suite_tasks
 from tests import made
 from tests.stand_ins import COMMIT, Hub
 
@@ -192,8 +193,13 @@ def test_the_plan_is_written_as_json_and_counts_the_baselines(cli, tiny, survey)
     }
 
 
-def test_the_plans_headline_says_when_it_leaves_tasks_out(cli, tiny):
-    assert "leaving out 2 tasks" in cli("run", "--model", tiny, "--suite", "quickstart", "--dry-run").stdout
+def test_a_plan_counts_absent_data_from_their_cards_and_names_what_it_cannot_count(cli, tiny):
+    plan = cli.json("run", "--model", tiny, "--dry-run")
+    assert {step["task"] for step in plan["steps"]} == set(suite_tasks("lite"))
+    assert sum(step["texts_to_encode"] for step in plan["steps"] if step["task"] == "cola") > 9000
+    assert (plan["not_counted"], list(plan["terms"])) == ([], ["rtgender"])
+    assert plan["download_bytes"] > 1e6
+    assert cli.json("run", "--model", tiny, "--suite", "tess", "--dry-run")["not_counted"] == ["regulatory-barrier"]
 
 
 @pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine on which MPS cannot allocate")

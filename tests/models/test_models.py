@@ -154,7 +154,7 @@ def test_each_kernel_gives_the_plain_vectors(kind, kernel, precision):
     ],
 )
 def test_only_a_clear_lead_changes_the_kernel(rates, precision, chosen):
-    assert linear.choose_kernel(rates, precision) == chosen
+    assert linear.choose_kernel(rates, precision).name == chosen
 
 
 def test_auto_takes_bf16_only_where_it_is_faster_and_close_and_remembers(tiny, copy, monkeypatch):

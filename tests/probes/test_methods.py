@@ -120,7 +120,7 @@ def test_intervals_for_many_layers_hold_together():
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "word"), [(0.041, 0.17, "yes"), (-0.2, -0.01, "yes"), (-0.01, 0.1, "not shown")]
+    ("low", "high", "word"), [(0.041, 0.17, "yes"), (-0.2, -0.01, "yes"), (-0.01, 0.1, "too close to tell")]
 )
 def test_a_verdict_follows_its_interval(low, high, word):
     assert Verdict(bootstrap.Estimate((low + high) / 2, np.repeat([low, high], 1000))).word == word

@@ -179,7 +179,7 @@ def test_a_source_of_one_layer_has_one_result_for_both_readings(survey):
 
 
 def test_a_run_says_which_layers_it_used(cli, tiny, survey):
-    printed = cli("run", "--model", tiny, *survey, "--seeds", 0).stdout
+    printed = cli("run", "--model", tiny, *survey, "--seeds", 0, "--details").stdout
     (weights,) = (each.result.layer_weights["tiny-bert"] for each in load_all(RESULTS) if each.result.score("mdl_gain"))
     assert f"survey {weights[1]:.2f} {weights[2]:.2f}" in " ".join(printed.split())
     cli("report")

@@ -33,15 +33,17 @@ def installed(clone, monkeypatch):
 
 def test_his_own_results_take_their_place(cli):
     mine = simulated.suite(Path("results"), "me/new", 1)
-    (line,) = provisional_places(mine)
-    assert "provisional place 2 of 3" in line
+    score, place, next_step = provisional_places(mine)
+    assert score.startswith("me/new scores 0.")
+    assert "provisional place 2 of 3" in place
+    assert "`bench submit me/new`" in next_step
     rows = [row.split("  ")[0:1] + row.split()[1:3] for row in cli("board").stdout.splitlines()[4:7]]
     assert [row[:2] for row in rows] == [["1", "org/best"], ["2", "me/new"], ["3", "org/worst"]]
     assert rows[1][2] == "(yours)"
 
 
 def test_the_command_after_a_run_shows_the_board_of_its_probe(cli):
-    (line,) = provisional_places(simulated.suite(Path("results"), "me/new", 1, probe="mlp"))
+    *_, line = provisional_places(simulated.suite(Path("results"), "me/new", 1, probe="mlp"))
     assert "me/new (yours)" in cli(*line.split("`")[1].split()[1:]).stdout
 
 
@@ -93,3 +95,13 @@ def test_the_board_does_not_answer_a_question_about_a_users_own_file(cli, survey
             simulated.result(Path("results"), model, task, "mdl", 1, task_info={"id": "survey", "builtin": False})
     assert "Choose with --fingerprint" in cli.refuses("compare", "best", "worst")
     assert cli.json("compare", "best", "worst", "--suite", "lite")["significant"]
+
+
+def test_an_own_card_gets_a_column_and_no_part_in_the_mean(cli, survey, monkeypatch):
+    monkeypatch.setattr(simulated, "revision_of", lambda _: "1")
+    simulated.suite(Path("results"), "baseline:tfidf", 1)
+    records = cli.json("run", "--model", "baseline:tfidf", *survey, "--protocol", "mdl")
+    header, *rows = (line.split(",") for line in cli("board", "--by-task", "--format", "csv").stdout.splitlines())
+    assert header[-1] == "survey (yours)"
+    gain = next(its["mean"] for its in records if its["metric"] == "mdl_gain")
+    assert [row[-1] for row in rows if row[0] == "baseline:tfidf"] == [f"{gain:.3f}"]

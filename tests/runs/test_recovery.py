@@ -20,7 +20,7 @@ from tests.made import one
 SLOWED = """
 import time
 from bench.cli.main import main
-from bench.models import cache, frozen
+from bench.models import features as cache, frozen
 frozen.measure_kernels = lambda *_: {"plain": 1e11}
 cache.SHARD_SECONDS, add = 0, cache.FeatureCache.add
 cache.FeatureCache.add = lambda *given: (add(*given), time.sleep(0.05))

@@ -126,7 +126,7 @@ def test_a_suite_skips_what_cannot_be_had_unless_told_not_to(cli):
 
 def test_a_dry_run_plans_and_does_nothing(cli, tiny, encoded):
     plan = cli("run", "--model", tiny, "--suite", "quickstart", "--dry-run").stdout
-    assert "1,500" in plan and "of disk" in plan and "Data to download: 2 files, 0.8 MB" in plan
+    assert "1,500" in plan and "of disk" in plan and "0.8 MB to download" in plan
     assert not encoded
     assert not Path("results").exists()
     assert not list(Path().glob("cache/downloads/*"))
@@ -153,7 +153,7 @@ def test_own_data_come_with_baselines_intervals_a_curve_and_a_comparison(cli, ti
         "95% interval",
         "green",
         "macro-F1 by labels",
-        "real difference",
+        "is it real?",
     ):
         assert part in done.stdout
     assert "were cut at 12 tokens (--max-tokens sets the cut)" in done.stderr
@@ -211,7 +211,7 @@ def test_exports_keep_names_as_text(cli):
 
     assert {row["model"] for row in csv.DictReader(io.StringIO(export("csv")))} == {"'=a_b|<i>&"}
     assert r"=a_b\|&lt;i&gt;&amp;" in export("markdown")
-    assert r"=a\_b\textbar{}\textless{}i\textgreater{}\& & agreement" in export("latex")
+    assert r"=a\_b\textbar{}\textless{}i\textgreater{}\&, with 95\% intervals" in export("latex")
     (card,) = next(yaml.safe_load_all(export("model-card")))["model-index"]
     assert card["name"] == folder.name and card["results"][0]["metrics"][0]["type"] == "macro_f1"
 
@@ -224,3 +224,43 @@ def test_the_cache_is_listed_and_cleared_without_touching_other_files(cli, tiny,
     assert "tiny-bert" not in cli("cache", "list").stdout and Path("cache/rows").exists()
     cli("cache", "clear")
     assert [path.name for path in Path("cache").rglob("*") if path.is_file()] == ["thesis.tex"]
+
+
+def test_a_run_prints_its_main_scores_and_names_the_best_layer(cli, tiny):
+    run = ("run", "--model", tiny, "--task", "word-kinds", "--layers", "all", "--seeds", "0,1")
+    printed = cli(*run).stdout
+    (row,) = (line for line in printed.splitlines() if line.startswith("word-kinds"))
+    gains = {its["layer"]: its["mean"] for its in cli.json(*run) if its["metric"] == "mdl_gain"}
+    best = max((0, 1, 2), key=gains.__getitem__)
+    assert row.split()[1] == f"{gains[None]:z.3f}"
+    assert row.endswith(f"{best} of 2 ({gains[best]:z.3f})")
+    assert "compression" not in printed
+    assert "compression" in cli(*run, "--details").stdout
+
+
+def test_the_help_is_grouped_by_job_and_hides_the_workflows_steps(cli):
+    assert "Your own corpus:\n  sample" in cli("--help").stdout
+    assert "Where it runs:\n  --device" in cli("run", "--help").stdout
+    assert "collect" not in cli("submission", "--help").stdout
+
+
+@pytest.mark.parametrize("study", ["families", "transfer"])
+def test_a_study_can_be_planned(cli, tiny, encoded, study):
+    plan = cli("study", study, "--models", tiny, "--suite", "lite", "--dry-run").stdout
+    assert all(word in plan for word in ("tiny-bert", "baseline:tfidf", "trustpilot-age", "Estimated"))
+    assert not encoded
+    assert not Path("studies").exists()
+
+
+def test_a_card_about_authors_gets_its_gain_a_page_and_no_list_of_people(cli, tiny, survey):
+    card = "title: Which side\nrole: sociodemographic\nsources: [{file: survey.csv}]\ntext: text\nlabel: label\n"
+    Path("sides.yaml").write_text(card)
+    records = cli.json("run", "--model", tiny, "--task", "sides.yaml", "--control", "baseline:length")
+    gain = made.one(records, model="tiny-bert", metric="mdl_gain")["mean"]
+    assert f"supplies, is {gain:.3f}" in cli("report", "--task", "sides.yaml").stdout
+    assert "None are listed" in Path("report/index.html").read_text(encoding="utf-8")
+    assert not [*Path().glob("*.xlsx"), *Path().glob("report/doubted*")]
+    cli("site", "build")
+    (page,) = (path.read_text(encoding="utf-8") for path in Path("site/tasks").glob("own-*"))
+    assert "<h1>Which side</h1>" in page
+    assert page.count('data-text="tiny-bert') == 1

@@ -51,7 +51,7 @@ def test_a_class_that_is_not_kept_can_win_a_vote(cli, clean):
 def test_a_tie_is_listed_by_its_lines_and_not_scored(cli, clean):
     done = cli("data", "check", *data([*CLEAN, [0, "the shop", "left", ""], [0, "the shop", "right", ""]]), "--json")
     assert json.loads(done.stdout)["fingerprint"] == clean
-    assert "To settle: rows.csv, lines 62, 63 (left or right)" in done.stderr
+    assert "See rows.csv, lines 62, 63 (left or right)" in done.stderr
     assert "the shop" not in done.stderr
 
 
