@@ -1,4 +1,4 @@
-"""Loads a masked language model, turns an ALBERT into a TESS, and saves either for plain transformers."""
+"""Loads a masked language model, can give an ALBERT the shape of TESS, and saves either for plain transformers."""
 
 import copy
 from functools import partial
@@ -33,7 +33,7 @@ def load_masked_model(model: Model, as_tess: bool, device: torch.device) -> tupl
         network = _as_tess(network, model) if as_tess else network
     if is_shared(network):
         tokenizer.model_max_length = network.config.max_position_embeddings
-        _list_attention_once(network)
+        _register_shared_attention_once(network)
     # Nothing here trains a pooler. It is kept, so that the folder loads as its parent did.
     for name, weight in network.base_model.named_parameters():
         weight.requires_grad_(weight.requires_grad and not name.startswith("pooler."))
@@ -106,7 +106,7 @@ def _as_tess(network: Any, model: Model) -> Any:
     return network
 
 
-def _list_attention_once(network: Any) -> None:
+def _register_shared_attention_once(network: Any) -> None:
     """Makes the first layer the only owner of the shared attention block, since safetensors refuses weights with two
     names.
     """

@@ -12,7 +12,7 @@ from bench.console import notice
 from bench.errors import InputError
 
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
-BY = "COLUMN, COLUMN:10 for bins of ten years, or COLUMN:A,B,C for an order. Twice to cross two."
+BY = "COLUMN, COLUMN:10 for bins of ten years, or COLUMN:A,B,C for an order. Give it twice for two columns."
 
 
 @click.command()
@@ -21,7 +21,7 @@ BY = "COLUMN, COLUMN:10 for bins of ten years, or COLUMN:A,B,C for an order. Twi
     "--text-column", "text_columns", multiple=True, required=True, help="Its column of texts; twice for pairs."
 )
 @click.option("--rows", type=click.IntRange(1, 100_000), required=True, help="How many to draw.")
-@click.option("--by", multiple=True, help=f"Draw as many from each group: {BY}")
+@click.option("--by", multiple=True, help=f"Draw equally many from each group: {BY}")
 @options.single("--group-column", help="The column that names documents. Draw whole ones, until there are --rows rows.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
 @options.single("--after", type=existing_file, metavar="SHEET", help="Draw the rows that come next after this sheet's.")
@@ -86,7 +86,7 @@ def label(
     text_columns = given["text_columns"]
     wanted = columns or text_columns
     if given["data"] is None:
-        # Both then describe the corpus alone.
+        # Without --data, --text-column and --encoding describe the corpus.
         given |= {"text_columns": (), "encoding": None, "random_sample": given["random_sample"] and bool(card)}
     elif not unlabelled_encoding:
         check_shared_encoding(unlabelled, encoding, "--unlabelled-encoding")
@@ -137,7 +137,7 @@ def label(
 @options.shared_probe
 @options.reading("Report on whole models, or on single layers.  [default: whole, if there are such results]")
 @options.own_data
-@click.option("--fingerprint", help="Chooses among results on different rows of one name.")
+@click.option("--fingerprint", help="Picks the version of the data, if a task has results on several.")
 @click.option("--doubts", type=click.IntRange(1, 100_000), default=20, show_default=True, help="How many to list.")
 def report(
     results: Path,
@@ -149,7 +149,9 @@ def report(
     doubts: int,
     **given: Any,
 ) -> None:
-    """Write up one task's results: the answer, curves, errors by class and a methods paragraph. Loads no model.
+    """Write up one task's results as a page.
+
+    It has the answer, curves, errors by class and a methods paragraph, and loads no model.
 
     With --data or a card, it also lists the rows whose labels look wrong. The columns default to those of the run.
     """

@@ -349,7 +349,7 @@ def coded_rows(task: Task, given: GivenRows, corpus: Corpus) -> CodedRows:
     notes = [note for note in given.notes if not draw or "rows with no label" not in note]
     notes += design.notes_on_votes + design.notes
     if not design.is_random and not has_documents:
-        # In a random sample, near-copies teach each other just as they teach the corpus's. Elsewhere they flatter.
+        # Near-duplicates flatter a score, unless the sample is random: then the corpus has as many of them.
         rows, _, on_near_copies = keep_together(rows, {})
         notes += on_near_copies
     if given.other_classes:

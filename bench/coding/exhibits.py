@@ -55,7 +55,7 @@ def has_probabilities(stored: Stored) -> bool:
 
 
 def _most_doubted(stored: Stored, dataset: Dataset) -> dict[str, np.ndarray]:
-    """Picks the texts for which another class is the most times likelier than their own.
+    """Orders the doubted texts by the ratio of the top class's probability to their label's.
 
     Returns probabilities by key.
     """
@@ -132,7 +132,7 @@ NUMBERED_UP_TO = 25
 LABEL_CHARACTERS = 32
 
 
-def _ends(score: Estimate, digits: int = 3) -> list[str]:
+def _value_and_interval(score: Estimate, digits: int = 3) -> list[str]:
     return [f"{value:z.{digits}f}" for value in (score.value, *score.interval)]
 
 
@@ -142,16 +142,18 @@ def models_table(runs: TaskResults) -> Table:
     for run in runs.ranked:
         verdict = best.against(run)
         behind = ["", ""] if run is best else [f"{verdict.gap.value:z.3f}", verdict.word]
-        rows.append([run.name, *_ends(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind])
+        rows.append(
+            [run.name, *_value_and_interval(run.score), f"{estimate(run.stored, 'accuracy').value:.3f}", *behind]
+        )
     header = ["model", "macro-F1", "from", "to", "accuracy", "behind the best by", "is that real?"]
     return Table("Each model's macro-F1 with its 95% interval", header, rows)
 
 
 def gains_table(runs: TaskResults) -> Table:
-    metrics = [name for name in HEADINGS if name.startswith("mdl_gain") and runs.codes[0].result.score(name)]
+    metrics = [name for name in HEADINGS if name.startswith("mdl_gain") and runs.mdl_runs[0].result.score(name)]
     rows = [
         [run.name, *(estimate(run.stored, name).describe() if run.result.score(name) else "" for name in metrics)]
-        for run in runs.codes
+        for run in runs.mdl_runs
     ]
     return Table("Each model's MDL gain, with 95% intervals", ["model", *(HEADINGS[name] for name in metrics)], rows)
 
@@ -164,7 +166,11 @@ def _curves(runs: TaskResults) -> dict[str, dict[int, Estimate]]:
 
 
 def curve_table(runs: TaskResults) -> Table:
-    rows = [[name, str(size), *_ends(score)] for name, curve in _curves(runs).items() for size, score in curve.items()]
+    rows = [
+        [name, str(size), *_value_and_interval(score)]
+        for name, curve in _curves(runs).items()
+        for size, score in curve.items()
+    ]
     return Table("Macro-F1 by the number of training labels", ["model", "labels", "macro-F1", "from", "to"], rows)
 
 
@@ -182,9 +188,15 @@ def curve_figure(runs: TaskResults, forecasts: Sequence[Forecast]) -> Figure:
 
 def forecast_table(run: NamedResult, forecasts: Sequence[Forecast]) -> Table:
     coded = len(run.stored.evidence["labels"]) if run.result.settings.cross_validation else run.sizes[-1]
-    rows = [["now", str(coded), str(run.sizes[-1]), *_ends(run.score, 2), ""]]
+    rows = [["now", str(coded), str(run.sizes[-1]), *_value_and_interval(run.score, 2), ""]]
     rows += [
-        [name, str(coded * factor), str(expected.labels), *_ends(expected.score, 2), f"{expected.gain.value:.2f}"]
+        [
+            name,
+            str(coded * factor),
+            str(expected.labels),
+            *_value_and_interval(expected.score, 2),
+            f"{expected.gain.value:.2f}",
+        ]
         for (name, factor), expected in zip((("twice", 2), ("four times", 4)), forecasts, strict=True)
     ]
     return Table(
@@ -269,8 +281,7 @@ def confusion_figure(run: NamedResult) -> Figure:
     return figure
 
 
-def doubt_table(doubts: Sequence[Doubt]) -> Table:
-    has_two_files = len({doubt.file for doubt in doubts}) > 1
+def doubt_table(doubts: Sequence[Doubt], has_two_files: bool) -> Table:
     rows = [
         [
             f"{doubt.file}, {doubt.line}" if has_two_files else str(doubt.line),

@@ -44,14 +44,14 @@ from bench.tasks.reader import OTHER, files_of
 from bench.tasks.rows import class_name
 from bench.tasks.task import Task
 
-WORTH_IT = 0.02
+USEFUL_F1_GAIN = 0.02
 
 
-def more_coding(run: NamedResult, forecasts: Sequence[Forecast]) -> str:
+def advice_on_more_labels(run: NamedResult, forecasts: Sequence[Forecast]) -> str:
     twice = forecasts[0]
-    if twice.gain.interval[1] < WORTH_IT:
+    if twice.gain.interval[1] < USEFUL_F1_GAIN:
         verdict = "Hardly: the curve has flattened."
-    elif twice.gain.interval[0] > 0 and twice.gain.value >= WORTH_IT:
+    elif twice.gain.interval[0] > 0 and twice.gain.value >= USEFUL_F1_GAIN:
         verdict = "Probably: the curve is still climbing."
     elif round(twice.gain.value, 2) == 0:
         verdict = "No gain is expected, though the curve is too unsteady to rule one out."
@@ -144,7 +144,7 @@ def methods(runs: TaskResults) -> str:
         sentences.append(f"It scored highest of {len(runs.ranked)} tried on those texts, against {listing(others)}.")
     sentences.append(
         f"Intervals are from 2,000 resamples of the {_groups(best) or 'texts'} "
-        f"and of {len(result.settings.seeds)} seeds."
+        f"and of {len(result.settings.seeds)} seed{'s' if result.settings.seeds[1:] else ''}."
     )
     return " ".join(filter(None, sentences))
 
@@ -157,7 +157,7 @@ def bibtex(run: NamedResult) -> str:
 PAGE = "index.html"
 
 
-def _judge(runs: TaskResults) -> NamedResult:
+def _best_run_with_probabilities(runs: TaskResults) -> NamedResult:
     judges = [run for run in runs.ranked if has_probabilities(run.stored)]
     if not judges:
         raise InputError("Doubted labels need the linear probe's results on your own file; run with --probe linear.")
@@ -165,7 +165,7 @@ def _judge(runs: TaskResults) -> NamedResult:
 
 
 def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: Path) -> list[str]:
-    """Returns the answer. With `own_rows`, it lists the doubted labels, and their texts go in a workbook beside it."""
+    """Writes the report, and returns its answer. Given the user's task, it lists the doubted labels too."""
     best = runs.ranked[0]
     why_not = why_no_forecast(best.stored, best.sizes)
     forecasts = [] if why_not else forecast(best.stored, best.sizes)
@@ -179,7 +179,7 @@ def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: 
         tables["more-labels"] = exhibits.forecast_table(best, forecasts)
     if described := runs.with_codebook:
         tables["codebook"] = exhibits.codebook_table(described)
-    if runs.codes:
+    if runs.mdl_runs:
         tables["gains"] = exhibits.gains_table(runs)
     # A "likelier" age or gender beside a person's text would be profiling.
     is_about_authors = best.result.task.role == "sociodemographic" or bool(
@@ -188,8 +188,8 @@ def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: 
     doubted: list[Doubt] = []
     doubted_in_all = 0
     if own_rows and not is_about_authors:
-        doubted, doubted_in_all = rows_to_check(_judge(runs).stored, own_rows, doubts)
-        tables["doubted-labels"] = exhibits.doubt_table(doubted)
+        doubted, doubted_in_all = rows_to_check(_best_run_with_probabilities(runs).stored, own_rows, doubts)
+        tables["doubted-labels"] = exhibits.doubt_table(doubted, len(own_rows.card.sources) > 1)
     figures = {"confusion": exhibits.confusion_figure(best)}
     if any(len(run.sizes) > 1 for run in runs.ranked):
         figures["learning-curves"] = exhibits.curve_figure(runs, forecasts)
@@ -210,7 +210,7 @@ def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: 
         best=best,
         answer=sentences,
         notes=runs.notes + warnings([run.stored for run in runs.ranked]) + about_the_rows,
-        more_coding=more_coding(best, forecasts) if forecasts else f"No figure can be given: {why_not}.",
+        more_coding=advice_on_more_labels(best, forecasts) if forecasts else f"No figure can be given: {why_not}.",
         tables=tables,
         is_about_authors=is_about_authors,
         doubts_listed=min(doubts, doubted_in_all),

@@ -38,8 +38,8 @@ class ProbedModel:
         """Returns the gain of each layer above the embeddings. Empty unless every layer was run."""
         stored = self.entry.find(task, suite_rule("lite", self.probe))
         scores = by_layer(stored.result, "mdl_gain") if stored else []
-        is_whole = len(scores) == self.entry.model.last_layer + 1 > 2
-        return [score.mean for score in scores[1:]] if is_whole else []
+        has_every_layer = len(scores) == self.entry.model.last_layer + 1 > 2
+        return [score.mean for score in scores[1:]] if has_every_layer else []
 
 
 Measure = Callable[[Sequence[ProbedModel], Sequence[str]], Estimate | None]
@@ -56,7 +56,7 @@ class Claim:
     """Tasks that it cannot be tested without."""
     is_over_tasks: bool = True
     remainder: str | None = None
-    """For a finding that is a loss: what to call the last model's score, since a real loss can still leave much."""
+    """For a finding that claims a drop, the name of the score that remains after it."""
 
 
 def _first_minus_second(runs: Sequence[ProbedModel], tasks: Sequence[str]) -> Estimate:
@@ -112,13 +112,13 @@ CLAIMS = (
         needs=(CONTROL,),
     ),
     Claim(
-        "In RoBERTa-base, higher layers hold more",
+        "In RoBERTa-base, higher layers hold more about authors",
         "the upper half of RoBERTa-base's layers minus the lower half",
         (BASE,),
         _upper_minus_lower,
     ),
     Claim(
-        "In RoBERTa-base, it is less localised than grammar",
+        "In RoBERTa-base, age and gender are spread over more layers than grammar",
         "RoBERTa-base's concentration on CoLA minus that on the author tasks that have a gain",
         (BASE,),
         _control_minus_authors_in_concentration,
@@ -131,13 +131,13 @@ CLAIMS = (
         _first_minus_second,
     ),
     Claim(
-        "XLM-R keeps it in the higher layers too",
+        "XLM-R keeps age and gender in its higher layers too",
         "the upper half of XLM-R base's layers minus the lower half",
         (MULTILINGUAL,),
         _upper_minus_lower,
     ),
     Claim(
-        "Fine-tuning on MNLI loses some of it",
+        "Fine-tuning on MNLI loses some knowledge of authors",
         "RoBERTa-large minus its MNLI version",
         (LARGE, f"{LARGE}-mnli"),
         _first_minus_second,
@@ -150,7 +150,7 @@ CLAIMS = (
         _first_minus_second,
     ),
     Claim(
-        "It takes much pre-training text",
+        "Knowing about authors takes much pre-training text",
         "RoBERTa-base minus a MiniBERTa that saw 1B words",
         (BASE, "nyu-mll/roberta-base-1B-1"),
         _first_minus_second,
@@ -175,7 +175,7 @@ class Judgement:
     tasks: list[str]
     by_probe: dict[str, Estimate | None]
     remainders: dict[str, Estimate] = field(default_factory=dict)
-    survivals: dict[str, Survival] = field(default_factory=dict)
+    other_tasks: dict[str, Survival] = field(default_factory=dict)
 
     def word(self, probe: str) -> str:
         difference = self.by_probe[probe]
@@ -184,7 +184,7 @@ class Judgement:
         if not side(difference):
             return "not shown"
         word = "supported" if difference.value > 0 else "contradicted"
-        elsewhere = self.survivals.get(probe)
+        elsewhere = self.other_tasks.get(probe)
         if elsewhere and elsewhere.fails:
             return "dependent on the tasks"
         return word if elsewhere is None or elsewhere.is_firm else f"{word} on lite, and not tested on authors"
@@ -240,8 +240,8 @@ def judge(claim: Claim, entries: Mapping[str, Entry]) -> Judgement:
         return claim.measure(runs[probe], others) if all(is_run(probe, task) for task in others) else None
 
     remainders = {probe: runs[probe][-1].mean(tasks) for probe in usable if claim.remainder}
-    survivals = {probe: survival(partial(gap_on, probe), tasks) for probe in usable if claim.is_over_tasks}
-    return Judgement(claim, tasks, by_probe, remainders, survivals)
+    other_tasks = {probe: survival(partial(gap_on, probe), tasks) for probe in usable if claim.is_over_tasks}
+    return Judgement(claim, tasks, by_probe, remainders, other_tasks)
 
 
 def _scope(verdict: Judgement) -> str:
@@ -278,12 +278,14 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
     tested = [each for each in verdicts if set(each.words) != {UNTESTED}]
     lines = [
         f"Of the paper's {len(verdicts)} findings, these results can test {len(tested)}, and with the {probe} probe "
-        f"{sum(each.word(probe) == 'supported' for each in tested)} of those hold whichever tasks are used."
+        f"{sum(each.word(probe) == 'supported' for each in tested)} of those hold in every check."
     ]
     for each in tested:
         if each.word(probe) not in ("supported", UNTESTED):
-            fails = each.survivals[probe].fails if probe in each.survivals and each.word(probe) != "not shown" else []
-            where = f": it is shown on lite, but not {listing(fails, 'or')}" if fails else ""
+            fails = (
+                each.other_tasks[probe].fails if probe in each.other_tasks and each.word(probe) != "not shown" else []
+            )
+            where = f": the difference is real on lite, but not {listing(fails, 'or')}" if fails else ""
             lines.append(f"“{each.claim.statement}” is {each.word(probe)}{where}.")
         if left := [
             f"{IntervalCell.of(score)} under the {registry.methods()[name].title}"
@@ -295,7 +297,7 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
             for name, share in each.shares_left().items()
         ]:
             lines[-1] += f" That is {listing(shares)} of the gain before."
-            lines[-1] += " The probes differ because the MLP's score also depends on the vectors' scale." * (
+            lines[-1] += " The probes can differ, since the MLP's score depends on the vectors' scale." * (
                 len(shares) > 1
             )
     return lines

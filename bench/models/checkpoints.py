@@ -102,7 +102,7 @@ def has_adapter(model: Model) -> bool:
 def base_folder(model: Model) -> Iterator[Path]:
     """Yields a folder of the base model's files alone.
 
-    transformers would apply an adapter that it saw, fitting or not.
+    transformers would apply an adapter that it saw, even a wrong one.
     """
     if model.base or not has_adapter(model):
         yield local_folder(model.base or model)
@@ -119,7 +119,7 @@ def base_folder(model: Model) -> Iterator[Path]:
 
 
 def _is_spare(name: str) -> bool:
-    """Whether this weight is one of peft's inner copies of a table that was trained whole.
+    """Whether this weight is one of peft's inner copies of an embedding matrix that was fully trained.
 
     peft never reads them back.
     """
@@ -162,7 +162,7 @@ def merge_adapter(network: Any, model: Model) -> None:
     parts = tuple(f"{body}{name}." for name, _ in network.named_children())
     in_body = {name: weight for name, weight in weights.items() if name.startswith(parts) and not _is_spare(name)}
     _make_room_for_new_tokens(network, in_body, body)
-    # The task head is not loaded, and initialisations such as PiSSA's must change the base as they did in training.
+    # Without a task type peft adds no head. The initialisation stays, since one such as PiSSA's changes the base too.
     config.task_type = None
     config.base_model_name_or_path = None
     saved_whole = [name for name in config.modules_to_save or () if any(f".{name}." in key for key in in_body)]

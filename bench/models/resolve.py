@@ -139,7 +139,7 @@ def _resolve_one(text: str, options: ModelOptions, alias: str | None) -> Model:
     return replace(resolve_model(text, options), alias=alias)
 
 
-def _whole_checkpoint(kind: str, name: str, options: ModelOptions) -> Model:
+def _checkpoint_with_head(kind: str, name: str, options: ModelOptions) -> Model:
     """Resolves the model of `entails:` or `asks:`.
 
     Options about a text's vector apply only to the run's other sources.
@@ -151,13 +151,13 @@ def _whole_checkpoint(kind: str, name: str, options: ModelOptions) -> Model:
 
 
 def _entailment_model(name: str, options: ModelOptions) -> Model:
-    model = _whole_checkpoint(ENTAILS, name, options)
+    model = _checkpoint_with_head(ENTAILS, name, options)
     entailment_output(model)
     return replace(model, id=ENTAILS + model.id)
 
 
 def _answering_model(name: str, options: ModelOptions) -> Model:
-    model = _whole_checkpoint(ASKS, name, options)
+    model = _checkpoint_with_head(ASKS, name, options)
     template = None if read_config(model).get("is_encoder_decoder") else chat_template(tokenizer_owner(model))
     return replace(model, id=ASKS + model.id, chat=Chat(template) if template else None)
 
@@ -175,7 +175,7 @@ def _checked_name(name: str | None) -> str | None:
         return None
     if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
         raise InputError(f"A run's name is one line of 1 to {MAX_NAME} characters, not {name[:40]!r}.")
-    if name.lower().startswith(("baseline:", UNTRAINED)):
+    if name.strip().lower().startswith(("baseline:", UNTRAINED)):
         raise InputError(f"Names that start like '{name}' are kept for the baselines; choose another.")
     return name.strip()
 
@@ -341,6 +341,6 @@ def _content_id(path: Path) -> str:
     status = path.stat()
     if status.st_size < 50_000_000:
         return file_digest(path)
-    # No write leaves ctime alone, so gigabytes of weights are hashed once.
+    # Every write changes ctime, so a remembered hash is safe, and gigabytes of weights are hashed once.
     key = str(path.resolve()), status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
     return remembered("models", key, lambda: file_digest(path))

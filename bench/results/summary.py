@@ -76,7 +76,7 @@ class TaskResults:
     partial: list[NamedResult]
     """On the same rows, but only at smaller sizes."""
     notes: list[str]
-    codes: list[NamedResult]
+    mdl_runs: list[NamedResult]
     """For a task about authors, the `mdl` runs on the same rows, with the highest gain first."""
 
     @property
@@ -153,10 +153,10 @@ def choose_runs(
     ranked = [run for run in comparable if run.sizes[-1] == full]
     ranked.sort(key=lambda run: (run.is_majority, -run.score.value, run.name))
     partial = [run for run in comparable if run.sizes[-1] < full]
-    return TaskResults(ranked, partial, notes, _codes(results, ranked[0].result, reading))
+    return TaskResults(ranked, partial, notes, _mdl_runs(results, ranked[0].result, reading))
 
 
-def _codes(results: Sequence[Stored], best: Result, reading: Reading | None) -> list[NamedResult]:
+def _mdl_runs(results: Sequence[Stored], best: Result, reading: Reading | None) -> list[NamedResult]:
     """Finds the `mdl` runs that go with the best run's rows and probe, if the task is about authors."""
     codes = [
         stored
@@ -268,7 +268,7 @@ def answer(runs: TaskResults) -> list[str]:
         else f"With {_called(best)}, you get a macro-F1 of {best.score.in_prose()}.",
         f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.",
         *_about_design(best),
-        *map(_about_gain, runs.codes[:1]),
+        *map(_about_gain, runs.mdl_runs[:1]),
     ]
     words = [run for run in rivals if run.is_words and not best.is_words]
     for rival in {run.name: run for run in (*rivals[:1], *words[:1])}.values():

@@ -59,10 +59,10 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
         )
     if options.control and jobs and not any(job.control for job in jobs):
         raise InputError("--control is measured by the linear probe's mdl protocol, which this run does not have.")
-    return [each for job in map(identified, jobs) for each in _with_whole(job)]
+    return [each for job in map(identified, jobs) for each in _with_whole_model_job(job)]
 
 
-def _with_whole(job: Job) -> list[Job]:
+def _with_whole_model_job(job: Job) -> list[Job]:
     """Adds the whole model's job to a job of `--layers all`, since that is a result of its own."""
     whole = replace(job, options=replace(job.options, layers=None))
     return [job, whole] if job.layers == "all" and job.options.adds_whole and whole.layers == "whole" else [job]
@@ -106,14 +106,14 @@ def run(models: Sequence[Model], selection: Selection, options: Options, plan_fi
     try:
         ready, skipped = gather_data(selection, options)
         jobs = _with_baselines(make_jobs(models, ready, options))
-        return FinishedRun(list(complete(jobs, plan_file, list(skipped))), skipped, jobs)
+        return FinishedRun(list(load_or_run(jobs, plan_file, list(skipped))), skipped, jobs)
     finally:
         for member in (member for model in (*models, options.control) if model for member in model.members):
             if member.vectors:
                 member.vectors.close()
 
 
-def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequence[str] = ()) -> Iterator[Stored]:
+def load_or_run(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequence[str] = ()) -> Iterator[Stored]:
     """Returns each job's result, stored already or made now."""
     stored = [find_stored(job) for job in jobs]
     pending = [job for job, result in zip(jobs, stored, strict=True) if result is None]
@@ -131,9 +131,9 @@ def complete(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Sequen
 def agreement_with_coders(done: FinishedRun) -> Iterator[str]:
     """For each model on a task with named coders: its agreement with them, beside theirs with each other."""
     for job, stored in zip(done.jobs, done.results, strict=True):
-        is_beside_whole = job.layers == "all" and len(_with_whole(job)) > 1
+        has_separate_whole_job = job.layers == "all" and len(_with_whole_model_job(job)) > 1
         if (
-            not is_beside_whole
+            not has_separate_whole_job
             and coder_columns(job.task.card)
             and job.protocol.has_curve
             and not job.options.shuffle_labels
@@ -166,7 +166,7 @@ def dry_run(models: Sequence[Model], selection: Selection, options: Options) -> 
     present = Selection([task for task in selection.tasks if task not in absent], selection.required)
     ready, _ = prepare_all(present, options.strict)
     to_download = [task for task in absent if all(source.url for source in missing_sources(task))]
-    # A user's own vectors and columns are for the real rows, so made-up rows cannot be put to them.
+    # A user's own vectors and columns exist only for the real rows, and not for made-up ones.
     sources = [member for model in (*models, options.control) if model for member in model.members]
     if all(source.is_checkpoint or source.is_baseline for source in sources):
         ready += [(task, rows) for task in to_download if (rows := stand_in(task.card))]

@@ -20,7 +20,7 @@ from bench.results.schema import Result
 from bench.results.store import Stored
 from bench.runs.job import Job
 from bench.runs.options import Options
-from bench.runs.run import complete, execute, make_jobs
+from bench.runs.run import execute, load_or_run, make_jobs
 from bench.runs.saving import find_stored
 from bench.tasks.dataset import Dataset
 from bench.tasks.task import Task, sharing_texts
@@ -65,7 +65,7 @@ def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: 
     for name, its_jobs in jobs.items():
         if name not in outcome.failures:
             with outcome.reporting(name):
-                outcome.results[name] = list(complete(its_jobs))
+                outcome.results[name] = list(load_or_run(its_jobs))
     return outcome
 
 

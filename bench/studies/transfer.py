@@ -75,7 +75,7 @@ def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
         yield from (corpus.train[is_in_first], corpus.train[~is_in_first])
 
 
-def _luck_of_training(corpus: AttributeTask, of_halves: np.ndarray) -> np.ndarray:
+def _noise_from_training_rows(corpus: AttributeTask, of_halves: np.ndarray) -> np.ndarray:
     """For each draw, how far other training rows would move an AUC, judged by how much two halves of them differ.
 
     A probe on all the rows varies no more than one on half of them. Every model gets the same halves and multipliers,
@@ -107,7 +107,7 @@ def transfer_matrix(
                 effects[tested] += measured[0][1] / len(by_phrasing)
             auc = float(aucs[0])
             luck_of_testing = resampling(target.fingerprint, target.groups)(effects)[1:]
-            draws = auc + luck_of_testing + _luck_of_training(source, aucs[1:])
+            draws = auc + luck_of_testing + _noise_from_training_rows(source, aucs[1:])
             matrix[source.name, target.name] = Estimate(auc, draws, (0, 1))
     return matrix
 
@@ -137,7 +137,7 @@ def _across(matrix: TransferMatrix) -> list[Estimate]:
     return [auc for (source, target), auc in matrix.items() if source != target]
 
 
-def _shown(matrix: TransferMatrix, direction: int) -> int:
+def _count_significant_pairs(matrix: TransferMatrix, direction: int) -> int:
     return sum(side(auc - CHANCE) == direction for auc in _across(matrix))
 
 
@@ -159,11 +159,12 @@ def _answer(attribute: str, matrices: Mapping[str, TransferMatrix], references: 
     best, *others = (name for name in matrices if name not in references)
     matrix = matrices[best]
     leads = _leads_over_words(matrices)
-    below = _shown(matrix, -1)
+    above = _count_significant_pairs(matrix, 1)
+    below = _count_significant_pairs(matrix, -1)
     line = (
         f"With {best}{', the highest' if others else ''}, {attribute} learnt on one corpus has a mean AUC of "
         f"{mean_of(_across(matrix)).in_prose()} on the others, against {mean_of(_within(matrix)).value:.3f} on its "
-        f"own; 0.5 is chance. It is above chance for {_shown(matrix, 1)} of {len(_across(matrix))} pairs of corpora"
+        f"own; 0.5 is chance. It is above chance for {above} of {len(_across(matrix))} pairs of corpora"
         + (f", and below it for {below}." if below else ".")
     )
     yield f"{line} {Verdict(leads[best]).sentence(best, in_prose(TFIDF))}" if best in leads else line
@@ -181,7 +182,7 @@ def _table(by_attribute: Mapping[str, Mapping[str, TransferMatrix]], reading: Re
         leads = _leads_over_words(matrices)
         for name, matrix in matrices.items():
             means = (mean_of(part(matrix)).describe() for part in (_within, _across))
-            rows.append([attribute, name, *means, f"{_shown(matrix, 1)} of {len(_across(matrix))}"])
+            rows.append([attribute, name, *means, f"{_count_significant_pairs(matrix, 1)} of {len(_across(matrix))}"])
             if has_words:
                 rows[-1].append(leads[name].describe("+") if name in leads else "")
     return Table(f"Mean AUC of the {READINGS[reading]}, with 95% intervals", header, rows, names=2)
@@ -227,7 +228,7 @@ def transfer(
                 problem = joint_problem(its)
                 cards = [task.card for task, _ in ready[attribute]]
                 max_tokens = max(card.max_tokens for card in cards)
-                # An attribute's tasks share their phrasings, and a probe does not mind which word comes first.
+                # An attribute's tasks share their phrasings, and a probe ignores the order of the answer words.
                 request = ReadRequest(attribute, problem.texts, max_tokens, reading, phrasings=cards[0].phrasings)
                 matrices[attribute] = transfer_matrix(its, problem, source.read(request)[0])
             matrices_by_model[name] = matrices

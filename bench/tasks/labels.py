@@ -177,7 +177,7 @@ def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row]) -> 
     notes = [
         f"the label '{label}' counts as a class; if it means that a row has no label, name it with --missing"
         for label in counts
-        if _MISSING_WORD.fullmatch(label)
+        if _MISSING_WORD.fullmatch(label) and label not in _declared(card)
     ]
     notes += [
         f"the group '{group}' counts as one group, of {size:,} rows; if it means that a row has no group, "

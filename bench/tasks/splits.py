@@ -26,11 +26,11 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u2e80-\u9fff]|[^\W\u0e00-\u0eff\u2e80-\u9fff
 PHRASE_WORDS = 5
 SHARED_SHARE = 0.7
 FEWEST_SHARED = 4
-"""Phrases, which is eight words: two people can say fewer alike by chance."""
+"""Four shared phrases are at least eight words. Two people can share fewer by chance."""
 BOILERPLATE_SHARE = 0.1
 BOILERPLATE_TEXTS = 10
 """A phrase that is in more texts than both of these says nothing of any one."""
-TEXTS_A_PHRASE = 20
+MAX_TEXTS_PER_PHRASE = 20
 """Only so many texts are looked up by one phrase, which keeps the time linear."""
 
 
@@ -81,7 +81,7 @@ def _originals(texts: Sequence[str]) -> list[int]:
         shared = Counter[int]()
         for phrase in telling[index][counts[telling[index]] > 1].tolist():
             shared.update(holders[phrase])
-            if len(holders[phrase]) < TEXTS_A_PHRASE:
+            if len(holders[phrase]) < MAX_TEXTS_PER_PHRASE:
                 holders[phrase].append(index)
         closest = max(sorted(shared), key=shared.__getitem__, default=index)
         if shared[closest] >= max(FEWEST_SHARED, SHARED_SHARE * len(telling[index])):
@@ -120,11 +120,13 @@ def keep_together(
         return kept, dict(published), notes
     how_many = f"{sum(sets):,} rows are near-duplicates of {len(sets):,} texts"
     if kept[0].group:
-        # Joining their groups could chain most authors into one, so the copies go, as exact ones do.
+        # Joining the groups of near-duplicates could chain most authors into one group. So a text stays in the first
+        # group that has it, and its near-duplicates in other groups are dropped, as exact duplicates are.
         owners: dict[str, str] = {}
         apart = [row for row in kept if owners.setdefault(alike[row.key], row.group) == row.group]
-        removal = f"removed the {len(kept) - len(apart):,} that are in another group than their first"
-        return apart, dict(published), [*notes, f"{how_many}; {removal}"]
+        if removed := len(kept) - len(apart):
+            how_many += f"; removed the {removed:,} that are in another group than their first"
+        return apart, dict(published), [*notes, how_many]
 
     def grouped(rows: list[Row]) -> list[Row]:
         return [row._replace(group=alike[row.key]) for row in rows]
@@ -150,7 +152,7 @@ def split_rows(
             pool = pool[: card.subsample]
         if is_own:
             _check_groups_are_apart(card, pool, splits.get("test", []))
-            # In a random sample, near-copies teach each other just as they teach the corpus's.
+            # A random sample's near-duplicates may be split, since the corpus has near-duplicates of its rows too.
             if splits or not is_random_sample:
                 pool, splits, on_near_copies = keep_together(pool, splits)
                 notes += on_near_copies

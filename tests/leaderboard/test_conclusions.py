@@ -116,7 +116,7 @@ def test_seeds_that_agree_do_not_settle_a_claim_about_layers(tmp_path, slopes, v
         simulated.suite(tmp_path, BASE, 1.5, [task], seed_noise=0.001, slope=slope)
         simulated.suite(tmp_path, f"random:{BASE}", 0.2, [task])
     (exhibit,) = findings(tmp_path)["socioprobe"].exhibits
-    (cell,) = (row[2] for row in exhibit.rows if row[0] == "In RoBERTa-base, higher layers hold more")
+    (cell,) = (row[2] for row in exhibit.rows if row[0] == "In RoBERTa-base, higher layers hold more about authors")
     assert getattr(cell, "value", cell) == verdict
 
 
