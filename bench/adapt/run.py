@@ -106,7 +106,7 @@ def _adapt(
     done = last_sound_step(output / CHECKPOINTS)
     PartialState().wait_for_everyone()
     if is_first:
-        record = record or make_record(request, network, tokenizer, corpus_survey, hardware, model.origin == "hub")
+        record = record or make_record(request, network, tokenizer, corpus_survey, hardware, bool(model.commit))
         notice(describe_plan(record, done))
     if dry_run:
         return record if is_first else None

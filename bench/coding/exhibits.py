@@ -16,9 +16,11 @@ from bench.outputs import Output
 from bench.results.details import (
     LABELS_ALONE,
     Forecast,
+    Point,
     class_scores,
     classes_in_order,
     confusion_by_seed,
+    points_by_size,
     scored_labels,
     worth_of_codebook,
 )
@@ -158,30 +160,22 @@ def gains_table(runs: TaskResults) -> Table:
     return Table("Each model's MDL gain, with 95% intervals", ["model", *(HEADINGS[name] for name in metrics)], rows)
 
 
-def _curves(runs: TaskResults) -> dict[str, dict[int, Estimate]]:
-    return {
-        run.name: {size: estimate(run.stored, "macro_f1", [size]) for size in run.sizes}
-        for run in (*runs.ranked, *runs.partial)
-    }
-
-
 def curve_table(runs: TaskResults) -> Table:
     rows = [
-        [name, str(size), *_value_and_interval(score)]
-        for name, curve in _curves(runs).items()
-        for size, score in curve.items()
+        [run.name, str(size), *(f"{value:z.3f}" for value in values)]
+        for run in (*runs.ranked, *runs.partial)
+        for size, *values in points_by_size(run.stored)
     ]
     return Table("Macro-F1 by the number of training labels", ["model", "labels", "macro-F1", "from", "to"], rows)
 
 
 def curve_figure(runs: TaskResults, forecasts: Sequence[Forecast]) -> Figure:
-    baselines = {run.name for run in runs.ranked if run.result.model.origin == "baseline"}
     curves = [
-        Curve(name, [(size, score.value, *score.interval) for size, score in curve.items()], name in baselines)
-        for name, curve in _curves(runs).items()
+        Curve(run.name, points_by_size(run.stored), run.result.model.needs_no_model)
+        for run in (*runs.ranked, *runs.partial)
     ]
     if forecasts:
-        expected = [(each.labels, each.score.value, *each.score.interval) for each in forecasts]
+        expected = [Point.of(each.labels, each.score) for each in forecasts]
         curves.append(Curve("expected for the best, with more labels", expected, is_expected=True))
     return draw_curves({"": curves}, "training labels", "macro-F1, with its 95% interval")
 

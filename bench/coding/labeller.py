@@ -314,6 +314,6 @@ def fit(
 
     problem = Problem(request.task, examples_of(dataset), texts, sides, [0], [])
     representation, _ = source.read(request)
-    text_view = next((index for index, member in enumerate(model.members) if member.origin != "column"), None)
+    text_view = next((index for index, member in enumerate(model.members) if not member.is_column), None)
     assert method.load_probe
     return Labeller(method.load_probe(), representation, problem, probes, text_view), model

@@ -30,12 +30,12 @@ from bench.results.schema import TaskInfo
 from bench.results.summary import (
     NamedResult,
     TaskResults,
-    _about_design,
-    _called,
-    _groups,
-    _quoted,
+    about_design,
     answer,
     how_scored,
+    kind_of_groups,
+    name_in_prose,
+    quoted,
 )
 from bench.storage import shipped
 from bench.tables.printing import latex
@@ -58,8 +58,9 @@ def advice_on_more_labels(run: NamedResult, forecasts: Sequence[Forecast]) -> st
     else:
         verdict = "Perhaps a little: the curve climbs slowly or unsteadily."
     return (
-        f"{verdict} With twice the labels, expect a macro-F1 of about {twice.score.value:.2f} from {_called(run)}, "
-        f"and with four times about {forecasts[1].score.value:.2f}, against {run.score.value:.2f} now."
+        f"{verdict} With twice the labels, expect a macro-F1 of about {twice.score.value:.2f} from "
+        f"{name_in_prose(run)}, and with four times about {forecasts[1].score.value:.2f}, against "
+        f"{run.score.value:.2f} now."
     )
 
 
@@ -67,7 +68,7 @@ def _source(run: NamedResult) -> str:
     model = run.result.model
     if model.parts:
         return listing([in_prose(part.rsplit("@", 1)[0]) for part in model.parts])
-    return in_prose(model.own_id, model.revision if model.origin == "hub" else "")
+    return in_prose(model.own_id, model.commit)
 
 
 def _representation(run: NamedResult) -> str:
@@ -101,9 +102,9 @@ def _left_out(task: TaskInfo) -> list[str]:
     if not (read := task.read_from):
         return []
     pools_others = OTHER in task.classes and OTHER not in map(class_name, read.kept_labels)
-    kept = [f"coded as {_quoted(read.kept_labels, 'or')}"] if read.kept_labels and not pools_others else []
+    kept = [f"coded as {quoted(read.kept_labels, 'or')}"] if read.kept_labels and not pools_others else []
     kept += ["whose {} was “{}”".format(*condition.split("=", 1)) for condition in read.where]
-    codes = f" (or marked {_quoted(read.missing, 'or')})" if read.missing else ""
+    codes = f" (or marked {quoted(read.missing, 'or')})" if read.missing else ""
     gone = [
         f"{count:,} {'row' if count == 1 else 'rows'} {why}"
         for count, why in (
@@ -137,13 +138,13 @@ def methods(runs: TaskResults) -> str:
         result.method.sentence if result.method else "",
         whole_model_in_prose(result.layer_weights) if result.layer_weights else "",
         f"By {how_scored(best)}, macro-F1 was {best.score.in_prose()}.",
-        *_about_design(best),
+        *about_design(best),
         f"The model was {result.leak}, which may flatter it." if result.leak else "",
     ]
     if others := list(dict.fromkeys(map(described, runs.ranked[1:]))):
         sentences.append(f"It scored highest of {len(runs.ranked)} tried on those texts, against {listing(others)}.")
     sentences.append(
-        f"Intervals are from 2,000 resamples of the {_groups(best) or 'texts'} "
+        f"Intervals are from 2,000 resamples of the {kind_of_groups(best) or 'texts'} "
         f"and of {len(result.settings.seeds)} seed{'s' if result.settings.seeds[1:] else ''}."
     )
     return " ".join(filter(None, sentences))

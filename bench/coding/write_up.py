@@ -10,6 +10,7 @@ from bench.console import notice
 from bench.models.identity import Model
 from bench.outputs import OutputFolder
 from bench.probes.registry import Method
+from bench.results.details import Point
 from bench.results.figures import Curve, Figure, draw_groups
 from bench.results.names import in_prose, whole_model_in_prose
 from bench.tables.printing import latex
@@ -102,9 +103,7 @@ def _how_shares_were_estimated(summary: Summary) -> Iterator[str]:
 
 
 def methods(summary: Summary, model: Model, method: Method, variable: str | None) -> str:
-    sources = " and ".join(
-        in_prose(member.id, member.revision if member.origin == "hub" else "") for member in model.members
-    )
+    sources = " and ".join(in_prose(member.id, member.commit) for member in model.members)
     sentences = [_what_was_classified(summary, variable), *_what_was_coded(summary), *_how_coders_agreed(summary)]
     sentences += [f"The other texts are model-labelled, with sociobench {__version__} and {sources}.", method.sentence]
     if summary["layer_weights"] and summary["coded_rows"]:
@@ -118,8 +117,8 @@ def methods(summary: Summary, model: Model, method: Method, variable: str | None
 def figure(summary: Summary, groups: Groups) -> Figure:
     """Draws a panel for each of the largest classes. Of two crossed columns, the second runs along the axis."""
 
-    def point(x: int, its: Summary) -> tuple[float, float, float, float]:
-        return x, 100 * its["share"], 100 * its["low"], 100 * its["high"]
+    def point(x: int, its: Summary) -> Point:
+        return Point(x, 100 * its["share"], 100 * its["low"], 100 * its["high"])
 
     y_label = "share of the texts (%), with its 95% interval"
     classes = summary["classes"]
@@ -134,7 +133,7 @@ def figure(summary: Summary, groups: Groups) -> Figure:
     places = sorted({key[-1] for key in groups.keys}, key=along.rank)
     # Unordered groups are listed down each panel, so many of them leave room for few panels.
     panel_count = PANELS if along.is_ordered else min(PANELS, 3 * max(1, GROUP_LINES // len(places)))
-    series: dict[str, dict[str, list[tuple[float, float, float, float]]]] = {name: {} for name in largest[:panel_count]}
+    series: dict[str, dict[str, list[Point]]] = {name: {} for name in largest[:panel_count]}
     for its in summary["groups"]:
         if its["class"] in series and its["share"] is not None:
             *first, last = keys[its["group"]]

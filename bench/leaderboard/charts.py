@@ -9,9 +9,8 @@ from typing import Any
 from bench.console import short_count
 from bench.leaderboard.views import BoardView, Site
 from bench.models.identity import UNTRAINED
-from bench.results.details import LEAST_GAIN, best_layer, by_layer, weights_table
+from bench.results.details import LEAST_GAIN, Point, best_layer, by_layer, points_by_size, weights_table
 from bench.results.export import HEADINGS, variants
-from bench.results.intervals import estimate
 from bench.results.names import without_owner
 from bench.results.ranking import Entry, Rule
 from bench.results.schema import ModelInfo, Result, Score
@@ -29,17 +28,9 @@ LINE_HEIGHT = 12
 
 
 @dataclass(frozen=True)
-class ChartPoint:
-    x: float
-    y: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class Series:
     name: str
-    points: Sequence[ChartPoint]
+    points: Sequence[Point]
     model: str = ""
     """The name that the page's filters know it by."""
     is_baseline: bool = False
@@ -119,8 +110,7 @@ def chart(
     to_x = _scale(low, high, box["left"], box["right"], log=x_axis != "whole")
     to_y = _scale(y_ticks[0], y_ticks[-1], box["bottom"], box["top"])
     drawn = [
-        vars(each)
-        | {"points": [ChartPoint(to_x(p.x or zero), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points]}
+        vars(each) | {"points": [Point(to_x(p.x or zero), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points]}
         for each in series
     ]
     return box | {
@@ -140,7 +130,7 @@ def chart(
     }
 
 
-def _label_places(point: ChartPoint, length: float) -> Iterator[tuple[str, float, Box]]:
+def _label_places(point: Point, length: float) -> Iterator[tuple[str, float, Box]]:
     """Yields the anchor, x and outline of each place for a name: beside the point, then at its interval's ends."""
     beside = [("start", point.x + 9, point.y), ("end", point.x - 9, point.y)]
     at_the_ends = [
@@ -172,8 +162,8 @@ Chart = dict[str, Any]
 CURVES_SHOWN = 6
 
 
-def _with_spread(x: float, score: Score) -> ChartPoint:
-    return ChartPoint(x, score.mean, score.mean - score.std, score.mean + score.std)
+def _with_spread(x: float, score: Score) -> Point:
+    return Point(x, score.mean, score.mean - score.std, score.mean + score.std)
 
 
 def _baseline_name(model: ModelInfo) -> str:
@@ -184,7 +174,7 @@ def size_plots(site: Site, view: BoardView) -> list[Chart]:
     """Plots score against model size, once for a desktop and once for a phone."""
     scored = [(each.entry.model, each.score) for each in view.board.standings if each.score]
     series = [
-        Series(site.name(model), [ChartPoint(model.parameters, score.value, *score.interval)])
+        Series(site.name(model), [Point.of(model.parameters, score)])
         for model, score in scored
         if model.parameters and not model.is_baseline
     ]
@@ -198,10 +188,7 @@ def size_plots(site: Site, view: BoardView) -> list[Chart]:
 
 
 def curve_of(name: str, model: str, stored: Stored) -> Series:
-    result = stored.result
-    scores = {size: estimate(stored, "macro_f1", [size]) for size in result.settings.train_sizes}
-    points = [ChartPoint(size, score.value, *score.interval) for size, score in scores.items()]
-    return Series(name, points, model, is_baseline=result.model.is_baseline)
+    return Series(name, points_by_size(stored), model, is_baseline=stored.result.model.is_baseline)
 
 
 def learning_chart(title: str, series: Sequence[Series]) -> Chart:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bench.results.intervals import Estimate, mean_of
 from bench.results.ranking import Entry, Rule
 from bench.results.schema import Reading
-from bench.tables.printing import markdown
+from bench.tables.printing import Table, markdown
 
 Models = Mapping[str, Entry]
 """The models, under the names that sentences and tables use."""
@@ -16,31 +16,22 @@ def number(value: float, sign: str = "", digits: int = 3) -> str:
     return f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
-@dataclass(frozen=True)
-class IntervalCell:
+class IntervalCell(str):
+    """A table's cell, "VALUE (INTERVAL)". It keeps its two parts, so that a page can set them apart."""
+
     value: str
     interval: str
-    is_marked: bool = False
+    is_marked: bool
+
+    def __new__(cls, value: str, interval: str, is_marked: bool = False) -> "IntervalCell":
+        cell = super().__new__(cls, f"{value} ({interval})")
+        vars(cell).update(value=value, interval=interval, is_marked=is_marked)
+        return cell
 
     @classmethod
     def of(cls, score: Estimate, sign: str = "", is_marked: bool = False, digits: int = 3) -> "IntervalCell":
         low, high = (number(end, sign, digits) for end in score.interval)
         return cls(number(score.value, sign, digits), f"{low} to {high}", is_marked)
-
-    def __str__(self) -> str:
-        return f"{self.value} ({self.interval})"
-
-
-Cell = str | IntervalCell
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    names: int = 1
-    """How many of the first columns are text."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,7 @@ class Conclusion:
     id: str
     question: str
     answer: Sequence[str]
-    exhibits: Sequence[Exhibit]
+    tables: Sequence[Table]
     method: str
 
 
@@ -81,15 +72,15 @@ def mean_on(entry: Entry, tasks: Sequence[str], rule: Rule) -> Estimate | None:
     return mean_of(scores) if len(scores) == len(tasks) else None
 
 
-def _markdown_cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return markdown(cell)
-    return f"**{cell.value}** ({cell.interval})" if cell.is_marked else str(cell)
+def _markdown_cell(cell: str) -> str:
+    if isinstance(cell, IntervalCell) and cell.is_marked:
+        return f"**{cell.value}** ({cell.interval})"
+    return markdown(cell)
 
 
-def _markdown_table(exhibit: Exhibit) -> str:
-    header, *rows = ([_markdown_cell(cell) for cell in row] for row in (exhibit.header, *exhibit.rows))
-    rule = ["---" if column < exhibit.names else "--:" for column in range(len(header))]
+def _markdown_table(table: Table) -> str:
+    header, *rows = ([_markdown_cell(cell) for cell in row] for row in (table.header, *table.rows))
+    rule = ["---" if column < table.names else "--:" for column in range(len(header))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 
@@ -97,7 +88,7 @@ def as_markdown(conclusions: Sequence[Conclusion]) -> str:
     blocks = []
     for conclusion in conclusions:
         blocks += [f"## {conclusion.question}", "\n".join(f"- {markdown(line)}" for line in conclusion.answer)]
-        for exhibit in conclusion.exhibits:
-            blocks += [f"{markdown(exhibit.caption)}:", _markdown_table(exhibit)]
+        for table in conclusion.tables:
+            blocks += [f"{markdown(table.caption)}:", _markdown_table(table)]
         blocks.append(markdown(conclusion.method))
     return "\n\n".join(blocks) + "\n"

@@ -10,7 +10,7 @@ from itertools import combinations, takewhile
 import numpy as np
 
 from bench.console import NAMED_AT_MOST, listing
-from bench.leaderboard.conclusion import Cell, Conclusion, Exhibit, IntervalCell, Models, mean_on, measured, reading_of
+from bench.leaderboard.conclusion import Conclusion, IntervalCell, Models, mean_on, measured, reading_of
 from bench.leaderboard.socioprobe import socioprobe
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.probes import registry
@@ -19,6 +19,7 @@ from bench.results.intervals import Estimate, Verdict, side
 from bench.results.names import Names, short_names
 from bench.results.ranking import OTHER_SUITE, Entry, Rule, few_labels_rule, rank, suite_rule, survival
 from bench.results.schema import READINGS, Reading
+from bench.tables.printing import Table
 from bench.tasks.task import builtin_task
 
 WORDS_METHOD = (
@@ -82,8 +83,8 @@ def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
     ]
 
 
-def _words_exhibit(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Exhibit]:
-    def cell(score: Estimate | None) -> Cell:
+def _words_table(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Table]:
+    def cell(score: Estimate | None) -> str:
         return IntervalCell.of(score, "+", bool(side(score))) if score else "–"
 
     tasks = _tasks(suite)
@@ -96,7 +97,7 @@ def _words_exhibit(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Exh
     )
     rows = [[name, *map(cell, scores[name])] for name in order]
     return (
-        [Exhibit(f"Mean MDL gain on {suite}, linear probe, {READINGS[reading_of(models)]}", ["model", *gaps], rows)]
+        [Table(f"Mean MDL gain on {suite}, linear probe, {READINGS[reading_of(models)]}", ["model", *gaps], rows)]
         if rows
         else []
     )
@@ -120,9 +121,9 @@ def beyond_words(models: Models) -> Conclusion | None:
         *_untrained(models, "words, spelling and punctuation", surface),
     ]
     gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
-    exhibits = [exhibit for suite in OTHER_SUITE for exhibit in _words_exhibit(models, suite, gaps)]
+    tables = [table for suite in OTHER_SUITE for table in _words_table(models, suite, gaps)]
     question = "Which models know more about an author than a text's surface gives away?"
-    return Conclusion("words", question, answer, exhibits, WORDS_METHOD) if answer else None
+    return Conclusion("words", question, answer, tables, WORDS_METHOD) if answer else None
 
 
 FEWEST_MODELS = 3
@@ -191,8 +192,8 @@ def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
     return lines
 
 
-def _order_exhibit(lite: Scores, authors: Scores, method: str) -> Exhibit:
-    def cells(scores: Scores, name: str) -> list[Cell]:
+def _order_table(lite: Scores, authors: Scores, method: str) -> Table:
+    def cells(scores: Scores, name: str) -> list[str]:
         return [
             str(1 + sum(other.value > scores[name].value for other in scores.values())),
             IntervalCell.of(scores[name]),
@@ -200,7 +201,7 @@ def _order_exhibit(lite: Scores, authors: Scores, method: str) -> Exhibit:
 
     rows = [[name, *cells(lite, name), *cells(authors, name)] for name in _best_first(lite)]
     header = ["model", "place on lite", "score on lite", "place on authors", "score on authors"]
-    return Exhibit(f"The models that have both suites, {method}", header, rows)
+    return Table(f"The models that have both suites, {method}", header, rows)
 
 
 def order_across_suites(models: Models) -> Conclusion | None:
@@ -218,7 +219,7 @@ def order_across_suites(models: Models) -> Conclusion | None:
                 *swaps_in_words(lite, authors),
             ]
             question = "Does the order on lite hold on other authors?"
-            return Conclusion("order", question, answer, [_order_exhibit(lite, authors, rules[0].title)], ORDER_METHOD)
+            return Conclusion("order", question, answer, [_order_table(lite, authors, rules[0].title)], ORDER_METHOD)
     return None
 
 
@@ -278,14 +279,14 @@ def labels_needed(models: Models) -> Conclusion | None:
         if not on_average:
             continue
         columns = [MEAN, *rule.tasks]
-        rows: list[list[Cell]] = [
+        rows = [
             [name, *(_figure(needs[name][task]) if task in needs[name] else "–" for task in columns)] for name in order
         ]
         rows.append(["TF-IDF's macro-F1", *(f"{words[task].at(TARGET_SIZE)[0]:.3f}" for task in columns)])
         caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {rule.title}"
         question = f"How many labels does a model need to match word counts with {TARGET_SIZE}?"
         answer = _answer(on_average, len(rule.tasks))
-        return Conclusion("labels", question, answer, [Exhibit(caption, ["model", *columns], rows)], LABELS_METHOD)
+        return Conclusion("labels", question, answer, [Table(caption, ["model", *columns], rows)], LABELS_METHOD)
     return None
 
 
@@ -312,7 +313,7 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
     protocol = registry.with_probe("finetune", registry.DEFAULT_PROBE)
     answer = []
     name_of = {id(entry): name for name, entry in models.items()}
-    rows: list[list[Cell]] = []
+    rows = []
     for size in sorted({size for task in tasks for size in builtin_task(task).card.train_sizes}):
         board = rank(list(models.values()), Rule(tasks, "macro_f1", protocol, train_size=size))
         places = [(name_of[id(each.entry)], each.score, each) for each in board.ranked if each.score]
@@ -323,9 +324,9 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
         for name, score, standing in places:
             by_task = (IntervalCell.of(standing.by_task[task]) for task in tasks)
             rows.append([f"{size:,}", name, standing.range_in_words, IntervalCell.of(score), *by_task])
-    exhibit = Exhibit("Macro-F1 after fine-tuning", ["labels", "model", "rank range", "mean", *tasks], rows, names=2)
+    table = Table("Macro-F1 after fine-tuning", ["labels", "model", "rank range", "mean", *tasks], rows, names=2)
     question = "Which model is best when it is fine-tuned?"
-    return Conclusion("fine-tuned-order", question, answer, [exhibit], RANKING_METHOD) if answer else None
+    return Conclusion("fine-tuned-order", question, answer, [table], RANKING_METHOD) if answer else None
 
 
 def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
@@ -356,7 +357,7 @@ def overtaking(gaps: Mapping[int, Estimate]) -> str:
 def fine_tuning(models: Models) -> Conclusion | None:
     probe = registry.DEFAULT_PROBE
     answer = []
-    rows: list[list[Cell]] = []
+    rows = []
     for name, entry in models.items():
         for task in _tuned_tasks(entry):
             scores = _both(entry, task, probe, reading_of(models))
@@ -367,14 +368,14 @@ def fine_tuning(models: Models) -> Conclusion | None:
                 difference = IntervalCell.of(gap, "+", bool(side(gap)))
                 rows.append([name, task, f"{size:,}", *map(IntervalCell.of, scores[size]), difference])
     header = ["model", "task", "labels", "frozen", "fine-tuned", "difference"]
-    exhibit = Exhibit(
+    table = Table(
         f"Macro-F1 of the {probe} probe on the {READINGS[reading_of(models)]}, and of fine-tuning",
         header,
         rows,
         names=2,
     )
     question = "Where does fine-tuning overtake the frozen probe?"
-    return Conclusion("fine-tuning", question, answer, [exhibit], TUNING_METHOD) if answer else None
+    return Conclusion("fine-tuning", question, answer, [table], TUNING_METHOD) if answer else None
 
 
 QUESTIONS = (beyond_words, order_across_suites, labels_needed, fine_tuned_order, fine_tuning, socioprobe)

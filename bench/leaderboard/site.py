@@ -57,15 +57,7 @@ class StudyView:
 
     @property
     def answer(self) -> list[str]:
-        """The study's answer. The first release wrote none, so there it comes from the table of differences."""
-        if self.notes is None or self.notes.answer:
-            return self.notes.answer if self.notes else []
-        tables = [table for table in self.notes.tables if "95% interval" in table.caption and table.rows]
-        return [
-            f"{table.caption}, for {model} on {table.rows[-1][0]}: {cell}."
-            for table in tables[:1]
-            for model, cell in zip(table.header[1:], table.rows[-1][1:], strict=False)
-        ]
+        return self.notes.answer if self.notes else []
 
 
 def study_folders(results: Path, is_official: bool, named: Iterable[Path]) -> list[Path]:

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from bench.console import listing
-from bench.leaderboard.conclusion import Cell, Conclusion, Exhibit, IntervalCell, Models, mean_on, measured
+from bench.leaderboard.conclusion import Conclusion, IntervalCell, Models, mean_on, measured
 from bench.probes import registry
 from bench.results.details import by_layer, concentration
 from bench.results.intervals import Estimate, Verdict, in_percent, mean_of, over_tasks, side
 from bench.results.ranking import Entry, Survival, suite_rule, survival
+from bench.tables.printing import Table
 
 BASE = "FacebookAI/roberta-base"
 LARGE = "FacebookAI/roberta-large"
@@ -193,7 +194,7 @@ class Judgement:
     def words(self) -> list[str]:
         return [self.word(probe) for probe in self.by_probe]
 
-    def cell(self, probe: str) -> Cell:
+    def cell(self, probe: str) -> str:
         difference = self.by_probe[probe]
         if difference is None:
             return UNTESTED
@@ -314,7 +315,7 @@ def socioprobe(models: Models) -> Conclusion | None:
         for verdict in verdicts
     ]
     header = ["finding", "tested by", *(registry.methods()[probe].title for probe in probes)]
-    exhibit = Exhibit("Each verdict, with its difference and that difference's 95% interval", header, rows, names=2)
+    table = Table("Each verdict, with its difference and that difference's 95% interval", header, rows, names=2)
     return Conclusion(
-        "socioprobe", "Do SocioProbe's findings hold?", [*_answer(verdicts), *_limits(models)], [exhibit], METHOD
+        "socioprobe", "Do SocioProbe's findings hold?", [*_answer(verdicts), *_limits(models)], [table], METHOD
     )

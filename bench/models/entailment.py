@@ -24,7 +24,6 @@ from bench.models.kernels import choose_kernel
 from bench.models.tokens import Tokens, count_tokens
 from bench.storage import recall, remembered
 
-CACHE_FORMAT = 1
 LEAST_ROOM_FOR_TEXT = 16
 
 HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
@@ -82,7 +81,7 @@ class EntailmentModel:
         self.model = model
         self.device = device
         self.batch_tokens = batch_tokens
-        self.key = ["entailment", CACHE_FORMAT, model.key, version("transformers")]
+        self.key = ["entailment", model.key, version("transformers")]
 
     @property
     def is_known(self) -> bool:

@@ -23,6 +23,8 @@ from bench.errors import BenchError, InputError
 from bench.models.embedder import CUT, Batch, CacheableEmbedder, Embedder, EncodingRecord, Vectors, uncounted
 from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays, write_text
 
+CACHE_FORMAT = 3
+"""A correction to vectors belongs in `FIXES` in `bench.models.files` instead, which changes results' keys as well."""
 SHARD_BYTES = 64_000_000
 SHARD_SECONDS = 20
 
@@ -39,7 +41,7 @@ class Shard:
 
 
 def features_folder(key: Any) -> Path:
-    return cache_folder("features") / digest(key)[:32]
+    return cache_folder("features") / digest([CACHE_FORMAT, key])[:32]
 
 
 class FeatureCache:
@@ -59,12 +61,12 @@ class FeatureCache:
         position_of = {key: position for position, key in enumerate(self._keys.tolist())}
         self._shards = []
         for path in sorted(self.folder.glob("*.npz")):
-            if arrays := read_arrays(path, "keys", "layers", "flags"):
+            if arrays := read_arrays(path, "keys", "layers", "counts"):
                 positions = np.array([position_of.get(key, -1) for key in arrays["keys"].tolist()])
                 rows = np.flatnonzero(positions >= 0)
                 if len(rows):
                     layers = set(arrays["layers"].tolist())
-                    counts = arrays["flags"][rows]
+                    counts = arrays["counts"][rows]
                     self._shards.append(Shard(path, layers, rows, positions[rows], counts))
 
     def missing(self, layers: Sequence[int]) -> np.ndarray:
@@ -95,7 +97,7 @@ class FeatureCache:
         arrays: dict[str, Any] = {
             "keys": self._keys[np.concatenate([positions for positions, _ in waiting])],
             "layers": np.array(layers),
-            "flags": np.concatenate([batch.counts for _, batch in waiting]),
+            "counts": np.concatenate([batch.counts for _, batch in waiting]),
         }
         for index, layer in enumerate(layers):
             arrays[f"layer{layer}"] = np.concatenate([batch.vectors[index] for _, batch in waiting])
@@ -248,10 +250,8 @@ def cached_vectors(
     seconds = features.encode_missing(f"{task}: encoding")
     cut_at = embedder.cut_at(max_tokens)
     counts = features.cache.counts()
-    account = EncodingRecord(
-        embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split
-    )
-    return MeanOfWindows(windows, features) if windows.texts_split else features, account
+    record = EncodingRecord(embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split)
+    return MeanOfWindows(windows, features) if windows.texts_split else features, record
 
 
 def fresh_vectors(

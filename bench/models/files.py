@@ -175,7 +175,7 @@ def files_to_download(model: Model) -> dict[str, int]:
 
     return {
         name: size
-        for name, size in (model.files if model.origin == "hub" else ())
+        for name, size in (model.files if model.commit else ())
         if not isinstance(try_to_load_from_cache(model.location, name, revision=model.revision), str)
     }
 

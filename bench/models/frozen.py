@@ -24,8 +24,6 @@ from bench.storage import recall, remember, remembered
 OFFLOADED_BATCH_TOKENS = 16384
 FASTER_PRECISION = 1.3
 """bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice."""
-CACHE_FORMAT = 2
-"""A correction to vectors belongs in `FIXES` in `bench.models.files`, which changes results' keys as well."""
 
 
 def kernel_rates(device: torch.device, precision: str) -> dict[str, float]:
@@ -52,17 +50,16 @@ class FrozenModel:
         self.device = device
         self._requested = requested_precision
         self._batch_tokens = batch_tokens
-        self._key = [CACHE_FORMAT, model.key, version("transformers")]
+        self._key = [model.key, version("transformers")]
         if model.untrained:
             # Its weights are drawn by torch.
             self._key.append(torch.__version__)
-        self._profile_key = [self._key, "with notices"]
         self._precision_key = [self._key, describe_device(device)]
 
     @property
     def is_known(self) -> bool:
         """Whether this machine has loaded it before, and so can describe it without loading it again."""
-        if not recall("models", self._profile_key):
+        if not recall("models", self._key):
             return False
         return bool(self._requested != "auto" or self._bf16_weights or recall("machine", self._precision_key))
 
@@ -110,12 +107,12 @@ class FrozenModel:
     def _loaded(self) -> tuple[Encoder, Profile]:
         notice(f"Loading {self.model.id}")
         encoder, profile = self._load(torch.bfloat16 if self._bf16_weights else torch.float32)
-        remember("models", self._profile_key, asdict(profile))
+        remember("models", self._key, asdict(profile))
         return encoder, profile
 
     @cached_property
     def profile(self) -> Profile:
-        known = recall("models", self._profile_key)
+        known = recall("models", self._key)
         return Profile(**known) if known else self._loaded[1]
 
     @cached_property

@@ -131,7 +131,16 @@ class Model:
     @property
     def has_guesses(self) -> bool:
         """Whether it says something about the classes before it has seen a label."""
-        return any(member.entails or member.origin == "column" for member in self.members)
+        return any(member.entails or member.is_column for member in self.members)
+
+    @property
+    def is_column(self) -> bool:
+        return self.origin == "column"
+
+    @property
+    def commit(self) -> str:
+        """Its commit on the Hub. Empty for any other source."""
+        return self.revision if self.origin == "hub" else ""
 
     @property
     def name(self) -> str:

@@ -79,7 +79,7 @@ class Softmax:
                 reached = evaluate(tried)
                 if reached[0] <= objective - promised / 10:
                     move = tried
-                    (objective, log_p, penalty) = reached
+                    objective, log_p, penalty = reached
                     break
                 step = step / 2
                 promised = promised / 2

@@ -23,7 +23,7 @@ def trainers(problem: Problem, representation: Representation) -> Iterator[Train
         yield _tfidf_trainer(problem) if representation is WORDS else class_frequencies
         return
     device = torch.device(problem.device)
-    (rows, sides) = problem.sides.shape
+    rows, sides = problem.sides.shape
     widths = {layer: width * sides for layer, width in representation.vectors.widths.items()}
     with progress(f"{problem.name}: probing", len(widths), " layers") as bar:
         for block in layer_blocks(list(widths), widths, rows, len(problem.seeds), device):

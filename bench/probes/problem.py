@@ -16,10 +16,6 @@ import numpy as np
 from bench.storage import text_digest
 from bench.tasks.card import Phrasing
 
-if typing.TYPE_CHECKING:
-    pass
-
-
 FEWEST_UNITS = 3
 HELD_OUT_PARTS = 20
 
@@ -101,7 +97,7 @@ RidgeSolver = Callable[[Any, KnownLabels], tuple[np.ndarray, Callable[[Any], np.
 
 @dataclass(frozen=True)
 class LayerFeatures:
-    """One source at one layer, with any statistics or vocabulary taken from the training rows' texts."""
+    """One source's view of the rows at one layer. Its statistics or vocabulary come from the training rows' texts."""
 
     rows: Features
     """The features of every row of the problem."""

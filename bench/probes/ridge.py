@@ -235,7 +235,7 @@ def _best_penalty(ridge: _DualRidge, targets: np.ndarray, is_left_out: np.ndarra
     for step in (-1, 1):
         while 0 <= best + step < len(PENALTIES) and (attempt := tried(best + step, dual))[0] < least:
             best = best + step
-            (least, dual) = attempt
+            least, dual = attempt
         if best != FIRST_PENALTY:
             break
     return PENALTIES[best], dual

@@ -115,7 +115,7 @@ class VectorSource:
 
     def read(self, request: ReadRequest) -> tuple[ModelVectors, EncodingRecord]:
         how = request.layers, request.max_tokens, request.in_windows
-        vectors, account = cached_vectors(self.embedder, request.task, request.texts, *how)
+        vectors, record = cached_vectors(self.embedder, request.task, request.texts, *how)
         described = [text for text in request.described_classes if text]
         texts = [*described, *reference_texts()]
         codebook = cached_vectors(self.embedder, "codebook", texts, *how)[0] if described else None
@@ -123,7 +123,7 @@ class VectorSource:
         later = CorpusVectors(self.embedder, request, list(vectors.widths))
         is_whole = request.layers == "whole" and len(self.embedder.profile.widths) > 1
         representation = ModelVectors(vectors, later, codebook, is_described, is_whole)
-        return representation, replace(account, layers=[None]) if is_whole else account
+        return representation, replace(record, layers=[None]) if is_whole else record
 
 
 DOUBT = 0.3
@@ -214,8 +214,8 @@ class AnswerSource:
 
     def read(self, request: ReadRequest) -> tuple[Answers, EncodingRecord]:
         self.model.phrasings = request.phrasings
-        vectors, account = cached_vectors(self.model, request.task, request.texts, "last", request.max_tokens)
-        return Answers(vectors.load([0])[0].T), account
+        vectors, record = cached_vectors(self.model, request.task, request.texts, "last", request.max_tokens)
+        return Answers(vectors.load([0])[0].T), record
 
 
 @dataclass(frozen=True)
@@ -267,15 +267,15 @@ class EntailmentSource:
 
         def pairs_of(texts: Sequence[str]) -> tuple[np.ndarray, Sequence[EncodingRecord]]:
             how = request.task, texts, "last", request.max_tokens, request.in_windows
-            vectors, accounts = zip(*(cached_vectors(each, *how) for each in embedders), strict=True)
-            return np.stack([its.load([0])[0] for its in vectors], axis=1), accounts
+            vectors, records = zip(*(cached_vectors(each, *how) for each in embedders), strict=True)
+            return np.stack([its.load([0])[0] for its in vectors], axis=1), records
 
-        pairs, accounts = pairs_of(request.texts)
+        pairs, records = pairs_of(request.texts)
         usual = pairs_of(reference_texts())[0][:, :, -1].mean(axis=0)
         later = [CorpusVectors(embedder, request, [0]) for embedder in embedders]
-        most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
-        account = replace(most_cut, encode_seconds=sum(account.encode_seconds for account in accounts))
-        return Entailments(pairs, usual, list(map(bool, request.descriptions)), later), account
+        most_cut = max(records, key=lambda record: (record.counts, record.texts_in_windows))
+        record = replace(most_cut, encode_seconds=sum(record.encode_seconds for record in records))
+        return Entailments(pairs, usual, list(map(bool, request.descriptions)), later), record
 
 
 BASELINES: dict[str, Representation] = {
@@ -334,16 +334,16 @@ class JoinedSource:
     parts: Sequence[Source]
 
     def read(self, request: ReadRequest) -> tuple[Representation, EncodingRecord]:
-        representations, accounts = zip(*(part.read(request) for part in self.parts), strict=True)
-        most_cut = max(accounts, key=lambda account: (account.counts, account.texts_in_windows))
+        representations, records = zip(*(part.read(request) for part in self.parts), strict=True)
+        most_cut = max(records, key=lambda record: (record.counts, record.texts_in_windows))
         joined = Joined(representations)
         return joined, replace(
             most_cut,
-            profile=Profile("joined", sum(account.profile.parameters for account in accounts), [0], None),
+            profile=Profile("joined", sum(record.profile.parameters for record in records), [0], None),
             layers=[None] if joined.is_whole else [0],
-            precision=next((account.precision for account in accounts if account.precision != "fp32"), "fp32"),
-            encode_seconds=sum(account.encode_seconds for account in accounts),
-            texts_in_windows=max(account.texts_in_windows for account in accounts),
+            precision=next((record.precision for record in records if record.precision != "fp32"), "fp32"),
+            encode_seconds=sum(record.encode_seconds for record in records),
+            texts_in_windows=max(record.texts_in_windows for record in records),
         )
 
 

@@ -218,6 +218,6 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
             )
             lines.append(f"That is provisional place {standing.rank} of {len(joint.board.ranked)}{within}.")
             submit = f", and `{command_line('bench', 'submit', standing.entry.model.own_id)}` submits it"
-            is_new = standing.entry.model.origin == "hub" and standing.entry.model.own_id not in declared_training()
+            is_new = standing.entry.model.commit and standing.entry.model.own_id not in declared_training()
             lines.append(f"Next: `{command}` shows the others{submit if is_new else ''}.")
     return lines

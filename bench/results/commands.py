@@ -65,7 +65,7 @@ def model_options(result: Result) -> list[str]:
     if model.origin == "folder":
         source = next((kind for kind in (ENTAILS, ASKS) if model.own_id.startswith(kind)), "") + source
     words = ["--model", f"{model.id}={source}" if model.source or model.origin == "vectors" else source]
-    return [*words, "--revision", model.revision] if model.origin == "hub" else words
+    return [*words, "--revision", model.commit] if model.commit else words
 
 
 def _run_options(result: Result) -> Words:

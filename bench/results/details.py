@@ -8,6 +8,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -132,6 +133,23 @@ def with_draws(stored: Stored, size: int, instead: str | None = None) -> np.ndar
     """Returns macro-F1 on the rows as they are, and then in each draw."""
     score = estimate(stored, "macro_f1", [size], instead=instead)
     return np.append(score.value, score.draws)
+
+
+class Point(NamedTuple):
+    """A point of any figure's curve, with the ends of its band."""
+
+    x: float
+    y: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, x: float, score: Estimate) -> "Point":
+        return cls(x, score.value, *score.interval)
+
+
+def points_by_size(stored: Stored, metric: str = "macro_f1") -> list[Point]:
+    return [Point.of(size, estimate(stored, metric, [size])) for size in stored.result.settings.train_sizes]
 
 
 def learning_curve(stored: Stored, instead: str | None = None) -> LearningCurve:

@@ -18,6 +18,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from bench.console import notice, short_count
 from bench.errors import InputError
 from bench.results.compare import Comparison, side_names, what_is_compared
+from bench.results.details import Point, points_by_size
 from bench.results.export import HEADINGS, variants
 from bench.results.intervals import estimate
 from bench.results.names import Names
@@ -78,8 +79,7 @@ class Figure(matplotlib.figure.Figure):
 @dataclass(frozen=True)
 class Curve:
     name: str
-    points: Sequence[tuple[float, float, float, float]]
-    """x, the value, and the low and high ends of its band."""
+    points: Sequence[Point]
     is_reference: bool = False
     is_expected: bool = False
     """Drawn as hollow points with bars, since nothing was measured there."""
@@ -112,7 +112,7 @@ def draw_curves(
                 legend[curve.name] = draw(panel, curve, order)
             if about_zero:
                 panel.axhline(0, color="#666666", linewidth=0.8)
-            xs = {point[0] for curve in its if not curve.is_reference or curve.points[1:] for point in curve.points}
+            xs = {point.x for curve in its if not curve.is_reference or curve.points[1:] for point in curve.points}
             _mark_x_axis(panel, x_label, sorted(xs))
             low, high = panel.get_ylim()
             padding = max(0, LEAST_Y_SPAN - (high - low)) / 2
@@ -272,9 +272,6 @@ def _mark_x_axis(panel: Any, label: str, xs: Sequence[float]) -> None:
         panel.set_xticks([])
 
 
-Point = tuple[float, float, float, float]
-
-
 def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], list[Point]]) -> dict[str, list[Curve]]:
     having = [stored for stored in results if stored.result.score(metric)]
     if not having:
@@ -297,14 +294,13 @@ def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], l
             )
         )
         name = names.of(result.model) + (f" ({notes})" if notes else "")
-        panels.setdefault(result.task.id, []).append(Curve(name, points(stored), result.model.origin == "baseline"))
+        panels.setdefault(result.task.id, []).append(Curve(name, points(stored), result.model.needs_no_model))
     return panels
 
 
 def layer_curves(results: Sequence[Stored], metric: str) -> Figure:
     def points(stored: Stored) -> list[Point]:
-        scores = {layer: estimate(stored, metric, layer=layer) for layer in layers_in(stored.result)}
-        return [(layer, score.value, *score.interval) for layer, score in scores.items()]
+        return [Point.of(layer, estimate(stored, metric, layer=layer)) for layer in layers_in(stored.result)]
 
     if all(len(layers_in(stored.result)) < 2 for stored in results):
         raise InputError('These results have one layer each; run with layers="all".')
@@ -313,18 +309,15 @@ def layer_curves(results: Sequence[Stored], metric: str) -> Figure:
 
 
 def learning_curves(results: Sequence[Stored], metric: str) -> Figure:
-    def points(stored: Stored) -> list[Point]:
-        scores = {size: estimate(stored, metric, [size]) for size in stored.result.settings.train_sizes}
-        return [(size, score.value, *score.interval) for size, score in scores.items()]
-
     curves = [stored for stored in results if len(stored.result.settings.train_sizes) > 1]
     if not curves:
         raise InputError("These results have one training size each; run with train_sizes=[50, 200, 800].")
-    return draw_curves(_panels(curves, metric, points), "labels", f"{HEADINGS[metric]}, with its 95% interval")
+    panels = _panels(curves, metric, lambda stored: points_by_size(stored, metric))
+    return draw_curves(panels, "labels", f"{HEADINGS[metric]}, with its 95% interval")
 
 
 def difference_by_layer(by_layer: Sequence[Comparison]) -> Figure:
     first = by_layer[0]
-    points = [(row["layer"], row["difference"], row["low"], row["high"]) for row in by_layer]
+    points = [Point(row["layer"], row["difference"], row["low"], row["high"]) for row in by_layer]
     panels = {what_is_compared(first): [Curve(" minus ".join(side_names(first)), points)]}
     return draw_curves(panels, "layer", f"difference in {HEADINGS[first['metric']]}, 95% interval", about_zero=True)

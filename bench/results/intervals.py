@@ -92,7 +92,7 @@ def intervals_between(estimates: Sequence[Estimate]) -> list[np.ndarray]:
         ends = gaps[:, below.astype(int)] * (1 - share) + gaps[:, below.astype(int) + 1] * share
         # As in `Estimate.interval`, it stays within the bounds and holds the difference itself.
         least, most = (bounds[first] - bounds[first + 1 :, ::-1]).T
-        (low, high) = ends.T.clip(least, most)
+        low, high = ends.T.clip(least, most)
         gap = values[first] - values[first + 1 :]
         intervals.append(np.column_stack([np.minimum(low, gap), np.maximum(high, gap)]))
     return intervals

@@ -1,6 +1,9 @@
-"""Brings result files of earlier releases up to today's schema as they are read. The files stay as they are."""
+"""Brings earlier releases' results and studies up to today's schema as they are read. The files stay as they are."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from bench.tables.printing import Table
 
 FIRST_METHODS = {
     ("classic", 1): "mlp",
@@ -38,3 +41,13 @@ def migrated_result(fields: Any) -> Any:
         ]
         fields = fields | {"departure_keys": keys}
     return fields
+
+
+def first_answer(tables: Sequence[Table]) -> list[str]:
+    """Makes up for the answer that an early study lacks, from the last row of its table of differences."""
+    with_intervals = [table for table in tables if "95% interval" in table.caption and table.rows]
+    return [
+        f"{table.caption}, for {model} on {table.rows[-1][0]}: {cell}."
+        for table in with_intervals[:1]
+        for model, cell in zip(table.header[1:], table.rows[-1][1:], strict=False)
+    ]

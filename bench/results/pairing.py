@@ -11,7 +11,8 @@ from bench.results.ranking import Rule, few_labels_rule, preference, suite_rule
 from bench.results.schema import READINGS, Layers, Reading, Result
 from bench.results.select import DataChoice, choose_data, choose_probe, other_data_note
 from bench.results.store import Stored
-from bench.tasks.catalog import suite_tasks
+from bench.tasks.catalog import card_files, suite_tasks
+from bench.tasks.task import builtin_task
 
 Results = Sequence[Stored]
 Rules = tuple[Rule, Rule]
@@ -82,8 +83,9 @@ def _side(results: Results, task: str, rule: Rule, layers: Layers | None) -> lis
     lacks = f"{results[0].result.model.id} has no {rule.protocol.name} result on {task}"
     if not side:
         using = f" with the {probe} probe, in its version {rule.protocol.version}" if probe else ""
-        lite = f"{task}-lite"
-        instead = f" It has one on {lite}: --task {lite}" if _candidates(results, lite, rule.protocol) else ""
+        parts = (name for name in card_files() if builtin_task(name).card.same_texts_as == task)
+        part = next((name for name in parts if _candidates(results, name, rule.protocol)), None)
+        instead = f" It has one on {part}: --task {part}" if part else ""
         instead += " --mean-over-sizes" if instead and rule.small_samples else ""
         raise InputError(f"{lacks}{using}; run it first.{instead}")
     if not (side := [stored for stored in side if stored.result.is_read_as(rule.reading)]):

@@ -48,7 +48,7 @@ def report(results: Sequence[Stored], with_details: bool = False) -> str:
         _model_section(runs, with_details)
         for runs in by_model.values()
         # On own data, the baselines have their rows in the task's own tables.
-        if runs[0].result.model.origin != "baseline" or not all(_has_own_tables(stored.result) for stored in runs)
+        if not runs[0].result.model.needs_no_model or not all(_has_own_tables(stored.result) for stored in runs)
     ]
     sections += [_own_data_section(in_one_reading(runs), names) for runs in own.values()]
     closing = provisional_places(results) or _next_steps([stored.result for stored in results])
@@ -162,7 +162,7 @@ def _model_section(stored_results: Sequence[Stored], with_details: bool) -> str:
 
 
 def _own_data_section(results: Sequence[Stored], names: Names) -> str:
-    ordered = sorted(results, key=lambda stored: stored.result.model.origin == "baseline")
+    ordered = sorted(results, key=lambda stored: stored.result.model.needs_no_model)
     named = {marked(names.of(stored.result.model), stored.result): stored for stored in ordered}
     first = ordered[0].result
     labels = scored_labels(ordered[0])

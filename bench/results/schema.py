@@ -12,7 +12,7 @@ from bench.models.identity import ASKS, COLUMN, ENTAILS, UNTRAINED, Origin
 from bench.probes import registry
 from bench.probes.metrics import Evidence
 from bench.probes.registry import Method, Protocol
-from bench.results.migrate import FIRST_METHODS, migrated_result
+from bench.results.migrate import FIRST_METHODS, first_answer, migrated_result
 from bench.schema import Written, read_versioned
 from bench.storage import digest
 from bench.tables.cells import Sha256
@@ -64,6 +64,21 @@ class ModelInfo(Written):
     @property
     def own_id(self) -> str:
         return self.source or self.id
+
+    @property
+    def commit(self) -> str:
+        """Its commit on the Hub. Empty for any other source."""
+        return self.revision if self.origin == "hub" else ""
+
+    @property
+    def has_guesses(self) -> bool:
+        """Whether it is a user's column of guesses, or is joined with one."""
+        return self.origin == "column" or any(part.startswith(COLUMN) for part in self.parts)
+
+    @property
+    def needs_no_model(self) -> bool:
+        """Whether it is a baseline such as word counts. An untrained model is a baseline, but not one of these."""
+        return self.origin == "baseline"
 
     @property
     def checkpoints(self) -> dict[str, str]:
@@ -345,4 +360,5 @@ def load_notes(folder: Path) -> StudyNotes | None:
     if not path.is_file():
         return None
     fields = read_versioned(path, 1, "repeat the study that made it, or delete it")
-    return StudyNotes.parse(fields, str(path))
+    notes = StudyNotes.parse(fields, str(path))
+    return notes if notes.answer else notes.model_copy(update={"answer": first_answer(notes.tables)})

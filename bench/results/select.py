@@ -114,7 +114,7 @@ def named_among(name: str, results: Sequence[Stored]) -> list[Stored]:
 def one_model(name: str, results: Sequence[Stored]) -> list[Stored]:
     # A run on own data leaves its baselines among the results too.
     for is_wanted in (
-        lambda model: model.origin != "baseline",
+        lambda model: not model.needs_no_model,
         lambda model: model.id not in (TFIDF, MAJORITY),
         lambda model: model.id != MAJORITY,
     ):

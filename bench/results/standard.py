@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bench.models.identity import COLUMN
 from bench.probes.folds import full_size
 from bench.probes.registry import Protocol
 from bench.results.schema import Result, Settings, TaskInfo
@@ -186,9 +185,8 @@ def standard_of(result: Result) -> StandardSettings | None:
     if not result.task.builtin or result.task.id not in card_files() or result.protocol is None:
         return None
     card = builtin_task(result.task.id).card
-    has_guesses = result.model.origin == "column" or any(part.startswith(COLUMN) for part in result.model.parts)
     return (
-        StandardSettings(result.protocol, card, result.task, has_guesses)
+        StandardSettings(result.protocol, card, result.task, result.model.has_guesses)
         if card.version == result.task.card_version
         else None
     )

@@ -174,7 +174,7 @@ def _mdl_runs(results: Sequence[Stored], best: Result, reading: Reading | None) 
 
 
 def _about_gain(run: NamedResult) -> str:
-    line = f"The MDL gain of {_called(run)}, which is the share of the labels' information that it supplies, is "
+    line = f"The MDL gain of {name_in_prose(run)}, which is the share of the labels' information that it supplies, is "
     line += f"{estimate(run.stored, 'mdl_gain').in_prose()}."
     if run.result.score("mdl_gain_beyond_surface"):
         beyond = estimate(run.stored, "mdl_gain_beyond_surface").in_prose()
@@ -182,17 +182,17 @@ def _about_gain(run: NamedResult) -> str:
     return line
 
 
-def _called(run: NamedResult) -> str:
+def name_in_prose(run: NamedResult) -> str:
     """Returns a run's name in the tables, with a baseline's id put into words."""
     model = run.result.model
-    return run.name.replace(model.id, in_prose(model.id), 1) if model.origin == "baseline" else run.name
+    return run.name.replace(model.id, in_prose(model.id), 1) if model.needs_no_model else run.name
 
 
-def _quoted(classes: Sequence[str], word: str = "and") -> str:
+def quoted(classes: Sequence[str], word: str = "and") -> str:
     return listing([f"“{name}”" for name in classes], word)
 
 
-def _groups(run: NamedResult) -> str | None:
+def kind_of_groups(run: NamedResult) -> str | None:
     """Says what a run's groups are. Without a column of groups, they are sets of near-duplicates."""
     task = run.result.task
     if not task.groups_fingerprint:
@@ -202,7 +202,7 @@ def _groups(run: NamedResult) -> str | None:
 
 def how_scored(run: NamedResult) -> str:
     rows = len(scored_labels(run.stored))
-    whole = f", with {_groups(run)} kept whole" if _groups(run) else ""
+    whole = f", with {kind_of_groups(run)} kept whole" if kind_of_groups(run) else ""
     if run.result.settings.cross_validation:
         times = len(run.result.settings.seeds) if run.result.settings.repeated_folds else 1
         repeated = f", repeated {times} times" if times > 1 else ""
@@ -210,7 +210,7 @@ def how_scored(run: NamedResult) -> str:
     return f"a test on {rows:,} held-out texts, after training on {run.sizes[-1]:,}"
 
 
-def _about_design(run: NamedResult) -> list[str]:
+def about_design(run: NamedResult) -> list[str]:
     """Says how the sample's design entered the score."""
     weights = run.stored.evidence.get("weights", np.ones(1))
     read = run.result.task.read_from
@@ -232,11 +232,11 @@ def _about_classes(run: NamedResult) -> str:
     untested = untested_classes(run.stored)
     tested = {name: f1[index] for index, name in classes_in_order(run.stored) if name not in untested}
     if untested and run.result.settings.leaves_out_untested_classes:
-        return f"The mean is over {_quoted(list(tested))}, since no test row has the class {_quoted(untested, 'or')}."
+        return f"The mean is over {quoted(list(tested))}, since no test row has the class {quoted(untested, 'or')}."
     if untested:
-        return f"The score is too low, since no test row has the class {_quoted(untested, 'or')}, whose F1 counts as 0."
+        return f"The score is too low, since no test row has the class {quoted(untested, 'or')}, whose F1 counts as 0."
     if len(never := [name for name, score in tested.items() if score == 0]) > 1:
-        return f"{len(never)} of the {len(tested)} classes are never predicted rightly: {_quoted(never)}."
+        return f"{len(never)} of the {len(tested)} classes are never predicted rightly: {quoted(never)}."
     hardest = min(tested, key=tested.__getitem__)
     if tested[hardest] == 1:
         return "Every text is predicted rightly."
@@ -246,7 +246,7 @@ def _about_classes(run: NamedResult) -> str:
 def _about_codebook(run: NamedResult) -> str:
     size, needed = next(iter(worth_of_codebook(run.stored).items()))
     return (
-        f"With the codebook and {size or 'no'} labels, {_called(run)} reaches a macro-F1 of "
+        f"With the codebook and {size or 'no'} labels, {name_in_prose(run)} reaches a macro-F1 of "
         f"{estimate(run.stored, 'macro_f1', [size]).value:.2f}. Without the codebook, that takes {needed.count} labels "
         f"(95% interval {needed.interval})."
     )
@@ -263,16 +263,16 @@ def answer(runs: TaskResults) -> list[str]:
         ]
     rivals = [run for run in rest if not run.is_majority]
     lines = [
-        f"The best is {_called(best)}, with a macro-F1 of {best.score.in_prose()}."
+        f"The best is {name_in_prose(best)}, with a macro-F1 of {best.score.in_prose()}."
         if rivals
-        else f"With {_called(best)}, you get a macro-F1 of {best.score.in_prose()}.",
+        else f"With {name_in_prose(best)}, you get a macro-F1 of {best.score.in_prose()}.",
         f"That is by {how_scored(best)}. Macro-F1 is the mean of the classes' F1, and 1 is perfect.",
-        *_about_design(best),
+        *about_design(best),
         *map(_about_gain, runs.mdl_runs[:1]),
     ]
     words = [run for run in rivals if run.is_words and not best.is_words]
     for rival in {run.name: run for run in (*rivals[:1], *words[:1])}.values():
-        lines.append(best.against(rival).sentence(_called(best), _called(rival)))
+        lines.append(best.against(rival).sentence(name_in_prose(best), name_in_prose(rival)))
     if not words and not best.is_words:
         lines.append(f"Word counts were not run; add --model {TFIDF} to see whether a model is needed at all.")
     return [*lines, _about_classes(best), *([_about_codebook(runs.with_codebook)] if runs.with_codebook else [])]

@@ -254,7 +254,7 @@ def _with_each_member(model: Model, change: Callable[[Model], Model]) -> Model:
 
 def with_columns(model: Model, read: Callable[[str], ColumnValues]) -> Model:
     def filled(member: Model) -> Model:
-        if member.origin != "column":
+        if not member.is_column:
             return member
         column = read(member.location)
         return replace(member, column=column, revision=digest([column.kind, column.values.round(6).tolist()]))

@@ -134,15 +134,15 @@ def find_stored(job: Job) -> store.Stored | None:
     return None
 
 
-def _text_counts(job: Job, account: EncodingRecord) -> TextCounts:
+def _text_counts(job: Job, record: EncodingRecord) -> TextCounts:
     dataset = job.dataset
-    counts = account.counts
+    counts = record.counts
     return TextCounts(
         total=len(dataset.rows if job.protocol.method.trains_model else dataset.texts),
         cut=counts[CUT],
         without_tokens=counts[EMPTY],
-        cut_at=account.cut_at,
-        in_windows=account.texts_in_windows,
+        cut_at=record.cut_at,
+        in_windows=record.texts_in_windows,
         unknown_token_share=round(counts[UNKNOWN_TOKENS] / counts[OWN_TOKENS], 5) if counts[OWN_TOKENS] else None,
         scored_rows_seen=_test_rows_seen(job),
         corpus_is_unchecked=_corpus_is_unchecked(job),
@@ -151,7 +151,7 @@ def _text_counts(job: Job, account: EncodingRecord) -> TextCounts:
 
 def save(
     job: Job,
-    account: EncodingRecord,
+    record: EncodingRecord,
     examples: Examples,
     outcomes: Sequence[Outcome],
     scores: Sequence[Score],
@@ -159,7 +159,7 @@ def save(
     seconds: dict[str, float],
 ) -> store.Stored:
     rows = outcomes[0].rows
-    settings = job.settings(account.precision, bool(account.texts_in_windows))
+    settings = job.settings(record.precision, bool(record.texts_in_windows))
     evidence: dict[str, np.ndarray] = {}
     lower_layers: dict[str, np.ndarray] = {}
     for outcome in outcomes:
@@ -168,7 +168,7 @@ def save(
         for name, by_layer in arrays.items():
             compact = by_layer.astype(np.float32) if by_layer.dtype == float else by_layer
             evidence[name] = compact[-1]
-            lower_layers |= {f"layer{layer}.{name}": compact[index] for index, layer in enumerate(account.layers[:-1])}
+            lower_layers |= {f"layer{layer}.{name}": compact[index] for index, layer in enumerate(record.layers[:-1])}
         evidence |= outcome.details
     labels, weights = examples.truth(rows, job.protocol.has_curve)
     evidence["labels"] = labels.astype(np.uint8)
@@ -177,12 +177,12 @@ def save(
     if examples.groups is not None:
         evidence["groups"] = np.unique(examples.groups[rows], return_inverse=True)[1].astype(np.int32)
     fields = {
-        "model": _model_info(job.model, account.profile) | _namesakes(job.model, job.options.output),
+        "model": _model_info(job.model, record.profile) | _namesakes(job.model, job.options.output),
         "task": job.task_info,
         "settings": settings,
         "departures": describe_departures(settings, job.standard),
         "departure_keys": [departure.key for departure in departures_in(settings, job.standard)],
-        "texts": _text_counts(job, account),
+        "texts": _text_counts(job, record),
         "device": device,
         "versions": {"sociobench": __version__} | {name: version(name) for name in LIBRARIES},
         "seconds": {name: round(value, 1) for name, value in seconds.items()},

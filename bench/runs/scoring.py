@@ -43,7 +43,7 @@ class TunableModel:
         self.cut_at = shorter_limit(job.max_tokens, encoder.limit)
         self._tokens = finetune.tokenize_rows(encoder, [row.texts for row in job.dataset.rows], job.max_tokens)
         counts = tuple(encoder.counts(self._tokens).sum(0).tolist())
-        self.account = EncodingRecord(profile, [None], self.precision, self.cut_at, counts)
+        self.record = EncodingRecord(profile, [None], self.precision, self.cut_at, counts)
         if job.reads_whole_texts and (share := counts[CUT] / len(self._tokens)) > MUCH_CUT:
             raise InputError(
                 f"{job.task.id}: fine-tuning reads {self.cut_at} tokens, and {share:.0%} of the texts are longer. Use "
@@ -98,9 +98,9 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
     representation: Any
     if protocol.method.trains_model:
         representation = TunableModel(job, problem.examples, device)
-        account = representation.account
+        record = representation.record
     else:
-        representation, account = source.read(job.request)
+        representation, record = source.read(job.request)
     if control:
         request = replace(job.request, layers="whole" if job.layers == "whole" else "last")
         problem = replace(problem, control=control.read(request)[0])
@@ -112,13 +112,13 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
     release_memory()
     start = time.perf_counter()
     outcomes = _run(protocol, problem, representation)
-    scores = _scores(job, problem.examples, outcomes, account.layers)
+    scores = _scores(job, problem.examples, outcomes, record.layers)
     if job.options.shuffle_labels:
         problem = problem.shuffled()
         outcomes = _run(protocol, problem, representation)
-        scores = _with_selectivity(protocol, scores, _scores(job, problem.examples, outcomes, account.layers))
-    seconds = {"encode": account.encode_seconds, "train": time.perf_counter() - start}
-    return save(job, account, problem.examples, outcomes, scores, describe_device(device), seconds)
+        scores = _with_selectivity(protocol, scores, _scores(job, problem.examples, outcomes, record.layers))
+    seconds = {"encode": record.encode_seconds, "train": time.perf_counter() - start}
+    return save(job, record, problem.examples, outcomes, scores, describe_device(device), seconds)
 
 
 def _run(protocol: Protocol, problem: Problem, representation: Any) -> list[Outcome]:

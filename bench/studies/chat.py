@@ -11,6 +11,7 @@ from bench.errors import BenchError, InputError
 from bench.models.identity import ASKS
 from bench.models.resolve import split_name
 from bench.probes.registry import DEFAULT_PROBE
+from bench.results.details import Point
 from bench.results.figures import Curve, draw_groups
 from bench.results.intervals import CHANCE, Estimate, estimate, in_percent, mean_of, side, span
 from bench.results.names import short_names
@@ -120,7 +121,7 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
         data = []
         for attribute, (field, label) in product(attributes, series.items()):
             scores: list[Estimate] = [getattr(its[attribute], field) for its in by_model.values()]
-            points = [(float(index), each.value, *each.interval) for index, each in enumerate(scores)]
+            points = [Point.of(index, score) for index, score in enumerate(scores)]
             panels[attribute].append(Curve(label, points))
             data += [
                 [name, attribute, field, each.value, *each.interval]

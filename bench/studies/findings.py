@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.results.details import by_layer
+from bench.results.details import Point, by_layer
 from bench.results.export import HEADINGS
 from bench.results.figures import Curve, Figure, draw_curves
 from bench.results.intervals import Estimate, estimate, estimate_if_kept, mean_of
@@ -147,10 +147,10 @@ def draw(findings: Findings, metric: str) -> Figure:
         )
 
     def curves(among: Sequence[StudyPoint], task: str, are_references: bool) -> list[Curve]:
-        series: dict[str, list[tuple[float, float, float, float]]] = {}
+        series: dict[str, list[Point]] = {}
         for point in (point for point in among if (point.metric, point.task) == (metric, task)):
             low, high = (point.mean, point.mean) if are_references else band(point)
-            series.setdefault(point.series, []).append((point.x, point.mean, low, high))
+            series.setdefault(point.series, []).append(Point(point.x, point.mean, low, high))
         return [Curve(name, its, are_references) for name, its in series.items()]
 
     tasks = dict.fromkeys(point.task for point in points)

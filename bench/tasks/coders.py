@@ -121,7 +121,7 @@ def with_label(card: Card, cells: Sequence[str], label: str) -> list[str]:
 
 
 def votes_in(card: Card, record: Record, name: str) -> dict[str, str]:
-    (line, cells) = record
+    line, cells = record
     rule = card.label
     own = cells[len(columns_of(card)) :]
     given = {class_name(own[0]): cells[len(card.text)]} if rule.coder else dict(zip(rule.votes, own, strict=True))

@@ -115,8 +115,8 @@ def test_seeds_that_agree_do_not_settle_a_claim_about_layers(tmp_path, slopes, v
     for task, slope in zip(("trustpilot-age", "trustpilot-gender", "fb-wiki-gender-lite"), slopes, strict=False):
         simulated.suite(tmp_path, BASE, 1.5, [task], seed_noise=0.001, slope=slope)
         simulated.suite(tmp_path, f"random:{BASE}", 0.2, [task])
-    (exhibit,) = findings(tmp_path)["socioprobe"].exhibits
-    (cell,) = (row[2] for row in exhibit.rows if row[0] == "In RoBERTa-base, higher layers hold more about authors")
+    (table,) = findings(tmp_path)["socioprobe"].tables
+    (cell,) = (row[2] for row in table.rows if row[0] == "In RoBERTa-base, higher layers hold more about authors")
     assert getattr(cell, "value", cell) == verdict
 
 
@@ -166,11 +166,11 @@ def test_fine_tuned_models_are_ranked_on_the_tasks_and_sizes_that_they_share(tmp
     assert "fine-tuned-order" not in findings(tmp_path)
     good = simulated.result(tmp_path, "org/good", "fomc", "finetune", 2, sizes=[200]).result.score("macro_f1")
     found = findings(tmp_path)["fine-tuned-order"]
-    (answer,), (exhibit,) = found.answer, found.exhibits
+    (answer,), (table,) = found.answer, found.tables
     assert answer.startswith("With 200 labels: There is a real difference: good is above poor by 0.")
-    assert exhibit.header[3:] == ["mean", "fomc"]
-    assert [row[:3] for row in exhibit.rows] == [["200", "good", "1"], ["200", "poor", "2"]]
-    assert exhibit.rows[0][3].value == f"{good.mean:.3f}"
+    assert table.header[3:] == ["mean", "fomc"]
+    assert [row[:3] for row in table.rows] == [["200", "good", "1"], ["200", "poor", "2"]]
+    assert table.rows[0][3].value == f"{good.mean:.3f}"
 
 
 def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
@@ -181,10 +181,10 @@ def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     simulated.suite(tmp_path, LARGE, 0.5, shared)
     simulated.suite(tmp_path, f"{LARGE}-mnli", 1.5, shared)
     found = findings(tmp_path)["socioprobe"]
-    (exhibit,) = found.exhibits
+    (table,) = found.tables
     left = simulated.result(tmp_path, f"{LARGE}-mnli", shared[0], "mdl", 1.5).result.score("mdl_gain").mean
     assert found.answer[-1].startswith(f"The MDL gain that fine-tuning on MNLI leaves is {left:.3f} (")
-    ((_, tested_by, linear, mlp),) = (row for row in exhibit.rows if row[2:] != ["not tested"] * 2)
+    ((_, tested_by, linear, mlp),) = (row for row in table.rows if row[2:] != ["not tested"] * 2)
     assert tested_by == "RoBERTa-large minus its MNLI version, on fb-wiki-gender-lite alone"
     assert (linear.value, mlp.value) == (
         "contradicted on lite, and not tested on authors",

@@ -13,7 +13,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from bench.console import command_line
-from bench.leaderboard.charts import ChartPoint, Series, chart, label_points
+from bench.leaderboard.charts import Series, chart, label_points
+from bench.results.details import Point
 from bench.storage import write_text
 from bench.tasks.catalog import card_files
 from bench.tasks.task import builtin_task
@@ -60,7 +61,7 @@ def test_a_users_own_runs_make_a_site_and_a_rebuild_removes_only_its_own_pages(c
 
 def test_models_of_one_size_and_score_are_named_above_and_below_their_points():
     sizes = {"far-smaller": 2e7, "first-of-four": 9e7, "second-of-four": 1e8, "third-of-four": 1.1e8, "last": 1.25e8}
-    series = [Series(name, [ChartPoint(size, 0.07, 0.06, 0.08)]) for name, size in sizes.items()]
+    series = [Series(name, [Point(size, 0.07, 0.06, 0.08)]) for name, size in sizes.items()]
     drawn = label_points(chart("", series, "", "", size=(720, 320), x_axis="log", y_span=(0, 0.15)))["series"]
     _, first, second, third, last = (each["label"] for each in drawn)
     point = drawn[2]["points"][0]
