@@ -1,6 +1,7 @@
 """Checks a column of labels or groups for common slips, and reads several labels on a text as yes-or-no variables."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -88,7 +89,8 @@ def _shared_start(first: str, second: str) -> int:
 
 
 def _is_one_slip_from(first: str, second: str) -> bool:
-    """Whether they differ only in spacing or punctuation, or by one letter that is added, changed or swapped."""
+    """Whether they differ only in width, spacing or punctuation, or by one letter that is added, changed or swapped."""
+    first, second = (unicodedata.normalize("NFKC", name) for name in (first, second))
     if is_number(first) or re.findall(r"\d+", first) != re.findall(r"\d+", second):
         return False
     if any(len(name.split()[-1]) == 1 for name in (first, second)):

@@ -104,6 +104,7 @@ def test_groups_of_two_files_that_differ_in_letter_case_are_refused(cli):
     ("classes", "slip", "why"),
     [
         (CLASSES, "defense", "nearly 'defence'"),
+        (CLASSES, "\uff48ealt\uff48", "nearly 'health'"),
         (CLASSES, "haelth", "nearly 'health'"),
         (CLASSES, "schools.", "nearly 'schools'"),
         (CLASSES, "-98", "a number unlike"),
