@@ -1,8 +1,8 @@
 """How often what `bench label` says is true: `python -m benchmarks.shares [DESIGN]...`.
 
 The corpus is the State of the Union statements, by party and decade; for several labels it is HappyDB's 10,000 moments,
-by country. Each sample is drawn, written as a sheet and read back by the commands' own code. The source is MiniLM's
-last layer, encoded once.
+by country. Each sample is drawn, written as a sheet and read back by the commands' own code. The source is MiniLM,
+encoded once, and read at its last layer unless the design's name says whole.
 """
 
 import csv
@@ -26,7 +26,6 @@ from bench.coding.labeller import Labeller, probes_on_shared_rows
 from bench.coding.shares import tally
 from bench.coding.sheet import drawing_order, fingerprint_of, to_end_of_document
 from bench.coding.summary import Summary, measure, summarise
-from bench.models.embedder import OneLayer
 from bench.models.features import cached_vectors
 from bench.models.frozen import FrozenModel
 from bench.models.resolve import resolve_model
@@ -56,11 +55,14 @@ class Scenario:
     skipped_rows: int = 0
     """So many rows of one class, another in each sample, are left blank."""
     has_several_labels: bool = False
+    layers: str = "last"
 
 
 SCENARIOS = {
     "plain": Scenario(),
     "stratified": Scenario(is_stratified=True),
+    "plain-whole": Scenario(layers="whole"),
+    "stratified-whole": Scenario(is_stratified=True, layers="whole"),
     "code-next": Scenario(code_next_rounds=4),
     "6-speeches": Scenario(documents=6),
     "15-speeches": Scenario(documents=15),
@@ -96,11 +98,24 @@ def table_of(has_several_labels: bool) -> list[list[str]]:
 
 
 @cache
-def vectors_by_text(has_several_labels: bool) -> dict[str, np.ndarray]:
+def vectors_by_layer(has_several_labels: bool, layers: str) -> dict[int, dict[str, np.ndarray]]:
+    """For each layer, each text's vector."""
     texts = list(dict.fromkeys(row[0] for row in table_of(has_several_labels)[1:]))
     embedder = FrozenModel(resolve_model(MODEL), torch.device("cpu"), "auto")
-    vectors, _ = cached_vectors(embedder, "corpus", texts, "last", 300)
-    return dict(zip(texts, vectors.load(list(vectors.widths))[0], strict=True))
+    vectors, _ = cached_vectors(embedder, "corpus", texts, layers, 300)
+    return {layer: dict(zip(texts, vectors.load([layer])[0], strict=True)) for layer in vectors.widths}
+
+
+@dataclass(frozen=True)
+class VectorsInMemory:
+    by_layer: dict[int, np.ndarray]
+
+    @property
+    def widths(self) -> dict[int, int]:
+        return {layer: vectors.shape[1] for layer, vectors in self.by_layer.items()}
+
+    def load(self, layers: Sequence[int]) -> np.ndarray:
+        return np.stack([self.by_layer[layer] for layer in layers])
 
 
 def _write(path: Path, rows: Sequence[Sequence[object]]) -> Path:
@@ -152,15 +167,17 @@ class Trials:
         variables = [
             coded_rows(each, read_rows(each, files_of(each), True), self._corpus) for each in each_variable(task)
         ]
-        vectors = vectors_by_text(self._scenario.has_several_labels)
+        vectors = vectors_by_layer(self._scenario.has_several_labels, self._scenario.layers)
 
-        def embed(texts: Sequence[str], layer: int = 0) -> np.ndarray:
-            return np.stack([vectors[text] for text in texts])
+        def embed(texts: Sequence[str], layer: int) -> np.ndarray:
+            return np.stack([vectors[layer][text] for text in texts])
 
         coded_texts, probes = probes_on_shared_rows(variables)
         texts, sides = each_text_once([CorpusRow(0, (), its) for its in coded_texts])
         problem = Problem("sheet", examples_of(variables[0].dataset), texts, sides, [0], [])
-        labeller = Labeller(LinearProbe, ModelVectors(OneLayer(embed(texts)), embed), problem, probes, 0)
+        coded_vectors = VectorsInMemory({layer: embed(texts, layer) for layer in vectors})
+        representation = ModelVectors(coded_vectors, embed, is_whole=len(vectors) > 1)
+        labeller = Labeller(LinearProbe, representation, problem, probes, 0)
         ids = self._corpus.text_ids
         return labeller, labeller.judge(self._corpus.every_row, 0, ids, np.zeros(len(ids), bool))
 

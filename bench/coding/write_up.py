@@ -137,9 +137,10 @@ def figure(summary: Summary, groups: Groups) -> Figure:
     for its in summary["groups"]:
         if its["class"] in series and its["share"] is not None:
             *first, last = keys[its["group"]]
-            series[its["class"]].setdefault("".join(first), []).append(point(places.index(last), its))
+            line = f"{groups.columns[0].name}: {first[0]}" if first else ""
+            series[its["class"]].setdefault(line, []).append(point(places.index(last), its))
     panels = {name: [Curve(*each) for each in curves.items()] for name, curves in series.items()}
-    return draw_groups(panels, places, y_label, is_ordered=along.is_ordered)
+    return draw_groups(panels, places, y_label, is_ordered=along.is_ordered, places_title=along.name)
 
 
 def write_up(

@@ -16,7 +16,7 @@ from bench.models.identity import TFIDF, UNTRAINED
 from bench.probes import registry
 from bench.results.details import LabelsNeeded, LearningCurve, labels_to_reach, learning_curve, mean_curve
 from bench.results.intervals import Estimate, Verdict, side
-from bench.results.names import Names, short_names
+from bench.results.names import Names, in_prose, short_names
 from bench.results.ranking import OTHER_SUITE, Entry, Rule, few_labels_rule, rank, suite_rule, survival
 from bench.results.schema import READINGS, Reading
 from bench.tables.printing import Table
@@ -25,8 +25,9 @@ from bench.tasks.task import builtin_task
 WORDS_METHOD = (
     "The surface of a text is its words, spelling and punctuation. A gain beyond something is "
     "what a model saves once that is known. A model can add to word counts and still be behind them on "
-    "its own. A claim is firm if it is shown on lite, on lite without each corpus in turn, and on authors. A bold "
-    "figure's 95% interval excludes 0; the intervals are not corrected for their number."
+    "its own. A claim holds whichever tasks are used if it is shown on the lite suite, on that suite without each "
+    "corpus in turn, and on the authors suite. A bold figure's 95% interval excludes 0; the intervals are not "
+    "corrected for their number."
 )
 
 Gap = Callable[[Entry, Sequence[str]], Estimate | None]
@@ -76,7 +77,7 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
 def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
     """Says where an untrained model adds something too, since that is the floor to judge the others by."""
     return [
-        f"On {suite}, even the untrained {name} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
+        f"On the {suite} suite, even {in_prose(name)} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
         for name, entry in models.items()
         for suite in OTHER_SUITE
         if entry.model.own_id.startswith(UNTRAINED) and (gain := gap(entry, _tasks(suite))) and side(gain) > 0
@@ -97,7 +98,13 @@ def _words_table(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Table
     )
     rows = [[name, *map(cell, scores[name])] for name in order]
     return (
-        [Table(f"Mean MDL gain on {suite}, linear probe, {READINGS[reading_of(models)]}", ["model", *gaps], rows)]
+        [
+            Table(
+                f"Mean MDL gain on the {suite} suite, linear probe, {READINGS[reading_of(models)]}",
+                ["model", *gaps],
+                rows,
+            )
+        ]
         if rows
         else []
     )
@@ -186,7 +193,7 @@ def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
     for upper, lower in pairs[:NAMED_AT_MOST]:
         lead = IntervalCell.of(lite[upper] - lite[lower])
         lag = IntervalCell.of(authors[lower] - authors[upper])
-        lines.append(f"On lite, {upper} is ahead of {lower} by {lead}. On authors, it is behind by {lag}.")
+        lines.append(f"{upper} leads {lower} by {lead} on the lite suite, and trails by {lag} on the authors suite.")
     if len(pairs) > NAMED_AT_MOST:
         lines[0] += f" These are the first {NAMED_AT_MOST}, in the order of lite."
     return lines
@@ -200,7 +207,7 @@ def _order_table(lite: Scores, authors: Scores, method: str) -> Table:
         ]
 
     rows = [[name, *cells(lite, name), *cells(authors, name)] for name in _best_first(lite)]
-    header = ["model", "place on lite", "score on lite", "place on authors", "score on authors"]
+    header = ["model", "place, lite suite", "its score", "place, authors suite", "its score"]
     return Table(f"The models that have both suites, {method}", header, rows)
 
 
@@ -218,7 +225,7 @@ def order_across_suites(models: Models) -> Conclusion | None:
                 f"{IntervalCell.of(correlation, digits=2)}, where 1 is the same order.",
                 *swaps_in_words(lite, authors),
             ]
-            question = "Does the order on lite hold on other authors?"
+            question = "Does the order on the lite suite hold for other authors?"
             return Conclusion("order", question, answer, [_order_table(lite, authors, rules[0].title)], ORDER_METHOD)
     return None
 

@@ -188,7 +188,7 @@ class Judgement:
         elsewhere = self.other_tasks.get(probe)
         if elsewhere and elsewhere.fails:
             return "dependent on the tasks"
-        return word if elsewhere is None or elsewhere.is_firm else f"{word} on lite, and not tested on authors"
+        return word if elsewhere is None or elsewhere.is_firm else f"{word}, but not tested on the authors suite"
 
     @property
     def words(self) -> list[str]:
@@ -286,7 +286,7 @@ def _answer(verdicts: list[Judgement]) -> list[str]:
             fails = (
                 each.other_tasks[probe].fails if probe in each.other_tasks and each.word(probe) != "not shown" else []
             )
-            where = f": the difference is real on lite, but not {listing(fails, 'or')}" if fails else ""
+            where = f": the difference is real on the lite suite, but not {listing(fails, 'or')}" if fails else ""
             lines.append(f"“{each.claim.statement}” is {each.word(probe)}{where}.")
         if left := [
             f"{IntervalCell.of(score)} under the {registry.methods()[name].title}"

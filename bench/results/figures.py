@@ -135,6 +135,7 @@ def draw_groups(
     label: str,
     is_ordered: bool,
     level: float | None = None,
+    places_title: str = "",
 ) -> Figure:
     """Draws points with bars, whose x is a place in `places`. All panels have one scale, and the figure fits a page.
 
@@ -179,6 +180,7 @@ def draw_groups(
                 lowest.set_xticks(
                     range(0, len(places), step), marks[::step], rotation=45, ha="right", rotation_mode="anchor"
                 )
+                lowest.set_xlabel(_wrapped(places_title, 75 // columns))
             else:
                 lowest.set_xlabel(textwrap.fill(label, 75 // columns))
         start = 0 if level is None else None
@@ -186,6 +188,7 @@ def draw_groups(
             grid[0].set(xlim=(-0.5, len(places) - 0.5), ylim=(start, None))
             figure.supylabel(label, fontsize=9.5)
         else:
+            figure.supylabel(_wrapped(places_title, 60), fontsize=9.5)
             grid[0].set_yticks(range(len(places)), marks)
             grid[0].set(ylim=(len(places) - 0.5, -0.5), xlim=(start, None))
         if len(names) > 1:

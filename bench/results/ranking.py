@@ -382,7 +382,8 @@ def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence
     """Checks a difference on other tasks. `gap_on` gives it on a choice of tasks, or None if it cannot be measured."""
     shown = gap_on(tasks)
     other = OTHER_SUITE[suite]
+    on_other = f"on the {other} suite"
     gaps = {f"without {corpus}": gap_on(rest) for corpus, rest in without_each_corpus(tasks).items()}
-    gaps[f"on {other}"] = gap_on(suite_rule(other, DEFAULT_PROBE).tasks)
+    gaps[on_other] = gap_on(suite_rule(other, DEFAULT_PROBE).tasks)
     fails = [name for name, gap in gaps.items() if gap and shown and side(gap) != side(shown)]
-    return Survival(fails, gaps[f"on {other}"] is not None)
+    return Survival(fails, gaps[on_other] is not None)

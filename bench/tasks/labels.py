@@ -174,12 +174,13 @@ def check_kept_labels(card: Card, counts: Mapping[str, int]) -> None:
         )
 
 
-def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row]) -> list[str]:
+def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row], is_sheet: bool) -> list[str]:
+    """Returns notes on labels and groups that may stand for missing values. On a sheet, `none` is a class."""
     sizes = Counter(row.group for row in rows)
     notes = [
         f"the label '{label}' counts as a class; if it means that a row has no label, name it with --missing"
         for label in counts
-        if _MISSING_WORD.fullmatch(label) and label not in _declared(card)
+        if _MISSING_WORD.fullmatch(label) and label not in _declared(card) and not (is_sheet and label == NO_LABEL)
     ]
     notes += [
         f"the group '{group}' counts as one group, of {size:,} rows; if it means that a row has no group, "

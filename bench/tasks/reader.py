@@ -336,7 +336,7 @@ def read_rows(
     if dropped.by_filters > other_rows and not task.builtin:
         how = "its filters" if task.card_path else "--keep-labels" if card.kept_labels else "--where"
         notes.append(f"left out {dropped.by_filters - other_rows:,} rows by {how}")
-    notes += doubts_about(card, counts, rows)
+    notes += doubts_about(card, counts, rows, is_sheet=reader.draw is not None)
     if not for_labelling and (agreed := agreement(reader.units)):
         notes.append(f"{describe_agreement(agreed)}; {describe_disputes(agreed)}")
     return GivenRows(

@@ -56,7 +56,8 @@ def test_each_swap_gets_a_sentence_until_they_are_too_many_to_read():
     how_many, first, *others = swaps_in_words(lite, reversed_order)
     assert how_many == "15 pairs change places significantly. These are the first 12, in the order of lite."
     assert first == (
-        "On lite, a is ahead of b by 0.100 (0.081 to 0.119). On authors, it is behind by 0.200 (0.162 to 0.238)."
+        "a leads b by 0.100 (0.081 to 0.119) on the lite suite, and trails by 0.200 (0.162 to 0.238) on the authors "
+        "suite."
     )
     assert len(others) == 11
 
@@ -105,8 +106,8 @@ def test_the_interval_over_tasks_is_students():
 @pytest.mark.parametrize(
     ("slopes", "verdict"),
     [
-        ((0.24, 0.25, 0.26), "supported on lite, and not tested on authors"),
-        ((-0.24, -0.25, -0.26), "contradicted on lite, and not tested on authors"),
+        ((0.24, 0.25, 0.26), "supported, but not tested on the authors suite"),
+        ((-0.24, -0.25, -0.26), "contradicted, but not tested on the authors suite"),
         ((0.6, -0.2, 0.1), "not shown"),
         ((0.3,), "not tested"),
     ],
@@ -136,7 +137,7 @@ def test_the_board_names_who_beats_words_and_who_changes_places(tmp_path):
     correlation, how_many, swapped = found["order"].answer
     assert "over the 3 models that have both suites, the rank correlation is 0.50" in correlation
     assert how_many == "One pair changes places significantly."
-    assert swapped.startswith("On lite, a is ahead of b by 0.")
+    assert swapped.startswith("a leads b by 0.")
     assert "c|<b>" not in as_markdown(list(found.values()))
 
 
@@ -145,7 +146,7 @@ def test_an_untrained_model_is_named_where_it_adds_to_word_counts(tmp_path):
         for suite, skill in zip(("lite", "authors"), by_suite, strict=True):
             simulated.suite(tmp_path, model, skill, suite_tasks(suite))
     untrained, _ = (line for line in findings(tmp_path)["words"].answer if "untrained" in line)
-    assert untrained.startswith("On authors, even the untrained random:a adds 0.")
+    assert untrained.startswith("On the authors suite, even an untrained a adds 0.")
 
 
 def test_a_better_model_needs_fewer_labels_and_fine_tuning_is_set_beside_it(tmp_path):
@@ -187,8 +188,8 @@ def test_each_probe_has_its_own_verdict_on_the_tasks_that_both_have(tmp_path):
     ((_, tested_by, linear, mlp),) = (row for row in table.rows if row[2:] != ["not tested"] * 2)
     assert tested_by == "RoBERTa-large minus its MNLI version, on fb-wiki-gender-lite alone"
     assert (linear.value, mlp.value) == (
-        "contradicted on lite, and not tested on authors",
-        "supported on lite, and not tested on authors",
+        "contradicted, but not tested on the authors suite",
+        "supported, but not tested on the authors suite",
     )
 
 
@@ -208,4 +209,4 @@ def test_a_claim_that_rests_on_one_corpus_is_not_made(tmp_path):
         simulated.suite(tmp_path, "baseline:tfidf", 1, [task])
     (line,) = (line for line in findings(tmp_path)["words"].answer if "beat word counts" in line)
     assert line.startswith("None of 1 models")
-    assert line.endswith("a does on the lite suite, but not without Facebook or on authors.")
+    assert line.endswith("a does on the lite suite, but not without Facebook or on the authors suite.")
