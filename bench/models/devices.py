@@ -1,5 +1,6 @@
 """Chooses a run's device, and handles its memory and its cores."""
 
+import ctypes
 import os
 import platform
 import re
@@ -142,10 +143,15 @@ def full_precision() -> Iterator[None]:
 
 
 def release_memory() -> None:
-    """Hands back the GPU memory that PyTorch keeps for reuse, which cuBLAS and cuSOLVER cannot take from it."""
+    """Hands back the freed memory that is kept for reuse.
+
+    cuBLAS and cuSOLVER cannot take it from PyTorch. On Linux, the C library can hold gigabytes in scattered pieces.
+    """
     torch.cuda.empty_cache()
     if torch.backends.mps.is_available():
         torch.mps.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -319,7 +319,9 @@ def estimate_size(model: Model) -> Size:
             4 * width, "moe_intermediate_size", "intermediate_size", "d_ff", "encoder_ffn_dim", "ffn_dim", "hidden_dim"
         ),
         first(0, "vocab_size"),
-        gated=config.get("hidden_act") == "silu" or config.get("model_type") == "modernbert",
+        gated=config.get("hidden_act") == "silu"
+        or config.get("model_type") == "modernbert"
+        or "gated" in config.get("feed_forward_proj", ""),
     )
 
 

@@ -11,7 +11,7 @@ import torch
 
 from bench.console import notice
 from bench.models.checks import agreeing_stack, bf16_refusal, close_to_fp32, sample_tokens
-from bench.models.devices import copies_that_fit, describe_device
+from bench.models.devices import copies_that_fit, describe_device, release_memory
 from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.features import features_folder
@@ -131,13 +131,15 @@ class FrozenModel:
     def encoder(self) -> Encoder:
         encoder = self._loaded[0]
         if not self._bf16_weights and not self.is_spread:
-            if self.precision == "bf16" and not self._bf16_is_safe:
+            if self.precision == "fp32":
+                self._speed_up("fp32")
+            elif not self._bf16_is_safe:
                 raise bf16_refusal(self.model.id)
-            self._speed_up(self.precision)
         return encoder
 
     @cached_property
     def _bf16_is_safe(self) -> bool:
+        """Switches the encoder to bf16, and says whether its vectors stay close to those of fp32."""
         encoder = self._loaded[0]
         tokens = sample_tokens(encoder)
         exact = encoder.pool(tokens)
@@ -155,6 +157,7 @@ class FrozenModel:
             encoder.unpadded = self._stack(encoder.network, kernel)
         else:
             encoder.use_kernel(kernel)
+        release_memory()
 
     @cached_property
     def _stack(self) -> type[UnpaddedStack] | None:
