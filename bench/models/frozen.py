@@ -135,6 +135,9 @@ class FrozenModel:
                 self._speed_up("fp32")
             elif not self._bf16_is_safe:
                 raise bf16_refusal(self.model.id)
+            elif encoder.unpadded:
+                encoder.unpadded.free_original_weights()
+            release_memory()
         return encoder
 
     @cached_property
@@ -157,7 +160,6 @@ class FrozenModel:
             encoder.unpadded = self._stack(encoder.network, kernel)
         else:
             encoder.use_kernel(kernel)
-        release_memory()
 
     @cached_property
     def _stack(self) -> type[UnpaddedStack] | None:

@@ -159,6 +159,13 @@ class UnpaddedStack:
         )
         return layout.places, self._states(inputs, layout)
 
+    def free_original_weights(self) -> None:
+        """Empties the network's own linear layers, which this stack has copied. The network can then no longer run."""
+        for block in self._own_blocks():
+            for module in block.modules():
+                if isinstance(module, nn.Linear):
+                    module.weight.data = torch.empty(0)
+
     def _own_blocks(self) -> Sequence[Any]:
         return self._network.layers
 

@@ -13,7 +13,7 @@ from bench.models.resolve import split_name
 from bench.probes.registry import DEFAULT_PROBE
 from bench.results.details import Point
 from bench.results.figures import Curve, draw_groups
-from bench.results.intervals import CHANCE, Estimate, estimate, in_percent, mean_of, side, span
+from bench.results.intervals import CHANCE, Estimate, estimate, in_percent, mean_of, side, span, with_interval
 from bench.results.names import short_names
 from bench.results.store import Stored
 from bench.runs.options import Options, Selection, about_age_or_gender
@@ -66,7 +66,7 @@ def _what_it_says(knowledge: Knowledge) -> str:
 
 def _change(what: str, gap: Estimate) -> str:
     verb = {1: "raised", -1: "lowered", 0: "is not shown to change"}[side(gap)]
-    return f"{verb} what it {what} ({gap.value:+z.3f}, {span(*gap.interval, '+')})".replace("-", "−")
+    return f"{verb} what it {what} ({gap.value:+z.4f}, {span(*gap.interval, '+', 4)})".replace("-", "−")
 
 
 def _answer(by_model: ByModel, bases: Mapping[str, str]) -> Iterator[str]:
@@ -100,7 +100,9 @@ def _tables(by_model: ByModel, bases: Mapping[str, str]) -> dict[str, Table]:
             if name in bases:
                 base = by_model[bases[name]][attribute]
                 gaps = its.holds - base.holds, its.says - base.says, its.auc - base.auc
-                changes.append([name, attribute, *(gap.describe("+") for gap in gaps)])
+                changes.append(
+                    [name, attribute, *(with_interval(gap.value, *gap.interval, "+", digits=4) for gap in gaps)]
+                )
     header = ["model", "attribute", "holds", "says", "answer's AUC"]
     tables = {
         "chat": Table("MDL gain of the whole model and of its answers, with 95% intervals", header, scores, names=2),
@@ -115,7 +117,7 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
     attributes = list(next(iter(by_model.values())))
     for figure, y_label, level, series in (
         ("mdl_gain", "MDL gain, with 95% intervals", 0, {"holds": "what it holds", "says": "what it says"}),
-        ("answer_auc", "AUC of the raw answers; 0.5 is chance", 0.5, {"auc": "its answers"}),
+        ("answer_auc", "answers' AUC; 0.5 is chance", 0.5, {"auc": "its answers"}),
     ):
         panels: dict[str, list[Curve]] = {attribute: [] for attribute in attributes}
         data = []
