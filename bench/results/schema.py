@@ -361,4 +361,6 @@ def load_notes(folder: Path) -> StudyNotes | None:
         return None
     fields = read_versioned(path, 1, "repeat the study that made it, or delete it")
     notes = StudyNotes.parse(fields, str(path))
-    return notes if notes.answer else notes.model_copy(update={"answer": first_answer(notes.tables)})
+    if not notes.answer and (answer := first_answer(notes.tables)):
+        return notes.model_copy(update={"answer": answer})
+    return notes

@@ -94,8 +94,9 @@ def test_flipped_labels_are_listed_with_their_lines(cli, has_test_file):
     cli(*RUN, *(["--test-data", write_csv(Path("test.csv"), survey_rows(40, seed=3))] if has_test_file else []))
     cli("report", "--data", "survey.csv", "--doubts", "3")
     _, *listed = openpyxl.load_workbook("report-labels-to-check.xlsx").active.values
-    assert {int(row[0]): row[1] for row in listed} == {line: rows[line - 1][1] for line in flipped}
-    assert {int(row["line"]) for row in table("doubted-labels")} == flipped
+    places = {f"survey.csv, {line}" if has_test_file else str(line): rows[line - 1][1] for line in flipped}
+    assert {str(row[0]): row[1] for row in listed} == places
+    assert {row["line"] for row in table("doubted-labels")} == set(places)
     shared = b"".join(path.read_bytes() for path in Path("report").iterdir())
     assert not any(row[1].encode() in shared for row in rows[1:])
     cli("report")

@@ -157,3 +157,12 @@ def test_attention_in_bf16_is_right_where_its_exponentials_would_overflow_or_van
     attend(query, key, value, 0.25, torch.full((9, 9), offset, dtype=torch.bfloat16), into=attended)
     exact = (query.float() @ key.float().mT / 4).softmax(3) @ value.float()
     assert (attended - exact).abs().max() < 0.03
+
+
+@pytest.mark.skipif(not linear.supports_bf16(CPU), reason="this processor has no bf16")
+def test_in_bf16_the_fp32_blocks_are_freed_and_the_vectors_stay_close(tiny):
+    exact, lean = (FrozenModel(resolve_model(str(tiny)), CPU, precision).encoder for precision in ("fp32", "bf16"))
+    assert exact.network.encoder.layer[0].output.dense.weight.numel()
+    assert not lean.network.encoder.layer[0].output.dense.weight.numel()
+    tokens = exact.tokenize(TEXTS, 64)
+    assert np.allclose(lean.pool(tokens), exact.pool(tokens), atol=0.05)

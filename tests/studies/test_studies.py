@@ -188,7 +188,8 @@ def test_the_published_studies_hold_the_published_scores():
                 if means.keys() >= set(wanted):
                     yield np.array([means[layer] for layer in wanted])
 
-    files = sorted(board.glob("studies/*/m*.csv"))
+    # The chat study is of whole models and their answers, which the board does not hold.
+    files = [path for path in sorted(board.glob("studies/*/m*.csv")) if path.parent.name != "chat"]
     assert files
     for path in files:
         probe, series = load_notes(path.parent).probe, {}
