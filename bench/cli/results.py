@@ -113,7 +113,7 @@ def compare(first: str, second: str, results: Path, figure: Path | None, as_json
 @click.command()
 @options.single("--suite", help="lite, authors, coding or multilingual.  [default: lite]")
 @options.results_folder
-@options.probe("linear")
+@click.option("--probe", type=options.FromRegistry("methods"), help="The method to rank by.  [default: linear]")
 @options.reading("Rank whole models, or last layers.  [default: whole, if there are such results]")
 @click.option("--metric", type=options.FromRegistry("comparable_metrics"), help="[default: the suite's]")
 @click.option("--train-size", type=click.IntRange(0), help="On a suite of few labels: rank at this number of them.")
@@ -156,7 +156,7 @@ def board(
     joint = JointBoard.of(load_all(results, may_be_empty=True), suite, rule, layers) if rule.tasks else None
     if not joint or not joint.board.standings:
         what = what_is_ranked(suite, joint.board.rule if joint else rule)
-        raise InputError(f"No model has {what} yet; try another --suite, --probe, --layers or size.")
+        raise InputError(f"No model has {what} yet; try another --suite, --probe, --layers or --train-size.")
     table = joint.table_by_task(models) if by_task else joint.table(models)
     table = replace(table, caption=f"{table.caption} (sociobench, {date.today()})")
     if form in ("latex", "csv"):

@@ -43,17 +43,18 @@ class Conclusion:
     method: str
 
 
-def reading_of(models: Models) -> Reading:
-    """Chooses between whole models and last layers.
+def reading_of(models: Models, tasks: Sequence[str]) -> Reading:
+    """Chooses between whole models and last layers, for a question about these tasks.
 
-    Findings are about whole models once two have been run, or as many as have a last layer.
+    It is about whole models once two have been run on them, or as many as have a last layer.
     """
+    layered = [entry for entry in models.values() if not entry.model.has_one_layer]
+    runs_by_model = [
+        [run for (task, _), runs in entry.results.items() if task in tasks for run in runs] for entry in layered
+    ]
 
     def count(is_whole: bool) -> int:
-        layered = (entry for entry in models.values() if not entry.model.has_one_layer)
-        return sum(
-            any(run.result.is_whole == is_whole for runs in entry.results.values() for run in runs) for entry in layered
-        )
+        return sum(any(run.result.is_whole == is_whole for run in runs) for runs in runs_by_model)
 
     return "whole" if count(True) >= max(1, min(2, count(False))) else "last"
 

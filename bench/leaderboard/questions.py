@@ -1,7 +1,6 @@
 """Answers the questions of the Findings page from the board's results, anew at each build."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,16 @@ from bench.probes import registry
 from bench.results.details import LabelsNeeded, LearningCurve, labels_to_reach, learning_curve, mean_curve
 from bench.results.intervals import Estimate, Verdict, side
 from bench.results.names import Names, in_prose, short_names
-from bench.results.ranking import OTHER_SUITE, Entry, Rule, few_labels_rule, rank, suite_rule, survival
+from bench.results.ranking import (
+    OTHER_SUITE,
+    Entry,
+    Rule,
+    few_labels_rule,
+    rank,
+    suite_rule,
+    survival,
+    tasks_to_rank_fine_tuning,
+)
 from bench.results.schema import READINGS, Reading
 from bench.tables.printing import Table
 from bench.tasks.task import builtin_task
@@ -61,11 +69,16 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
         (name for name in on_lite if side(on_lite[name]) == direction), key=lambda name: -abs(on_lite[name].value)
     )
     outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
-    firm = [name for name in shown if outcomes[name].is_firm]
-    if len(firm) == len(on_lite) > 1:
-        line = f"All {len(firm)} models {what}, whichever tasks are used."
+    if any(gap(models[name], _tasks("authors")) for name in on_lite):
+        scope = "whichever tasks are used"
+        firm = [name for name in shown if outcomes[name].is_firm]
     else:
-        line = f"{len(firm) or 'None'} of {len(on_lite)} models {what}, whichever tasks are used"
+        scope = "on the lite suite with any one corpus left out"
+        firm = [name for name in shown if not outcomes[name].fails]
+    if len(firm) == len(on_lite) > 1:
+        line = f"All {len(firm)} models {what}, {scope}."
+    else:
+        line = f"{len(firm) or 'None'} of {len(on_lite)} models {what}, {scope}"
         line += f": {listing(firm)}." if firm else "."
     for name in (name for name in shown if name not in firm):
         fails = outcomes[name].fails
@@ -84,7 +97,7 @@ def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
     ]
 
 
-def _words_table(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Table]:
+def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, Gap]) -> list[Table]:
     def cell(score: Estimate | None) -> str:
         return IntervalCell.of(score, "+", bool(side(score))) if score else "–"
 
@@ -97,21 +110,23 @@ def _words_table(models: Models, suite: str, gaps: dict[str, Gap]) -> list[Table
         key=lambda name: [-each.value for each in scores[name][1:] if each],
     )
     rows = [[name, *map(cell, scores[name])] for name in order]
-    return (
-        [
-            Table(
-                f"Mean MDL gain on the {suite} suite, linear probe, {READINGS[reading_of(models)]}",
-                ["model", *gaps],
-                rows,
-            )
-        ]
-        if rows
-        else []
-    )
+    caption = f"Mean MDL gain on the {suite} suite, linear probe, {READINGS[reading]}"
+    return [Table(caption, ["model", *gaps], rows)] if rows else []
 
 
 def beyond_words(models: Models) -> Conclusion | None:
-    reading = reading_of(models)
+    question = "Which models know more about an author than a text's surface gives away?"
+    return _beyond_words(models, reading_of(models, _tasks()), "words", question)
+
+
+def beyond_words_at_the_last_layer(models: Models) -> Conclusion | None:
+    """Repeats `beyond_words` under the papers' protocol, where that was answered for whole models."""
+    if reading_of(models, _tasks()) == "last":
+        return None
+    return _beyond_words(models, "last", "words-last", "Does the last layer alone know more than a text's surface?")
+
+
+def _beyond_words(models: Models, reading: Reading, anchor: str, question: str) -> Conclusion | None:
     surface = _gain("mdl_gain_beyond_surface", reading)
     words = _gain("mdl_gain_beyond_words", reading)
     alone = _minus(
@@ -128,9 +143,8 @@ def beyond_words(models: Models) -> Conclusion | None:
         *_untrained(models, "words, spelling and punctuation", surface),
     ]
     gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
-    tables = [table for suite in OTHER_SUITE for table in _words_table(models, suite, gaps)]
-    question = "Which models know more about an author than a text's surface gives away?"
-    return Conclusion("words", question, answer, tables, WORDS_METHOD) if answer else None
+    tables = [table for suite in OTHER_SUITE for table in _words_table(models, suite, reading, gaps)]
+    return Conclusion(anchor, question, answer, tables, WORDS_METHOD) if answer else None
 
 
 FEWEST_MODELS = 3
@@ -213,7 +227,7 @@ def _order_table(lite: Scores, authors: Scores, method: str) -> Table:
 
 def order_across_suites(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
-        reading = reading_of(models) if registry.probes()[probe].reads_whole_models else "last"
+        reading = reading_of(models, _tasks("authors")) if registry.probes()[probe].reads_whole_models else "last"
         rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
         on_lite, on_authors = (_suite_scores(models, rule) for rule in rules)
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
@@ -222,7 +236,7 @@ def order_across_suites(models: Models) -> Conclusion | None:
             verdict = "Largely" if correlation.value > 0.8 else "Partly" if side(correlation) > 0 else "Not visibly"
             answer = [
                 f"{verdict}: over the {len(lite)} models that have both suites, the rank correlation is "
-                f"{IntervalCell.of(correlation, digits=2)}, where 1 is the same order.",
+                f"{IntervalCell.of(correlation, digits=2)} for the {READINGS[reading]}, where 1 is the same order.",
                 *swaps_in_words(lite, authors),
             ]
             question = "Does the order on the lite suite hold for other authors?"
@@ -266,7 +280,8 @@ def _answer(on_average: dict[str, LabelsNeeded], tasks: int) -> list[str]:
 def labels_needed(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
         rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
-        rule = replace(rule, reading=reading_of(models)) if rule.protocol.method.reads_whole_models else rule
+        if rule.protocol.method.reads_whole_models:
+            rule = replace(rule, reading=reading_of(models, rule.tasks))
         words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
         needs = {
             name: {
@@ -310,13 +325,8 @@ RANKING_METHOD = (
 )
 
 
-def _tuned_tasks(entry: Entry) -> list[str]:
-    return sorted({task for task, protocol in entry.results if protocol and protocol.method.trains_model})
-
-
 def fine_tuned_order(models: Models) -> Conclusion | None:
-    times_run = Counter(task for entry in models.values() for task in _tuned_tasks(entry))
-    tasks = tuple(sorted(task for task, count in times_run.items() if count > 1))
+    tasks = tasks_to_rank_fine_tuning(models.values())
     protocol = registry.with_probe("finetune", registry.DEFAULT_PROBE)
     answer = []
     name_of = {id(entry): name for name, entry in models.items()}
@@ -365,9 +375,10 @@ def fine_tuning(models: Models) -> Conclusion | None:
     probe = registry.DEFAULT_PROBE
     answer = []
     rows = []
+    reading = reading_of(models, [task for entry in models.values() for task in entry.fine_tuned_tasks])
     for name, entry in models.items():
-        for task in _tuned_tasks(entry):
-            scores = _both(entry, task, probe, reading_of(models))
+        for task in entry.fine_tuned_tasks:
+            scores = _both(entry, task, probe, reading)
             gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
             if gaps:
                 answer.append(f"For {name} on {task}, {overtaking(gaps)}.")
@@ -376,16 +387,21 @@ def fine_tuning(models: Models) -> Conclusion | None:
                 rows.append([name, task, f"{size:,}", *map(IntervalCell.of, scores[size]), difference])
     header = ["model", "task", "labels", "frozen", "fine-tuned", "difference"]
     table = Table(
-        f"Macro-F1 of the {probe} probe on the {READINGS[reading_of(models)]}, and of fine-tuning",
-        header,
-        rows,
-        names=2,
+        f"Macro-F1 of the {probe} probe on the {READINGS[reading]}, and of fine-tuning", header, rows, names=2
     )
     question = "Where does fine-tuning overtake the frozen probe?"
     return Conclusion("fine-tuning", question, answer, [table], TUNING_METHOD) if answer else None
 
 
-QUESTIONS = (beyond_words, order_across_suites, labels_needed, fine_tuned_order, fine_tuning, socioprobe)
+QUESTIONS = (
+    beyond_words,
+    beyond_words_at_the_last_layer,
+    order_across_suites,
+    labels_needed,
+    fine_tuned_order,
+    fine_tuning,
+    socioprobe,
+)
 
 
 def conclude(entries: Sequence[Entry], names: Names) -> list[Conclusion]:

@@ -23,6 +23,7 @@ from bench.results.ranking import (
     places_in_words,
     preference,
     rank,
+    tasks_to_rank_fine_tuning,
     with_results,
 )
 from bench.results.schema import READINGS, Reading
@@ -43,7 +44,8 @@ def what_is_ranked(suite: str, rule: Rule) -> str:
     what = registry.metrics()[rule.metric].heading
     if rule.small_samples:
         what += " over the sample sizes" if rule.train_size is None else f" with {rule.train_size} labels"
-    return f"{what} on the {suite} suite, {rule.title}"
+    where = listing(rule.tasks) if rule.protocol.method.trains_model and rule.tasks else f"the {suite} suite"
+    return f"{what} on {where}, {rule.title}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class JointBoard:
     def of(cls, own: Sequence[Stored], suite: str, rule: Rule, reading: Reading | None = None) -> "JointBoard":
         results = with_published(own)
         entries = gather(results, declared_training())
+        if rule.protocol.method.trains_model:
+            rule = replace(rule, tasks=tuple(task for task in tasks_to_rank_fine_tuning(entries) if task in rule.tasks))
         board = rank(entries, with_results(entries, rule, reading))
         return cls(suite, own, results, entries, board, Names(each.result for each in results))
 
@@ -90,10 +94,10 @@ class JointBoard:
         has_beside = rule.metric == "mdl_gain" and rule.protocol.metric(BESIDE)
         firmness = firmness_of_ranks(self.entries, self.suite, self.board)
         has_firmness = any(firmness) and self.suite in OTHER_SUITE
+        has_other_suite = any(firm and firm.on_other_suite for firm in firmness)
         header += ["beyond surface"] if has_beside else []
-        header += (
-            ["ranks with one corpus left out", f"rank on the {OTHER_SUITE[self.suite]} suite"] if has_firmness else []
-        )
+        header += ["ranks with one corpus left out"] if has_firmness else []
+        header += [f"rank on the {OTHER_SUITE[self.suite]} suite"] if has_other_suite else []
         beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
         rows = []
         for standing, firm in zip(self.board.standings, firmness, strict=True):
@@ -112,6 +116,7 @@ class JointBoard:
                 row.append(_figure(next((each.score for each in beside if each.entry is standing.entry), None)))
             if has_firmness:
                 row.append(places_in_words(firm.best, firm.worst) if firm else "")
+            if has_other_suite:
                 row.append("{} of {}".format(*firm.on_other_suite) if firm and firm.on_other_suite else "")
             rows += [row] if any(standing is each for each in shown) else []
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
@@ -207,8 +212,8 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
             lines.append(f"{name} scores {standing.score.in_prose()} on the {suite} suite ({rule.title}).")
             if reading == "whole" and all(map(joint.is_own, joint.board.ranked)):
                 lines.append(
-                    "The published board has only last layers so far. Next: for a place among them, repeat this run "
-                    "with --layers last, which encodes nothing again."
+                    "On this suite the published board has only last layers. Next: for a place among them, repeat "
+                    "this run with --layers last, which encodes nothing again."
                 )
                 continue
             within = (

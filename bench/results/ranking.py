@@ -120,6 +120,16 @@ class Entry:
         runs = reversed(self.results.get((task, rule.protocol), []))
         return next((stored for stored in runs if rule.is_covered_by(stored.result)), None)
 
+    @property
+    def fine_tuned_tasks(self) -> list[str]:
+        return sorted({task for task, protocol in self.results if protocol and protocol.method.trains_model})
+
+
+def tasks_to_rank_fine_tuning(entries: Iterable[Entry]) -> tuple[str, ...]:
+    """Lists the tasks that at least two models were fine-tuned on. Few can afford to fine-tune on a whole suite."""
+    times_run = Counter(task for entry in entries for task in entry.fine_tuned_tasks)
+    return tuple(sorted(task for task, count in times_run.items() if count > 1))
+
 
 def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
     """The rule for the newest version of its protocol that has results. Versions are never mixed.

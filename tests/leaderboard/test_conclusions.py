@@ -210,3 +210,17 @@ def test_a_claim_that_rests_on_one_corpus_is_not_made(tmp_path):
     (line,) = (line for line in findings(tmp_path)["words"].answer if "beat word counts" in line)
     assert line.startswith("None of 1 models")
     assert line.endswith("a does on the lite suite, but not without Facebook or on the authors suite.")
+
+
+def test_a_question_keeps_to_the_last_layer_until_its_own_tasks_are_run_whole(tmp_path):
+    for model, last, whole in (("org/a", 1.6, 1.7), ("org/b", 1.2, 1.4), ("org/c", 0.3, 1.5)):
+        for suite in ("lite", "authors"):
+            simulated.suite(tmp_path, model, last, suite_tasks(suite))
+        simulated.suite(tmp_path, model, whole, whole=True)
+    for suite in ("lite", "authors"):
+        simulated.suite(tmp_path, "baseline:tfidf", 0.7, suite_tasks(suite), layers=0)
+    by_id = findings(tmp_path)
+    beat = "models beat word counts on their own"
+    assert f"All 3 {beat}, on the lite suite with any one corpus left out." in by_id["words"].answer
+    assert f"2 of 3 {beat}, whichever tasks are used: a and b." in by_id["words-last"].answer
+    assert "for the last layer" in by_id["order"].answer[0]

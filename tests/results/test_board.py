@@ -105,3 +105,13 @@ def test_an_own_card_gets_a_column_and_no_part_in_the_mean(cli, survey, monkeypa
     assert header[-1] == "survey (yours)"
     gain = next(its["mean"] for its in records if its["metric"] == "mdl_gain")
     assert [row[-1] for row in rows if row[0] == "baseline:tfidf"] == [f"{gain:.3f}"]
+
+
+def test_fine_tuned_models_are_ranked_on_the_tasks_that_two_of_them_have(cli):
+    for model, skill, tasks in (("me/good", 2, ["fomc", "cap-sotu"]), ("me/poor", 0.5, ["fomc"])):
+        for task in tasks:
+            simulated.result(Path("results"), model, task, "finetune", skill)
+    printed = cli("board", "--suite", "coding", "--probe", "finetune", "--train-size", 200).stdout
+    assert printed.startswith("macro-F1 with 200 labels on fomc, fine-tuned")
+    assert [row.split()[:2] for row in printed.splitlines()[4:]] == [["1", "me/good"], ["2", "me/poor"]]
+    assert "No model has" in cli.refuses("board", "--probe", "finetune")
