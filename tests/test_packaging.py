@@ -83,6 +83,16 @@ def test_files_stored_with_the_linear_probe_still_open_whole(cli):
     cli("report", "--results", folder, "--data", made.ROOT / "tests/formats/1/survey.csv")
 
 
+def test_a_stored_result_of_a_whole_model_still_opens(cli):
+    folder = made.ROOT / "tests/formats/whole"
+    exported = cli("export", "--results", folder, "--format", "json").stdout
+    stored_records = json.loads((folder / "records.json").read_text())
+    assert made.without_intervals(json.loads(exported)) == made.without_intervals(stored_records)
+    (stored,) = load_all(folder)
+    assert stored.result.is_whole and stored.result.key in stored.path.name
+    assert [list(weights) for weights in stored.result.layer_weights.values()] == [[1, 2, 3, 4, 5, 6]]
+
+
 def test_the_wheels_board_prefers_the_same_runs_as_a_clone():
     def preferred(results):
         return {runs[-1].result.key for entry in gather(results) for runs in entry.results.values()}
