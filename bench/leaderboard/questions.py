@@ -111,7 +111,8 @@ def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, G
     )
     rows = [[name, *map(cell, scores[name])] for name in order]
     caption = f"Mean MDL gain on the {suite} suite, linear probe, {READINGS[reading]}"
-    return [Table(caption, ["model", *gaps], rows)] if rows else []
+    has_a_model = any(not models[name].model.is_baseline for name in order)
+    return [Table(caption, ["model", *gaps], rows)] if has_a_model else []
 
 
 def beyond_words(models: Models) -> Conclusion | None:

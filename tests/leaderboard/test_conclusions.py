@@ -218,9 +218,11 @@ def test_a_question_keeps_to_the_last_layer_until_its_own_tasks_are_run_whole(tm
             simulated.suite(tmp_path, model, last, suite_tasks(suite))
         simulated.suite(tmp_path, model, whole, whole=True)
     for suite in ("lite", "authors"):
-        simulated.suite(tmp_path, "baseline:tfidf", 0.7, suite_tasks(suite), layers=0)
+        for baseline in ("baseline:tfidf", "baseline:typing"):
+            simulated.suite(tmp_path, baseline, 0.7, suite_tasks(suite), layers=0)
     by_id = findings(tmp_path)
     beat = "models beat word counts on their own"
     assert f"All 3 {beat}, on the lite suite with any one corpus left out." in by_id["words"].answer
     assert f"2 of 3 {beat}, whichever tasks are used: a and b." in by_id["words-last"].answer
+    assert [len(by_id[each].tables) for each in ("words", "words-last")] == [1, 2]
     assert "for the last layer" in by_id["order"].answer[0]
