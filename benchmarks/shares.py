@@ -62,7 +62,6 @@ SCENARIOS = {
     "plain": Scenario(),
     "stratified": Scenario(is_stratified=True),
     "plain-whole": Scenario(layers="whole"),
-    "stratified-whole": Scenario(is_stratified=True, layers="whole"),
     "code-next": Scenario(code_next_rounds=4),
     "6-speeches": Scenario(documents=6),
     "15-speeches": Scenario(documents=15),
