@@ -64,7 +64,8 @@ class JointBoard:
         results = with_published(own)
         entries = gather(results, declared_training())
         if rule.protocol.method.trains_model:
-            rule = replace(rule, tasks=tuple(task for task in tasks_to_rank_fine_tuning(entries) if task in rule.tasks))
+            shared = tuple(task for task in tasks_to_rank_fine_tuning(entries) if task in rule.tasks)
+            rule = replace(rule, tasks=shared or rule.tasks)
         board = rank(entries, with_results(entries, rule, reading))
         return cls(suite, own, results, entries, board, Names(each.result for each in results))
 
