@@ -3,6 +3,8 @@
 An upload comes from a stranger's pull request, so none of it is trusted.
 """
 
+import hashlib
+import io
 import subprocess
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -63,6 +65,36 @@ def published(leaderboard: Path) -> list[Stored]:
     return store.load_all(leaderboard / "results", may_be_empty=True)
 
 
+STEPS_IN_A_BIT = 32
+
+
+def rounded_bits(bits: np.ndarray, uniform: float) -> np.ndarray:
+    """Rounds [seed][row] code lengths so that they compress well. Each seed's total stays, and so does every score.
+
+    It rounds the running total, so that errors cancel. The rows of the first block cost `uniform`, and are left exact.
+    """
+    to_round = np.where(np.isclose(bits, uniform), 0, bits)
+    totals = np.rint(np.cumsum(to_round, axis=1, dtype=float) * STEPS_IN_A_BIT) / STEPS_IN_A_BIT
+    rounded = np.diff(totals, prepend=0) + (bits - to_round)
+    rounded[np.arange(len(bits)), to_round.argmax(axis=1)] += (bits - rounded).sum(axis=1)
+    return rounded.astype(np.float32)
+
+
+def _compacted(stored: Stored) -> tuple[Result, bytes]:
+    """Returns a result and its evidence as the repository keeps them. A code's evidence shrinks to a quarter."""
+    result = stored.result
+    if not result.score("codelength_bits"):
+        return result, stored.evidence_bytes()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_BZIP2) as archive:
+        for name, array in stored.evidence.items():
+            is_in_bits = array.ndim == 2 and not name.endswith(".answer")
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, rounded_bits(array, np.log2(len(result.task.classes))) if is_in_bits else array)
+    evidence = packed.getvalue()
+    return result.model_copy(update={"evidence_sha256": hashlib.sha256(evidence).hexdigest()}), evidence
+
+
 def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[Stored], run_by: str) -> int:
     """Adds new results, removes those of withdrawn models, and packs the board for the wheel.
 
@@ -77,7 +109,7 @@ def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[
         each for each in on_board(new, submissions) if each.result.key not in have and not why_unofficial(each.result)
     ]
     for stored in added:
-        store.put(leaderboard / "results" / run_by, stored.result, stored.evidence_bytes())
+        store.put(leaderboard / "results" / run_by, *_compacted(stored))
     for path in {each.path for each in old} - {each.path for each in kept}:
         store.load(path).evidence_path.unlink(missing_ok=True)
         path.unlink()

@@ -36,6 +36,8 @@ if typing.TYPE_CHECKING:
 
 
 SEEDS = (0, 1, 2, 3, 4)
+STUDY_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface")
+"""What studies draw, and what the wheel keeps of the published board."""
 
 
 @dataclass(frozen=True, eq=False)

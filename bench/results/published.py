@@ -1,4 +1,4 @@
-"""The published board as it ships in the wheel: each result at its highest layer, and enough to compare with it.
+"""The published board as it ships in the wheel: each result's scores, and enough to compare with its highest layer.
 
 Predictions are small, and go as they are. Each row's code length is not, but the bootstrap is seeded, so its draws
 stand in for them and give the same paired intervals.
@@ -15,15 +15,16 @@ from pathlib import Path
 import numpy as np
 
 from bench.errors import InputError
+from bench.probes.registry import STUDY_METRICS
 from bench.results.intervals import Estimate, estimate, estimate_key
-from bench.results.schema import Result
+from bench.results.schema import Result, Score
 from bench.results.store import Stored
 from bench.storage import shipped
 
 FILE_NAME = "published.zip"
 TRAINED_ON = "trained_on.json"
-STEPS = 32_767
-"""A draw is kept as a 16-bit share of the farthest one's distance from the score."""
+STEPS = 511
+"""A draw is kept as a whole number of steps from the score. The farthest draw is this many steps away."""
 
 
 @dataclass(frozen=True)
@@ -39,23 +40,31 @@ class Published(Stored):
         return self.content
 
 
+def _scores_to_keep(result: Result) -> Iterator[Score]:
+    """Yields every score of the highest layer. Of the lower layers it yields what a study draws, to six decimals."""
+    for score in result.scores:
+        if score.layer == result.top_layer:
+            yield score
+        elif score.metric in STUDY_METRICS and score.train_size == result.settings.train_sizes[-1]:
+            yield score.model_copy(update={"values": [round(value, 6) for value in score.values]})
+
+
 def _members(stored: Stored) -> Iterator[tuple[str, bytes]]:
     result = stored.result
-    name = stored.result.key
-    scores = [score for score in result.scores if score.layer == result.top_layer]
-    fields = result.model_copy(update={"scores": scores}).model_dump(exclude_defaults=True)
+    name = result.key
+    fields = result.model_copy(update={"scores": list(_scores_to_keep(result))}).model_dump(exclude_defaults=True)
     draws = []
     reaches = {}
     if result.protocol and result.protocol.has_curve:
         yield f"{name}.npz", stored.evidence_bytes()
-    for metric in (score.metric for score in scores if score.metric.startswith("mdl_gain")):
-        score = estimate(stored, metric)
-        reach = float(np.abs(score.draws - score.value).max()) or 1.0
-        reaches[metric] = score.value, reach
-        draws.append(np.rint((score.draws - score.value) / reach * STEPS).astype("<i2"))
-    yield f"{name}.json", json.dumps({"result": fields, "draws": reaches}).encode()
-    if draws:
+    else:
+        for metric in filter(result.score, (*STUDY_METRICS, "answer_auc")):
+            score = estimate(stored, metric)
+            reach = float(np.abs(score.draws - score.value).max()) or 1.0
+            reaches[metric] = score.value, reach
+            draws.append(np.rint((score.draws - score.value) / reach * STEPS).astype("<i2"))
         yield f"{name}.draws", np.concatenate(draws).tobytes()
+    yield f"{name}.json", json.dumps({"result": fields, "draws": reaches}).encode()
 
 
 def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], earlier: Path) -> bytes:
@@ -76,8 +85,9 @@ def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], ear
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in sorted(members.items()):
+            smallest = zipfile.ZIP_BZIP2 if name.endswith(".draws") else zipfile.ZIP_DEFLATED
             # An entry without a date, so that the same results give the same file.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), content, smallest)
     return packed.getvalue()
 
 
@@ -111,6 +121,10 @@ def _results_in(path: Path) -> list[Stored]:
 
 def published_results() -> list[Stored]:
     return _results_in(_path())
+
+
+def published_by_key() -> dict[str, Stored]:
+    return {stored.path.stem: stored for stored in published_results()}
 
 
 def declared_training() -> dict[str, list[str]]:

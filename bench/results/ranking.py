@@ -157,7 +157,7 @@ class Preference(NamedTuple):
     vector_fixes: int
     own_data_rules: int
     has_every_layer: bool
-    """The wheel's copy of a result keeps one layer's scores, and must be preferred as the original is."""
+    """The wheel's copy of a result has fewer scores, and must be preferred as the original is."""
     scores: int
     is_fp32: bool
     created: str
