@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from bench.console import notice
 from bench.errors import BenchError, DataUnavailable, InputError
@@ -39,8 +39,8 @@ class Options:
     strict: bool = False
     codebook: Codebook | None = None
     control: Model | None = None
-    adds_whole: bool = True
-    """Whether `all` layers bring the whole model with them. A study of layers has no use for it."""
+    study_reads: Literal["whole", "last", "all"] | None = None
+    """If the run is for a study, the layers that the study reads. A published result that has them is not run again."""
 
     @property
     def protocol_names(self) -> Sequence[str]:

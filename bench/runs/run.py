@@ -11,6 +11,7 @@ from bench.console import forget_notices, listing, notice, readable_time
 from bench.errors import BenchError, InputError
 from bench.models.identity import MAJORITY, TFIDF, Model
 from bench.models.resolve import resolve_model
+from bench.results.published import Published
 from bench.results.store import Stored
 from bench.runs.job import Job, identified, make_job
 from bench.runs.options import Options, Selection, prepare_all
@@ -63,9 +64,12 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
 
 
 def _with_whole_model_job(job: Job) -> list[Job]:
-    """Adds the whole model's job to a job of `--layers all`, since that is a result of its own."""
+    """Adds the whole model's job to a job of `--layers all`, since that is a result of its own.
+
+    A study of layers has no use for it.
+    """
     whole = replace(job, options=replace(job.options, layers=None))
-    return [job, whole] if job.layers == "all" and job.options.adds_whole and whole.layers == "whole" else [job]
+    return [job, whole] if job.layers == "all" and not job.options.study_reads and whole.layers == "whole" else [job]
 
 
 def _with_baselines(jobs: list[Job]) -> list[Job]:
@@ -117,8 +121,11 @@ def load_or_run(jobs: Sequence[Job], plan_file: Path | None = None, skipped: Seq
     """Returns each job's result, stored already or made now."""
     stored = [find_stored(job) for job in jobs]
     pending = [job for job, result in zip(jobs, stored, strict=True) if result is None]
-    if len(pending) < len(jobs):
-        notice(f"{len(jobs) - len(pending)} of {len(jobs)} results are already in {jobs[0].options.output}.")
+    from_board = sum(isinstance(result, Published) for result in stored)
+    if done := len(jobs) - len(pending) - from_board:
+        notice(f"{done} of {len(jobs)} results are already in {jobs[0].options.output}.")
+    if from_board:
+        notice(f"{from_board} of {len(jobs)} results of {jobs[0].model.name} are from the published board.")
     plan = make_plan(pending, skipped)
     if plan_file:
         plan.write(plan_file)

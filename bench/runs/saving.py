@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,7 +18,8 @@ from bench.models.seen import count_seen, lacks_hashes
 from bench.probes.problem import Examples, Outcome
 from bench.results import store
 from bench.results.names import named_weights
-from bench.results.schema import Precision, Result, Score, TextCounts
+from bench.results.published import published_by_key
+from bench.results.schema import Precision, Result, Score, Settings, TextCounts, result_key
 from bench.results.standard import departures_in, describe_departures, is_cross_validated
 from bench.runs.job import Job
 
@@ -102,20 +104,19 @@ def _answers(result: Result, job: Job) -> bool:
 
 
 def find_stored(job: Job) -> store.Stored | None:
-    """Finds the job's result, if it is stored.
+    """Finds the job's result, if it is stored. A study also takes a published one.
 
     With `--precision auto` either precision will do, so this needs no device.
     """
     model = job.model
     asked = job.options.precision
     has_precision = any(member.is_checkpoint and not member.entails for member in model.members)
-    paths = [
-        store.result_path(
-            job.options.output, model.name, model.revision, job.task_info, job.settings(precision, in_windows)
-        )
+    possible = [
+        job.settings(precision, in_windows)
         for in_windows in ((True, False) if job.reads_whole_texts else (False,))
         for precision in (get_args(Precision) if asked == "auto" or not has_precision else (asked,))
     ]
+    paths = [store.result_path(job.options.output, model.name, model.revision, job.task_info, its) for its in possible]
     if model.alias or model.is_checkpoint:
         _check_name_is_free(model, paths[0].parent)
     for path in paths:
@@ -131,6 +132,17 @@ def find_stored(job: Job) -> store.Stored | None:
                 raise
             except InputError:
                 notice(f"{path} or its evidence is damaged; scoring it again.")
+    return _find_published(job, possible) if job.options.study_reads else None
+
+
+def _find_published(job: Job, possible: Sequence[Settings]) -> store.Stored | None:
+    """Finds a published result with the layers that the study reads. It may lack the gain beyond the surface."""
+    published = published_by_key()
+    layers = ("all", "last") if job.options.study_reads == "last" else (job.layers,)
+    for with_surface, its_layers, settings in product((True, False), layers, possible):
+        wanted = settings.model_copy(update={"layers": its_layers, "with_surface": with_surface})
+        if stored := published.get(result_key(job.model.name, job.model.revision, job.task_info, wanted)):
+            return stored
     return None
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from bench.probes.registry import STUDY_METRICS
 from bench.results.details import Point, by_layer
 from bench.results.export import HEADINGS
 from bench.results.figures import Curve, Figure, draw_curves
@@ -13,7 +14,6 @@ from bench.results.schema import Result, Score
 from bench.results.store import Stored
 from bench.tables.printing import Table, csv_text
 
-STUDY_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface")
 ADAPTED_ON_TEST_ROWS = " (may have seen the test rows)"
 
 ResultsByModel = Mapping[str, Sequence[Stored]]

@@ -8,13 +8,13 @@ import numpy as np
 
 from bench.errors import InputError
 from bench.models.identity import TFIDF
+from bench.probes.registry import STUDY_METRICS
 from bench.results.details import LEAST_GAIN, best_layer, by_layer, concentration
 from bench.results.export import HEADINGS
 from bench.results.intervals import Estimate, Verdict, estimate, in_percent, mean_of, over_tasks, why_no_verdict
 from bench.results.ranking import SMALL_SAMPLE_BELOW, Entry, Rule, relative_gains
 from bench.results.store import Stored
 from bench.studies.findings import (
-    STUDY_METRICS,
     Findings,
     ResultsByModel,
     StudyPoint,
@@ -248,7 +248,11 @@ def stilts(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
         raise InputError("This study needs a parent model, then at least one fine-tuned version with as many layers.")
     points = every_layer(runs)
     before = {(point.metric, point.task, point.x): point for point in points if point.series == parent}
-    changes = [point.minus(before[point.metric, point.task, point.x]) for point in points if point.series != parent]
+    changes = [
+        point.minus(base)
+        for point in points
+        if point.series != parent and (base := before.get((point.metric, point.task, point.x)))
+    ]
     # A layer that falls to one of these lines is no better than that baseline.
     floors = [
         control.minus(base)

@@ -72,13 +72,15 @@ def _as_in_the_paper(study: Study, selection: Selection, options: Options) -> tu
     if not tasks:
         raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
     # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
-    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False, adds_whole=False)
+    options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False)
+    options = replace(options, study_reads="all" if study.analysis in ("layers", "stilts") else "last")
     return replace(selection, tasks=tasks), options
 
 
 def _for_references(study: Study, options: Options) -> Options:
-    """TF-IDF has nothing to fine-tune, so the reference lines always come from frozen models."""
-    return replace(options, protocols=("classic",)) if study.analysis == "small-sample" else options
+    """A reference line is a frozen model's last layer, since TF-IDF has nothing to fine-tune."""
+    protocols = ("classic",) if study.analysis == "small-sample" else options.protocols
+    return replace(options, protocols=protocols, study_reads="last")
 
 
 def _bases(study: Study, names: Sequence[str], base: str | None) -> dict[str, str]:
@@ -97,7 +99,7 @@ def plan_study(
     names = list(models) or [model.id for model in study.models]
     if study.analysis == "chat":
         names = with_bases(names, _bases(study, names, base))
-        runs = [([*map(asking, names), *names], options)]
+        runs = [([*map(asking, names), *names], replace(options, study_reads="whole"))]
         selection = about_age_or_gender(selection)
     elif study.analysis == "transfer":
         # Its fits cost about what a code does. It stores no result, so none counts as done.
@@ -141,7 +143,7 @@ def run_study(
     folder.check()
     names = list(models) or [model.id for model in study.models]
     if study.analysis == "chat":
-        findings = chat(names, _bases(study, names, base), selection, options, ray)
+        findings = chat(names, _bases(study, names, base), selection, replace(options, study_reads="whole"), ray)
         write_findings(study.question, options.probe, findings, folder)
         return findings
     if base:

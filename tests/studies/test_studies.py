@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy import stats
 
 import bench
+from bench.results import published
 from bench.results.details import concentration
 from bench.results.intervals import estimate
 from bench.results.schema import load_notes
@@ -172,12 +174,30 @@ def test_without_that_evidence_only_several_tasks_give_an_interval(tmp_path):
     assert f"(95% interval over tasks {low:.3f} to {high:.3f})" in answers._layers_answer({"org/a": results})[0]
 
 
+def test_a_study_runs_nothing_that_the_published_board_holds(study, cli, monkeypatch):
+    _, run_here, _ = study("stilts", "--models", "parent", "child")
+    results = [stored for stored in load_all(Path("results")) if stored.result.model.id != "child"]
+    Path("published.zip").write_bytes(published.pack(results, {}, Path("none")))
+    monkeypatch.setattr(published, "shipped", lambda _: Path.cwd())
+    shutil.rmtree("results")
+
+    done, from_board, records = study("stilts", "--models", "parent", "child")
+    assert "2 of 2 results of parent are from the published board" in done.stderr
+    assert {record["model"] for record in records} == {"child"}
+    for series in ("child", "baseline:tfidf"):
+        assert means(from_board, series) == pytest.approx(means(run_here, series), abs=1e-5)
+    assert "Saved" not in study("families", "--models", "parent", "child")[0].stderr
+    assert "Saved classic on survey for parent" in study("families", "--models", "parent", "--seeds", "3")[0].stderr
+    sweep = "sweep", "--models", "parent", "--task", "survey.yaml", "--seeds", "0-1", "--train-sizes", "40"
+    assert "Saved mdl on survey for parent" in cli(*sweep, "--layers", "all").stderr
+
+
 def test_the_published_studies_hold_the_published_scores():
     board = made.ROOT / "leaderboard"
-    published = {}
+    by_model = {}
     for stored in load_all(board / "results"):
-        published.setdefault(stored.result.model.id, []).append(stored)
-    by_short_name = {re.sub(r"[^:]*/", "", name): results for name, results in published.items()}
+        by_model.setdefault(stored.result.model.id, []).append(stored)
+    by_short_name = {re.sub(r"[^:]*/", "", name): results for name, results in by_model.items()}
 
     def curves(model, probe, task, metric, layers):
         """One for each published run that has these layers. A model can have two, in fp32 and in bf16."""
