@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from bench.cli.main import main
 from tests import made
 
-pytest_plugins = ["tests.masked_models", "tests.simulated_site"]
+pytest_plugins = ["tests.chat_models", "tests.masked_models", "tests.simulated_site"]
 
 settings.register_profile(
     "quick",

@@ -148,8 +148,9 @@ def matrix(
 def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
     """Run one job of the matrix: every layer, strictly, leaving the cause of a failure in the output."""
     from bench.leaderboard.official import is_on_codebook_board, recording_failure
-    from bench.models.identity import ModelOptions
-    from bench.models.resolve import resolve_model
+    from bench.leaderboard.submission import is_asked_too
+    from bench.models.identity import ASKS, ModelOptions
+    from bench.models.resolve import resolve_model, resolve_source
     from bench.results.export import score_table
     from bench.results.schema import READINGS
     from bench.runs.options import Options, select_tasks
@@ -166,6 +167,15 @@ def evaluate(model: str, revision: str, tasks: str, output: Path) -> None:
             for reading in READINGS:
                 settings = Options(probe="codebook", layers=reading, strict=True, output=output)
                 click.echo(score_table(run([submitted], select_tasks(None, described), settings).results))
+    about_authors = [task.id for task in selection.tasks if task.card.phrasings]
+    if about_authors and submitted.commit and not submitted.untrained and is_asked_too(submitted):
+        try:
+            asked = resolve_source(ASKS + model, ModelOptions(revision))
+            settings = Options(protocols=("mdl",), strict=True, output=output)
+            click.echo(score_table(run([asked], select_tasks(None, about_authors), settings).results))
+        except BenchError as error:
+            # The answers are never ranked, so a model that cannot give them keeps its scores.
+            notice(f"The model's own answers are left out. {error}")
 
 
 @submission.command(hidden=True)

@@ -15,6 +15,7 @@ from bench.errors import BenchError, InputError
 from bench.leaderboard import official
 from bench.leaderboard.official import MAX_MODELS_IN_A_PULL_REQUEST, Upload, downloadable_tasks, lacking
 from bench.leaderboard.submission import Submission, read_submissions
+from bench.models.identity import ASKS
 from bench.probes import registry
 from bench.results.export import HEADINGS
 from bench.results.ranking import Entry, Rule, main_rule, rank, suite_rule, with_results
@@ -134,7 +135,8 @@ def _scores(
     if conclusion != "success":
         raise InputError(f"The evaluation ended with '{conclusion[:30]}'; its log in the Checks tab says why.")
     commits = {(each.model, each.revision) for each in submitted}
-    if any((each.result.model.id, each.result.model.revision) not in commits for each in upload.results):
+    uploaded = {(each.result.model.id.removeprefix(ASKS), each.result.model.revision) for each in upload.results}
+    if not uploaded <= commits:
         raise InputError("The artifact holds results of a model or commit that this pull request does not submit.")
 
     names = {each.model for each in submitted}

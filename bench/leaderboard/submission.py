@@ -13,8 +13,8 @@ from pydantic import Field, field_validator
 
 from bench.console import readable_time
 from bench.errors import InputError, suggestion
-from bench.models.files import count_parameters, estimate_size, hub_info, read_config, weight_files
-from bench.models.identity import COMMIT, HUB_ID, ModelOptions
+from bench.models.files import chat_template, count_parameters, estimate_size, hub_info, read_config, weight_files
+from bench.models.identity import COMMIT, HUB_ID, Model, ModelOptions
 from bench.models.resolve import resolve_model
 from bench.probes.costs import Machine, pass_seconds
 from bench.results.store import slug
@@ -115,6 +115,8 @@ MAX_SECONDS = 340 * 60 / 1.5
 LONGEST_JOB_TEXTS = 2425
 LONGEST_JOB_TOKENS = 203
 """The number of texts in `bill-similarity-lite`, and their mean length."""
+COST_OF_ASKING = 1.5
+"""How long a model's answers take at most, as a multiple of the time that its vectors take."""
 MAX_PARAMETERS = 1_800_000_000
 """What fits in a runner's 16 GB in fp32."""
 MAX_WEIGHT_BYTES = 5_000_000_000
@@ -136,6 +138,16 @@ def draft(model: str, revision: str | None, description: str, link: str | None) 
     return Submission.parse(fields, "bench submit")
 
 
+def _longest_job_seconds(model: Model) -> float:
+    # Time follows operations: ALBERT shares its layers, so it does many with few parameters.
+    return LONGEST_JOB_TEXTS * pass_seconds(estimate_size(model), np.array([LONGEST_JOB_TOKENS]), RUNNER)
+
+
+def is_asked_too(model: Model) -> bool:
+    """Whether a model is a chat model, and a runner has time for its own answers as well as its vectors."""
+    return bool(chat_template(model)) and (1 + COST_OF_ASKING) * _longest_job_seconds(model) <= MAX_SECONDS
+
+
 def check_on_hub(submission: Submission) -> None:
     name = submission.model
     info = hub_info(name, submission.revision)
@@ -154,9 +166,7 @@ def check_on_hub(submission: Submission) -> None:
             f"{name} ({parameters / 1e9:.1f}B parameters) is over the runners' limit of "
             f"{MAX_PARAMETERS / 1e9:.1f}B parameters and {MAX_WEIGHT_BYTES / 1e9:.0f} GB of weights."
         )
-    # Time follows operations: ALBERT shares its layers, so it does many with few parameters.
-    seconds = LONGEST_JOB_TEXTS * pass_seconds(estimate_size(model), np.array([LONGEST_JOB_TOKENS]), RUNNER)
-    if seconds > MAX_SECONDS:
+    if (seconds := _longest_job_seconds(model)) > MAX_SECONDS:
         raise InputError(
             f"The longest job of {name} would take an estimated {readable_time(seconds)} on a runner, "
             f"which is over the limit of {readable_time(MAX_SECONDS)}."

@@ -4,12 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from bench.leaderboard.official import read_upload
+from bench.leaderboard import submission
+from bench.leaderboard.official import STEPS_IN_A_BIT, read_upload, rounded_bits
 from bench.leaderboard.submission import read_submission, read_submissions
 from bench.results import store
+from bench.results.intervals import estimate
 from bench.results.published import declared_training, published_results
-from tests import made, simulated
+from tests import chat_models, made, simulated
 from tests.stand_ins import COMMIT, GitHub, Hub, git
 
 FILE = Path("submissions/me__model.yaml")
@@ -138,6 +143,39 @@ def test_a_tampered_result_is_rejected_and_not_published(cli, message):
     assert not list(Path("leaderboard").rglob("*.npz"))
 
 
+@pytest.mark.parametrize("task", ["trustpilot-age", "fomc"])
+def test_published_evidence_is_far_smaller_and_gives_the_same_scores(cli, task):
+    write(PLAIN)
+    exact = simulated.result(Path("upload"), "me/model", task, "mdl", 1, revision=COMMIT, seed_noise=0.3)
+    cli("submission", "collect", "--artifacts", "upload")
+    (rounded,) = read_upload(Path("leaderboard/results")).results
+    assert rounded.evidence_path.stat().st_size < exact.evidence_path.stat().st_size / 3
+    for metric in ("mdl_gain", "mdl_gain_beyond_surface"):
+        assert estimate(rounded, metric).value == pytest.approx(estimate(exact, metric).value, abs=1e-7)
+        assert estimate(rounded, metric).interval == pytest.approx(estimate(exact, metric).interval, abs=3e-4)
+
+
+@given(arrays(np.float32, (2, 40), elements=st.floats(-4, 30, width=32) | st.just(np.float32(np.log2(3)))))
+def test_rounding_keeps_each_seeds_total_and_stays_near_each_row(bits):
+    rounded = rounded_bits(bits, np.log2(3))
+    assert rounded.sum(axis=1, dtype=float) == pytest.approx(bits.sum(axis=1, dtype=float), abs=1e-4)
+    assert np.abs(rounded - bits).max() <= 1.51 / STEPS_IN_A_BIT
+
+
+@pytest.mark.parametrize(("template", "speed", "is_asked"), [(True, 1, True), (False, 1, False), (True, 0.5, False)])
+def test_a_chat_models_job_includes_its_answers_if_the_runner_has_time(
+    cli, fake_hub, small_tasks, monkeypatch, template, speed, is_asked
+):
+    shutil.rmtree(fake_hub.folder)
+    chat_models.saved("llama", chat_models.TEMPLATES["llama"] if template else None, fake_hub.folder)
+    monkeypatch.setattr(submission, "_longest_job_seconds", lambda _: submission.MAX_SECONDS / 3 / speed)
+    cli(
+        "submission", "evaluate", "--model", "me/model", "--revision", COMMIT, "--tasks", "worry-age", "--output", "out"
+    )
+    models = {stored.result.model.id for stored in store.load_all(Path("out"))}
+    assert models == ({"me/model", "asks:me/model"} if is_asked else {"me/model"})
+
+
 @pytest.fixture
 def pull(cli, tmp_path):
     """A repository with an open pull request, and a call that comments on it after some further change."""
@@ -177,6 +215,7 @@ def pull(cli, tmp_path):
 
 
 def test_one_comment_is_kept_up_to_date_with_text_as_text(pull):
+    simulated.result(Path("upload"), "asks:me/model", "worry-age", "mdl", 1, revision=COMMIT, layers=0)
     assert pull.comment(commit="1" * 40) is None
     pull.comments.append({"id": 0, "user": {"login": "visitor"}, "body": "<!-- sociobench --> mine"})
     body = pull.comment()
