@@ -37,7 +37,7 @@ from bench.runs.job import examples_of
 from bench.tables.cells import TableFile, TableSource
 from bench.tasks.dataset import prepare
 from bench.tasks.own_data import OwnData, own_task
-from bench.tasks.reader import Reader, each_variable, files_of, read_rows
+from bench.tasks.reader import Reader, each_variable, read_rows
 from bench.tasks.rows import class_name
 from bench.tasks.sheet import DRAW, ORDER, ROW, Draw
 from bench.tasks.task import load_task
@@ -84,13 +84,13 @@ def table_of(has_several_labels: bool) -> list[list[str]]:
     if has_several_labels:
         task = load_task("happydb-country")
         task = replace(task, card=task.card.model_copy(update={"sources": task.card.sources[:1]}))
-        rows = Reader(task, files_of(task)).cells(["concepts", "country"])
+        rows = Reader(task).cells(["concepts", "country"])
         return [
             ["text", "label", "in_india"],
             *([*texts, labels, str(country == "IND")] for _, texts, (labels, country) in rows),
         ]
     task = load_task("cap-sotu")
-    rows = Reader(task, files_of(task)).cells([task.card.label.column, "pres_party", "year", "doc_id"])
+    rows = Reader(task).cells([task.card.label.column, "pres_party", "year", "doc_id"])
     coded = {row.texts for row in prepare(task).rows}
     distinct = {texts: [*texts, class_name(label), *rest] for _, texts, (label, *rest) in rows if texts in coded}
     return [["text", "label", "party", "year", "speech"], *distinct.values()]
@@ -163,9 +163,7 @@ class Trials:
             OwnData(self._sheet, ["text"], "label", label_separator="|" if self._scenario.has_several_labels else None)
         )
         assert task
-        variables = [
-            coded_rows(each, read_rows(each, files_of(each), True), self._corpus) for each in each_variable(task)
-        ]
+        variables = [coded_rows(each, read_rows(each, True), self._corpus) for each in each_variable(task)]
         vectors = vectors_by_layer(self._scenario.has_several_labels, self._scenario.layers)
 
         def embed(texts: Sequence[str], layer: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray
 def _groups_in_coded_file(task: Task, corpus: Corpus, cases: Sequence[Case]) -> np.ndarray | None:
     """Reads each case's group from the coded file. Returns None if that file lacks the columns of `--by`."""
     names = [column.name for column in corpus.groups.columns]
-    cells = {place: its for place, _, its in Reader(task, files_of(task), has_second_file=True).cells_if_present(names)}
+    cells = {place: its for place, _, its in Reader(task, has_second_file=True).cells_if_present(names)}
     if not names or not cells:
         return None
     return np.array(corpus.groups.numbers_of([cells[case.place] for case in cases], task.id))
@@ -404,25 +404,27 @@ def check_can_teach(task: Task, coded: CodedRows) -> list[str]:
 def refuse_author_tasks(task: Task) -> None:
     digests = {file_digest(path) for path in files_of(task) if path}
     names = {path.name.lower() for path in files_of(task) if path}
-    for card in (builtin_task(name).card for name in card_files()):
+    for shipped in map(builtin_task, card_files()):
+        card = shipped.card
         is_its_file = any(source.sha256 in digests for source in card.sources)
         # A file that is not pinned is known by its name, which a user's own file may share.
-        has_its_names = column_key(card.label.column) == column_key(task.card.label.column) and any(
+        has_its_name = any(
             not source.sha256 and str(source.file).rsplit("/", 1)[-1].lower() in names for source in card.sources
         )
-        if card.role == "sociodemographic" and (is_its_file or has_its_names or _is_its_frame(task, card.id)):
+        has_its_labels = column_key(card.label.column) == column_key(task.card.label.column)
+        if card.role == "sociodemographic" and (
+            is_its_file or (has_its_labels and (has_its_name or _is_its_frame(task, shipped)))
+        ):
             raise InputError(
                 f"These are the rows of {card.id}, a task about authors. sociobench measures models with them, and "
                 "does not use them to guess at people; `bench label` takes a file that you have coded."
             )
 
 
-def _is_its_frame(task: Task, name: str) -> bool:
+def _is_its_frame(task: Task, shipped: Task) -> bool:
     """Whether a data frame holds a shipped task's rows. It has no checksum, so its texts are compared."""
-    shipped = builtin_task(name)
-    same_labels = column_key(shipped.card.label.column) == column_key(task.card.label.column)
-    if not task.in_memory or not same_labels or missing_sources(shipped):
+    if not task.in_memory or missing_sources(shipped):
         return False
     theirs = {row.texts for row in prepare(shipped).rows}
-    given = [texts in theirs for _, texts, _ in Reader(task, files_of(task)).cells([])]
+    given = [texts in theirs for _, texts, _ in Reader(task).cells([])]
     return sum(given) > len(given) / 2

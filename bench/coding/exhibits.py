@@ -33,7 +33,7 @@ from bench.tables.printing import Table
 from bench.tables.writing import write_table
 from bench.tasks.dataset import Dataset, prepare
 from bench.tasks.design import Advice, record_advice
-from bench.tasks.reader import Reader, files_of
+from bench.tasks.reader import Reader
 from bench.tasks.rows import key_of
 from bench.tasks.task import Task
 
@@ -88,7 +88,7 @@ def rows_to_check(stored: Stored, task: Task, count: int) -> tuple[list[Doubt], 
     all_doubted = _most_doubted(stored, dataset) if shows_signal(stored) else {}
     doubted = dict(islice(all_doubted.items(), count))
     copies = defaultdict[str, list[Doubt]](list)
-    for _, name, line, row in Reader(task, files_of(task)).located_rows():
+    for _, name, line, row in Reader(task).located_rows():
         copies[row.key].append(Doubt(name, line, row.texts, row.label, "doubted"))
     disputed = dict.fromkeys(key for key, its in copies.items() if len({copy.label for copy in its}) > 1)
 

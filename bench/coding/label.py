@@ -163,7 +163,7 @@ def _read(
         raise InputError("A codebook or a column of guesses gives a text one class, so it cannot take several labels.")
     described = codebook.descriptions if codebook else None
     tasks = each_variable(task)
-    rows = [read_rows(each, files_of(each), for_labelling=True, described=described) for each in tasks]
+    rows = [read_rows(each, for_labelling=True, described=described) for each in tasks]
     if not rows[0].label_counts:
         raise InputError(f"No row of {task.id} has a label yet; to label from the codebook alone, leave out --data.")
     corpus = read_corpus(file, request.by, rows[0].draw)

@@ -18,7 +18,7 @@ from bench.tables.cells import TableFile, TableSource
 from bench.tables.layout import has_columns
 from bench.tables.reading import read_table
 from bench.tables.writing import check_fits, write_table
-from bench.tasks.reader import Place, Reader, files_of
+from bench.tasks.reader import Place, Reader
 from bench.tasks.sheet import COLUMNS, DRAW, ORDER, ROW, Draw, whole_number
 from bench.tasks.task import Task
 
@@ -204,7 +204,7 @@ def check_rows_are_in_place(task: Task, corpus: Corpus, order: np.ndarray) -> No
     """
     altered: dict[int, Place] = {}
     replacements = set()
-    for place, texts, (turn, row) in Reader(task, files_of(task), has_second_file=True).cells([ORDER, ROW]):
+    for place, texts, (turn, row) in Reader(task, has_second_file=True).cells([ORDER, ROW]):
         if not turn and not row:
             continue
         index = whole_number(turn, place, ORDER) - 1

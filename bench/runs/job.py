@@ -30,7 +30,7 @@ from bench.tasks.guesses import (
     phrasings_for,
     uncoded_classes,
 )
-from bench.tasks.reader import files_of, read_rows
+from bench.tasks.reader import read_rows
 from bench.tasks.task import Task
 
 
@@ -236,7 +236,7 @@ def make_job(model: Model, task: Task, dataset: Dataset, protocol: str, options:
         job = replace(job, dataset=dataset, codebook=codebook)
         if task.is_own:
             # The prepared rows have lost their lines, which a refusal of a class that the codebook lacks must give.
-            read_rows(task, files_of(task), described=codebook.descriptions)
+            read_rows(task, described=codebook.descriptions)
     _check(job)
     control = options.control if job.protocol.metric("mdl_gain_beyond_control") else None
     rows = [row.texts for row in dataset.rows]

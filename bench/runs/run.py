@@ -20,7 +20,7 @@ from bench.runs.saving import find_stored
 from bench.tasks.coders import agreement, coder_columns, describe_model_agreement
 from bench.tasks.dataset import Dataset, stand_in
 from bench.tasks.files import is_accepted, missing_sources
-from bench.tasks.reader import files_of, read_rows
+from bench.tasks.reader import read_rows
 from bench.tasks.task import Task
 
 
@@ -151,7 +151,7 @@ def agreement_with_coders(done: FinishedRun) -> Iterator[str]:
             predicted = {
                 row.texts: dataset.classes[index] for row, index in zip(scored, evidence.by_seed[0], strict=True)
             }
-            agreed = agreement(read_rows(job.task, files_of(job.task)).units, predicted)
+            agreed = agreement(read_rows(job.task).units, predicted)
             if agreed and agreed["model_with_coder"] is not None:
                 yield describe_model_agreement(agreed, job.model.name)
 

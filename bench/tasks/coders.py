@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
+from statistics import multimode
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,7 @@ class Votes:
     @property
     def leaders(self) -> list[str]:
         """The label with the most votes; in a tie, several."""
-        counts = Counter(row.label for row in self.copies)
-        most = max(counts.values())
-        return sorted(label for label, count in counts.items() if count == most)
+        return sorted(multimode(row.label for row in self.copies))
 
     @property
     def is_tied(self) -> bool:
@@ -105,8 +104,7 @@ class CodedText:
 
     @property
     def leaders(self) -> list[str]:
-        counts = Counter(self.votes.values())
-        return sorted(label for label, count in counts.items() if count == max(counts.values()))
+        return sorted(multimode(self.votes.values()))
 
 
 def coder_columns(card: Card) -> list[str]:

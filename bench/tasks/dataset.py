@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -84,9 +83,9 @@ def prepare(task: Task) -> Dataset:
             [file_digest(path) for path in paths if path],
             read_advice(task),
         )
-        fields = remembered("rows", key, lambda: vars(_build(task, paths)))
+        fields = remembered("rows", key, lambda: vars(_build(task)))
     else:
-        fields = vars(_build(task, paths))
+        fields = vars(_build(task))
     splits = {
         name: [Row(key, label, group, tuple(texts)) for key, label, group, texts in rows]
         for name, rows in fields["splits"].items()
@@ -96,8 +95,8 @@ def prepare(task: Task) -> Dataset:
     return dataset
 
 
-def _build(task: Task, paths: list[Path | None]) -> Dataset:
-    given = read_rows(task, paths)
+def _build(task: Task) -> Dataset:
+    given = read_rows(task)
     if not task.is_own:
         return _split(task, given, given.rows, [])
     design = read_design(task, given)

@@ -66,23 +66,6 @@ def record_advice(task: Task, advice: Iterable[Advice]) -> None:
         )
 
 
-class Advised:
-    """What the record says about one coded variable."""
-
-    def __init__(self, task: Task) -> None:
-        record = read_advice(task)
-        self.chosen_texts = {each.text_key for each in record if not each.first_label}
-        self._doubts: dict[str, list[Advice]] = {}
-        for each in record:
-            if each.first_label and column_key(each.label_column) == column_key(task.card.label.column):
-                self._doubts.setdefault(each.text_key, []).append(each)
-
-    def first_label(self, text_key: str, label: str) -> str:
-        """The label that the user gave before any advice, if the present one is what the model advised."""
-        doubts = self._doubts.get(text_key, [])
-        return doubts[0].first_label if any(each.advised_label == label for each in doubts) else label
-
-
 @dataclass(frozen=True)
 class Case:
     """One row of the corpus as it was put to the coders."""
@@ -125,7 +108,7 @@ def read_design(task: Task, given: GivenRows) -> Design:
     """
     reader = Reader.of_training_rows(task)
     draw = given.draw
-    advised = Advised(task)
+    chosen_texts = {advice.text_key for advice in read_advice(task) if not advice.first_label}
     chosen_places = {place for place, _, (cell,) in reader.cells_if_present([LINE_COLUMN]) if cell[:1].isdigit()}
     by_case = defaultdict[tuple[str, str], list[tuple[Place, tuple[str, ...]]]](list)
     for place, texts, _ in reader.cells([]):
@@ -137,7 +120,7 @@ def read_design(task: Task, given: GivenRows) -> Design:
     for (case_id, _), lines in by_case.items():
         place, texts = lines[0]
         coded_lines = {line: given.by_place[line] for line, _ in lines if line in given.by_place}
-        was_chosen = place in chosen_places or key_of(texts) in advised.chosen_texts
+        was_chosen = place in chosen_places or key_of(texts) in chosen_texts
         is_drawn = bool(case_id) if draw else not was_chosen
         cases.append(Case(Row(key_of(texts), "", "", texts), case_id, place, is_drawn, "", coded_lines))
     # File order must not matter, since it decides which way a tie goes.
@@ -167,7 +150,10 @@ def with_labels(cases: Iterable[Case], task: Task, given: GivenRows) -> list[Cas
 
     Leaving ties out would shrink the hard classes, so tied labels take turns.
     """
-    advised = Advised(task)
+    doubts = defaultdict[str, list[Advice]](list)
+    for advice in read_advice(task):
+        if advice.first_label and column_key(advice.label_column) == column_key(task.card.label.column):
+            doubts[advice.text_key].append(advice)
     turns = Counter[tuple[str, ...]]()
     labelled = []
     for case in cases:
@@ -177,7 +163,10 @@ def with_labels(cases: Iterable[Case], task: Task, given: GivenRows) -> list[Cas
         turns[leaders] += 1
         if row.label not in given.label_counts:
             row = row._replace(label=OTHER)
-        labelled.append(replace(case, row=row, first_label=advised.first_label(row.key, row.label)))
+        was_advised = any(advice.advised_label == row.label for advice in doubts[row.key])
+        labelled.append(
+            replace(case, row=row, first_label=doubts[row.key][0].first_label if was_advised else row.label)
+        )
     # A class that was since renamed or merged says nothing about its rows.
     classes = {case.row.label for case in labelled}
     return [case if case.first_label in classes else replace(case, first_label=case.row.label) for case in labelled]

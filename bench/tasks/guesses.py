@@ -18,7 +18,7 @@ from bench.tables.layout import NoSuchColumn, column_key, column_positions
 from bench.tables.reading import read_table, table_in_memory, wanted_cells
 from bench.tasks.card import Card, Phrasing
 from bench.tasks.labels import MANY_NUMBERS, MAX_CLASSES, is_missing_code, listed
-from bench.tasks.reader import OTHER, Reader, files_of
+from bench.tasks.reader import OTHER, Reader
 from bench.tasks.rows import class_name
 from bench.tasks.sheet import CORPUS_FILE
 from bench.tasks.task import Task
@@ -171,7 +171,7 @@ class Guesses:
         for_each = [f"{name.rstrip('_')}_{label}" for label in classes]
         left_out = None
         if task and task.card.kept_labels:
-            labels = Reader(task, files_of(task)).beside_texts(task.card.label.column)
+            labels = Reader(task).beside_texts(task.card.label.column)
             left_out = {class_name(label) for _, label in labels} - set(classes)
         return cls(for_each if not has_columns([name]) and has_columns(for_each) else [name], classes, left_out)
 
@@ -238,8 +238,8 @@ def _corpus_beside_sheet(sheet: Reader) -> Reader | None:
     path = sheet.paths[0]
     if not name or not path or not path.with_name(name).is_file():
         return None
-    card = sheet.task.card.model_copy(update={"sources": [TableSource(file=name)]})
-    return Reader(replace(sheet.task, card=card), [path.with_name(name)])
+    card = sheet.task.card.model_copy(update={"sources": [TableSource(file=str(path.with_name(name).absolute()))]})
+    return Reader(replace(sheet.task, card=card))
 
 
 def guesses_in(task: Task, name: str, classes: Sequence[str], rows: Sequence[tuple[str, ...]]) -> ColumnValues:
@@ -247,7 +247,7 @@ def guesses_in(task: Task, name: str, classes: Sequence[str], rows: Sequence[tup
 
     A text that stands in several rows gets the mean of their guesses.
     """
-    reader = Reader(task, files_of(task))
+    reader = Reader(task)
     wanted = set(rows)
     check_is_not_the_answer(task, name)
     guesses = Guesses.named(name, reader.has_columns, classes, task)
@@ -271,7 +271,7 @@ def control_in(task: Task, typed: str, rows: Sequence[tuple[str, ...]]) -> Colum
         kind = ""
     check_is_not_the_answer(task, name)
     first: dict[tuple[str, ...], str] = {}
-    for _, texts, (cell,) in Reader(task, files_of(task)).cells([name]):
+    for _, texts, (cell,) in Reader(task).cells([name]):
         first.setdefault(texts, cell)
     cells = [first[texts] for texts in rows]
     distinct = set(filter(None, cells))

@@ -84,29 +84,30 @@ class GivenRows:
 @dataclass
 class Reader:
     task: Task
-    paths: Sequence[Path | None]
     has_second_file: bool = False
     """Whether the command reads another file too, which --encoding would also apply to."""
     pools_other_classes: bool = False
     """Whether the classes that are not kept count as one in the coders' votes."""
+    reads_only_training_rows: bool = False
     dropped: Dropped = field(default_factory=Dropped)
     notes: list[str] = field(default_factory=list)
 
     other_classes: list[Located] = field(default_factory=list)
     units: list[CodedText] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.paths = files_of(self.task)
+
     @classmethod
     def of_training_rows(cls, task: Task) -> "Reader":
-        sources = [source for source in task.card.sources if source.split == "train"]
-        task = replace(task, card=task.card.model_copy(update={"sources": sources}))
-        return cls(task, files_of(task), has_second_file=True)
+        return cls(task, has_second_file=True, reads_only_training_rows=True)
 
     @cached_property
     def draw(self) -> Draw | None:
         """How the training rows were drawn. None unless they are a user's sheet from `bench sample`."""
         if not self.task.is_own:
             return None
-        reader = replace(Reader.of_training_rows(self.task), has_second_file=self.has_second_file)
+        reader = Reader(self.task, self.has_second_file, reads_only_training_rows=True)
         if not reader.has_columns([DRAW]) and not reader.has_columns([CHANCE]):
             return None
         if lacking := [name for name in (ORDER, ROW, DRAW) if not reader.has_columns([name])]:
@@ -133,7 +134,8 @@ class Reader:
 
     def _sources(self) -> Iterator[tuple[TableSource, Path | None, str]]:
         for source, path in zip(self.task.card.sources, self.paths, strict=True):
-            yield source, path, path.name if path else str(source.dataset)
+            if source.split == "train" or not self.reads_only_training_rows:
+                yield source, path, path.name if path else str(source.dataset)
 
     def located_rows(self) -> Iterator[Located]:
         """Yields each row with its place. Several named coders give one row, with their majority's label."""
@@ -246,7 +248,7 @@ def _labels_in_cells(task: Task) -> list[str]:
     card = task.card
     rule = task.card.label
     places = defaultdict[str, list[Place]](list)
-    for place, _, cells in Reader(task, files_of(task), has_second_file=True).cells(rule.votes or [rule.column]):
+    for place, _, cells in Reader(task, has_second_file=True).cells(rule.votes or [rule.column]):
         for label in set().union(*(labels_in(rule, cell, place) or () for cell in cells)):
             places[label].append(place)
     if not 0 < len(places) <= MAX_CLASSES:
@@ -270,9 +272,7 @@ def files_of(task: Task) -> list[Path | None]:
     return [obtain(task, source) if source.file else None for source in task.card.sources]
 
 
-def read_rows(
-    task: Task, paths: Sequence[Path | None], for_labelling: bool = False, described: Collection[str] | None = None
-) -> GivenRows:
+def read_rows(task: Task, for_labelling: bool = False, described: Collection[str] | None = None) -> GivenRows:
     """Reads and checks a task's rows. With `described`, a codebook's classes, few rows will do.
 
     For labelling, and in a random sample, the classes that are not kept count as one more, since the corpus has them.
@@ -287,7 +287,7 @@ def read_rows(
         raise InputError(
             f"{task.id}: {what}, and only `bench label` takes several labels on a text. It gives each label's F1."
         )
-    reader = Reader(task, paths, for_labelling)
+    reader = Reader(task, for_labelling)
     reader.pools_other_classes = for_labelling or card.random_sample or bool(reader.draw)
     by_split = defaultdict[str, list[Row]](list)
     others = defaultdict[str, list[Row]](list)
@@ -328,7 +328,7 @@ def read_rows(
         for _, name, line, row in kept:
             by_class[row.label].append(Place(name, line))
         check_no_stray_classes(card, by_class, task.card_path is not None, described)
-        _check_no_label_was_rejected(Reader(task, paths, for_labelling))
+        _check_no_label_was_rejected(Reader(task, for_labelling))
     notes = reader.notes + [
         f"dropped {count:,} rows with {reason} (the first: {dropped.first_place[reason]})"
         for reason, count in dropped.counts.items()

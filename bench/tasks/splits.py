@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations, groupby
 from operator import attrgetter
+from statistics import multimode
 
 import numpy as np
 
@@ -246,8 +247,7 @@ def groups_by_class(rows: Sequence[Row]) -> dict[str, list[list[Row]]]:
         members[text_digest(row.group) if row.group else row.key].append(row)
     by_class = defaultdict(list)
     for name in sorted(members):
-        counts = Counter(row.label for row in members[name])
-        by_class[max(sorted(counts), key=counts.__getitem__)].append(members[name])
+        by_class[min(multimode(row.label for row in members[name]))].append(members[name])
     return dict(sorted(by_class.items()))
 
 
