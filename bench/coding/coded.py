@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import binom, hypergeom
@@ -144,6 +145,11 @@ class CodedRows:
     @property
     def is_drawn(self) -> np.ndarray:
         return self.weights > 0
+
+    @cached_property
+    def row_at(self) -> dict[int, int]:
+        """The coded row at each position of the corpus. Drawn rows come first, and win over one that only teaches."""
+        return {position: row for row, position in reversed(list(enumerate(self.positions.tolist()))) if position >= 0}
 
     @property
     def is_drawn_by_row(self) -> bool:

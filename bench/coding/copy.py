@@ -131,9 +131,7 @@ class AddedColumns:
         self._separator = separator
         self._labels = [coded.label for coded in variables if coded.label]
         self._classes = variables[0].dataset.classes
-        self._rows_at = [
-            {index: row for row, index in enumerate(coded.positions.tolist()) if index >= 0} for coded in variables
-        ]
+        self._rows_at = [coded.row_at for coded in variables]
         self._has_coding = has_coding and any(self._rows_at)
         self._is_corrected = self._has_coding and has_shares and all(map(_can_be_corrected, variables))
         # Rows that could not be found in the corpus have no cell, so the others stand for them too.

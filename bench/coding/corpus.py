@@ -23,8 +23,7 @@ from bench.tables.statistics import PERIODS_A_YEAR, CodedCell, Variable, is_decl
 from bench.tables.writing import fits_a_cell
 from bench.tasks.labels import is_missing_code
 from bench.tasks.own_data import split_labels
-from bench.tasks.reader import Place
-from bench.tasks.rows import class_name, without_zero_fraction
+from bench.tasks.rows import Place, class_name, without_zero_fraction
 from bench.tasks.sheet import Draw
 from bench.tasks.splits import likeness
 

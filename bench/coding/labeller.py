@@ -82,7 +82,6 @@ class VariableProbe:
         self._scorers: list[Sequence[Scorer]] = []
         self._scores: list[Scores] = []
         self._refits = Refits(self.known, rows)
-        self._row_at = {position: row for row, position in enumerate(coded.positions.tolist())}
 
     def add_layer(
         self,
@@ -116,7 +115,7 @@ class VariableProbe:
             for scorer in scorers
         ]
         predictions = self._classifier.predict(self.mixture(scores))
-        coded_rows = np.array([self._row_at.get(position, -1) for position in positions.tolist()])
+        coded_rows = np.array([self.coded.row_at.get(position, -1) for position in positions.tolist()])
         is_coded = coded_rows >= 0
         predictions.classes[is_coded] = self.held_out.classes[coded_rows[is_coded]]
         predictions.probabilities[is_coded] = self.held_out.probabilities[coded_rows[is_coded]]

@@ -18,8 +18,9 @@ from bench.tables.cells import TableFile, TableSource
 from bench.tables.layout import has_columns
 from bench.tables.reading import read_table
 from bench.tables.writing import check_fits, write_table
-from bench.tasks.reader import Place, Reader
-from bench.tasks.sheet import COLUMNS, DRAW, ORDER, ROW, Draw, whole_number
+from bench.tasks.reader import Reader
+from bench.tasks.rows import Place
+from bench.tasks.sheet import COLUMNS, DRAW, ORDER, ROW, Draw, whole_numbers
 from bench.tasks.task import Task
 
 LABEL_COLUMN = "your_label"
@@ -123,7 +124,7 @@ def _earlier_draw(request: SheetRequest, after: Path) -> tuple[Draw, int]:
     draw = Draw.in_cells([cell for _, (cell, _) in records], after.name)
     if list(request.by) not in ([], list(draw.by)) or request.group_column not in (None, draw.document_column):
         raise InputError(f"--after goes on as {after.name} was drawn; leave out --by and --group-column.")
-    return draw, max(whole_number(order, Place(after.name, line), ORDER) for line, (_, order) in records)
+    return draw, max(whole_numbers({Place(after.name, line): order for line, (_, order) in records}, ORDER).values())
 
 
 def _columns_to_add(corpus: Corpus, request: SheetRequest) -> list[str]:
@@ -204,11 +205,12 @@ def check_rows_are_in_place(task: Task, corpus: Corpus, order: np.ndarray) -> No
     """
     altered: dict[int, Place] = {}
     replacements = set()
-    for place, texts, (turn, row) in Reader(task, has_second_file=True).cells([ORDER, ROW]):
-        if not turn and not row:
-            continue
-        index = whole_number(turn, place, ORDER) - 1
-        if index >= len(order) or order[index] != whole_number(row, place, ROW) - 1:
+    lines = [line for line in Reader(task, has_second_file=True).cells([ORDER, ROW]) if any(line[2])]
+    turns = whole_numbers({place: turn for place, _, (turn, _) in lines}, ORDER)
+    rows = whole_numbers({place: row for place, _, (_, row) in lines}, ROW)
+    for place, texts, _ in lines:
+        index = turns[place] - 1
+        if index >= len(order) or order[index] != rows[place] - 1:
             raise _out_of_step(place)
         if text_id(texts) != corpus.text_ids[order[index]]:
             altered[corpus.text_ids[order[index]]] = place

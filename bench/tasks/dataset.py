@@ -20,7 +20,7 @@ from bench.tasks.rows import Row, class_name, key_of
 from bench.tasks.splits import fingerprint, split_rows
 from bench.tasks.task import Task
 
-PREPARATION_VERSION = 7
+PREPARATION_VERSION = 8
 
 
 @dataclass(frozen=True)

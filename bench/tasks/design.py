@@ -20,8 +20,8 @@ from bench.tables.cells import probability
 from bench.tables.layout import column_key
 from bench.tasks.coders import Votes, notes_on
 from bench.tasks.own_data import task_id_of
-from bench.tasks.reader import OTHER, GivenRows, Place, Reader
-from bench.tasks.rows import Row, key_of
+from bench.tasks.reader import OTHER, GivenRows, Reader
+from bench.tasks.rows import Place, Row, key_of
 from bench.tasks.sheet import CHANCE, LINE_COLUMN, Draw, changed_cell
 from bench.tasks.task import Task
 
@@ -111,7 +111,8 @@ def read_design(task: Task, given: GivenRows) -> Design:
     chosen_texts = {advice.text_key for advice in read_advice(task) if not advice.first_label}
     chosen_places = {place for place, _, (cell,) in reader.cells_if_present([LINE_COLUMN]) if cell[:1].isdigit()}
     by_case = defaultdict[tuple[str, str], list[tuple[Place, tuple[str, ...]]]](list)
-    for place, texts, _ in reader.cells([]):
+    # With the label, so that a text which is its column's name is not taken for a repeated header.
+    for place, texts, _ in reader.cells([task.card.label.column]):
         if all(texts):
             case_id = given.ids.get(place, "")
             by_case[case_id, "" if case_id else key_of(texts)].append((place, texts))

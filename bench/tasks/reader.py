@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +39,8 @@ from bench.tasks.labels import (
     labels_in,
     yes_or_no,
 )
-from bench.tasks.rows import Dropped, Row, class_name, columns_of, make_rows
-from bench.tasks.sheet import CHANCE, DRAW, ORDER, ROW, Draw, whole_number
+from bench.tasks.rows import Dropped, Place, Row, class_name, columns_of, failed_filters, make_rows
+from bench.tasks.sheet import CHANCE, DRAW, ORDER, ROW, Draw, whole_numbers
 from bench.tasks.task import Task
 
 Located = tuple[TableSource, str, int, Row]
@@ -50,14 +49,6 @@ OTHER = "other"
 REVIEW_COLUMN = "answer"
 REVIEW_ANSWERS = ("accept", "reject", "ignore")
 """In Prodigy's files the label is only a proposal, and this column says what the coder made of it."""
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}, line {self.line}"
 
 
 @dataclass(frozen=True)
@@ -122,8 +113,8 @@ class Reader:
         reader = Reader.of_training_rows(self.task)
         column = self.task.card.id_column
         if self.draw:
-            cells = reader.cells([ORDER])
-            return {place: str(whole_number(cell, place, ORDER)) for place, _, (cell,) in cells if cell}
+            cells = {place: cell for place, _, (cell,) in reader.cells([ORDER]) if cell}
+            return {place: str(number) for place, number in whole_numbers(cells, ORDER).items()}
         return {place: class_name(cell) for place, _, (cell,) in reader.cells([column]) if cell} if column else {}
 
     @property
@@ -133,9 +124,12 @@ class Reader:
         return self.task.card.model_copy(update={"group": column}) if column else self.task.card
 
     def _sources(self) -> Iterator[tuple[TableSource, Path | None, str]]:
-        for source, path in zip(self.task.card.sources, self.paths, strict=True):
+        """Yields each source with its file and its name. A row is known by that name, so no two sources share one."""
+        sources = list(zip(self.task.card.sources, self.paths, strict=True))
+        names = [path.name if path else str(source.dataset) for source, path in sources]
+        for number, ((source, path), name) in enumerate(zip(sources, names, strict=True), 1):
             if source.split == "train" or not self.reads_only_training_rows:
-                yield source, path, path.name if path else str(source.dataset)
+                yield source, path, name if names.count(name) == 1 else f"{name} (source {number}, {source.split})"
 
     def located_rows(self) -> Iterator[Located]:
         """Yields each row with its place. Several named coders give one row, with their majority's label."""
@@ -149,11 +143,15 @@ class Reader:
                 records = _with_plain_numbers(list(records), len(card.text), card.label.column)
             if coder_columns(card):
                 ids = {place.line: its for place, its in self.ids.items() if place.file == name}
-                units = units_of(card, records, name, ids)
+                # A line that --where leaves out is no vote. It goes on to `make_rows` alone, to be counted.
+                records = list(records)
+                left_out = [record for record in records if failed_filters(card, record[1]) - {card.label.column}]
+                lines_left_out = {line for line, _ in left_out}
+                units = units_of(card, (record for record in records if record[0] not in lines_left_out), name, ids)
                 if self.pools_other_classes and card.kept_labels:
                     _pool_other_classes(units, card.kept_labels)
                 self.units += units
-                records = majority_records(card, units)
+                records = majority_records(card, [*units, *units_of(card, left_out, name, ids)])
             for line, row in make_rows(card, records, name, self.dropped):
                 yield source, name, line, row
             self.other_classes += [(source, name, line, row) for line, row in self.dropped.other_classes]
@@ -230,7 +228,14 @@ def each_variable(task: Task) -> list[Task]:
     rule = task.card.label
     if not rule.is_several:
         return [task]
-    column_of = {column.strip().lower(): column for column in rule.columns} or dict.fromkeys(
+    label_columns = set(map(column_key, (rule.column, *rule.columns)))
+    for test in card.filters:
+        if column_key(test.column) in label_columns and not (test.column == rule.column and test.one_of):
+            raise InputError(
+                f"{task.id}: with several labels on a text, rows cannot be chosen by the label column "
+                f"'{test.column}'. Filter on a copy of that column, or choose labels with --keep-labels."
+            )
+    column_of = {class_name(column): column for column in rule.columns} or dict.fromkeys(
         _labels_in_cells(task), rule.column
     )
     wanted = list(map(class_name, card.kept_labels or rule.classes or column_of))

@@ -24,6 +24,14 @@ class Row(NamedTuple):
     texts: tuple[str, ...]
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
 @dataclass
 class Dropped:
     counts: Counter[str] = field(default_factory=Counter)
@@ -54,14 +62,19 @@ def key_of(texts: Sequence[str]) -> str:
     return text_digest("\x1f".join(texts))
 
 
+def failed_filters(card: Card, cells: Sequence[str]) -> set[str]:
+    """Returns the columns whose filters leave this record out."""
+    tests = zip(card.filters, cells[len(card.text) + 1 + len(card.group_columns) :], strict=False)
+    return {test.column for test, cell in tests if not _passes(test, cell)}
+
+
 def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped) -> Iterator[tuple[int, Row]]:
     """Turns records into rows, and yields each with its line."""
     sides = len(card.text)
     first_filter = sides + 1 + len(card.group_columns)
     any_label = Label(column=card.label.column, missing=card.label.missing)
     for line, cells in records:
-        tests = zip(card.filters, cells[first_filter:], strict=False)
-        failed = {test.column for test, cell in tests if not _passes(test, cell)}
+        failed = failed_filters(card, cells)
         dropped.by_filters += bool(failed)
         if failed - {card.label.column}:
             dropped.by_other_columns |= bool(cells[sides].strip())

@@ -1,12 +1,12 @@
 """The columns that `bench sample` adds to a sheet, which say how its rows were drawn."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.errors import InputError
 from bench.tasks.own_data import split_labels
-from bench.tasks.rows import without_zero_fraction
+from bench.tasks.rows import Place, without_zero_fraction
 
 ORDER = "sample_order"
 ROW = "sample_row"
@@ -28,7 +28,7 @@ class Draw:
     by: Sequence[str] = ()
     """The columns of its strata."""
     document_column: str | None = None
-    """Where whole documents were drawn, the column that names them."""
+    """Place whole documents were drawn, the column that names them."""
     format: int = 2
     """Format 1 read the cells of `by` in another way, and wrote "by" where format 2 writes "grouped by"."""
 
@@ -67,12 +67,18 @@ def _quoted(names: Sequence[str]) -> str:
     return ",".join('"{}"'.format(" ".join(name.split()).replace('"', '""')) for name in names)
 
 
-def whole_number(cell: str, place: object, column: str) -> int:
-    digits = re.sub(r"[,. ](?=\d{3}\b)", "", without_zero_fraction(cell.strip()))
-    if not re.fullmatch(r"[1-9]\d{0,11}", digits):
-        raise changed_cell(cell, place, column)
-    return int(digits)
+def whole_numbers(cells: Mapping[Place, str], column: str) -> dict[Place, int]:
+    """Reads a column's cells, which are given by their places. 1.000 is a thousand, unless every cell ends so."""
+    has_three_decimals = all(cell.strip().endswith(".000") for cell in cells.values())
+    numbers = {}
+    for place, cell in cells.items():
+        typed = cell.strip().removesuffix(".000" if has_three_decimals else "")
+        digits = without_zero_fraction(re.sub(r"[,. ](?=\d{3}\b)", "", typed))
+        if not re.fullmatch(r"[1-9]\d{0,11}", digits):
+            raise changed_cell(cell, place, column)
+        numbers[place] = int(digits)
+    return numbers
 
 
-def changed_cell(cell: str, place: object, column: str) -> InputError:
+def changed_cell(cell: str, place: Place, column: str) -> InputError:
     return InputError(f"{place} has '{cell[:40]}' in {column}; copy that column from the sheet as it was drawn.")

@@ -5,6 +5,7 @@ import random
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas
 import pyreadstat
@@ -12,11 +13,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.coding.coded import CodedRows
+from bench.errors import InputError
 from bench.storage import text_digest
 from bench.tables import workbooks
 from bench.tasks.dataset import prepare
 from bench.tasks.own_data import OwnData, own_task
-from bench.tasks.rows import Row
+from bench.tasks.reader import each_variable
+from bench.tasks.rows import Place, Row
+from bench.tasks.sheet import whole_numbers
 from bench.tasks.splits import sets_of
 from tests.helpers import COLUMNS, WORDS_ONLY, data
 from tests.made import one, survey_rows, write_csv
@@ -185,3 +190,55 @@ def test_an_old_stata_file_is_read_in_any_encoding(stored, named):
     Path("old.dta").write_bytes(Path("old.dta").read_bytes().replace(b"caf##", "café".encode(stored).ljust(5)))
     dataset = prepare(own_task(OwnData("old.dta", ["text"], "label", encoding=named)))
     assert {text.split()[0] for text in dataset.texts} == {"café"}
+
+
+def test_two_files_of_one_name_keep_their_own_rows(cli):
+    test = survey_rows(30, seed=1)
+    for folder in ("train", "test"):
+        Path(folder).mkdir()
+    options = *data(CLEAN, "train/rows.csv"), "--random-sample", "--test-data"
+    expected = fingerprint(cli, *options, write_csv(Path("test/other.csv"), test))
+    assert fingerprint(cli, *options, write_csv(Path("test/rows.csv"), test)) == expected
+
+
+def test_a_line_that_where_leaves_out_is_no_vote(cli, clean):
+    answers = (("ann", "reject"), ("bo", "accept"), ("cy", "reject"), ("di", "accept"))
+    rows = [
+        [row[0], row[1], row[2] if answer == "accept" else "centre", coder, answer]
+        for row in ROWS
+        for coder, answer in answers
+    ]
+    options = data([["id", "text", "label", "coder", "answer"], *rows])
+    done = cli("data", "check", *options, "--coder-column", "coder", "--where", "answer=accept", "--json")
+    assert json.loads(done.stdout)["fingerprint"] == clean
+    assert "alpha for 2 coders is 1.00" in done.stderr
+    by_id = own_task(
+        OwnData("rows.csv", ["text"], "label", coder_column="coder", id_column="id", where=["answer=accept"])
+    )
+    assert prepare(by_id).fingerprint == clean
+
+
+def test_a_text_that_is_its_columns_name_stays_in_a_random_sample(cli):
+    summary = cli.json("data", "check", *data([*CLEAN, [0, "Text", "left", ""]]), "--random-sample")
+    assert sum(summary["splits"].values()) == len(ROWS) + 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"), [(["999", "1.000", "1.001"], [999, 1000, 1001]), (["1.000", "1,000.000"], [1, 1000])]
+)
+def test_a_sheets_whole_column_says_whether_a_point_marks_thousands(cells, numbers):
+    by_place = {Place("sheet.csv", line): cell for line, cell in enumerate(cells)}
+    assert list(whole_numbers(by_place, "sample_order").values()) == numbers
+
+
+def test_columns_of_several_labels_are_all_read_and_cannot_choose_rows():
+    write_csv(Path("wide.csv"), [["text", "1.0", "1.1"], *([row[1], row[0] % 2, row[0] % 3 // 2] for row in ROWS)])
+    variables = each_variable(own_task(OwnData("wide.csv", ["text"], ["1.0", "1.1"])))
+    assert [variable.card.label.column for variable in variables] == ["1.0", "1.1"]
+    for column in ("1.0", "1.1"):
+        with pytest.raises(InputError, match="cannot be chosen by the label column"):
+            each_variable(own_task(OwnData("wide.csv", ["text"], ["1.0", "1.1"], where=[f"{column}=1"])))
+
+
+def test_a_drawn_row_is_not_hidden_by_one_that_only_teaches():
+    assert CodedRows(None, None, positions=np.array([7, 3, -1, 7])).row_at == {7: 0, 3: 1}
