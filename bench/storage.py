@@ -143,21 +143,21 @@ def read_arrays(path: Path, *names: str) -> dict[str, Any] | None:
         return None
 
 
-def _note_path(kind: str, key: Any) -> Path:
-    return cache_folder(kind) / f"{digest(key)[:32]}.json"
+def cache_path(kind: str, key: Any, ending: str = "") -> Path:
+    return cache_folder(kind) / f"{digest(key)[:32]}{ending}"
 
 
 def recall(kind: str, key: Any) -> Any:
     """Returns a value saved by `remember`, or None if it is absent or damaged."""
     try:
-        note = json.loads(_note_path(kind, key).read_bytes())
+        note = json.loads(cache_path(kind, key, ".json").read_bytes())
         return note["value"] if note["checksum"] == digest(note["value"]) else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def remember(kind: str, key: Any, value: Any) -> None:
-    write_text(_note_path(kind, key), json.dumps({"checksum": digest(value), "value": value}))
+    write_text(cache_path(kind, key, ".json"), json.dumps({"checksum": digest(value), "value": value}))
 
 
 def remembered(kind: str, key: Any, compute: Callable[[], Any]) -> Any:

@@ -19,7 +19,7 @@ from bench.errors import InputError
 from bench.models.answers import AnsweringModel, DecoderAnswerer
 from bench.models.devices import default_batch_tokens, describe_device
 from bench.models.encoder import Encoder, batches_within, length_sorted
-from bench.models.features import TaskFeatures
+from bench.models.features import TaskFeatures, as_they_are
 from bench.models.files import estimate_size, local_folder
 from bench.models.frozen import FrozenModel
 from bench.models.identity import ASKS, Model, ModelOptions
@@ -54,7 +54,7 @@ def best_product(precision: str) -> float:
 
 
 def layer_features(job: Job, frozen: FrozenModel, layers: Sequence[int]) -> torch.Tensor:
-    features = TaskFeatures(frozen, job.dataset.texts, layers, job.max_tokens)
+    features = TaskFeatures(frozen, as_they_are(job.dataset.texts), layers, job.max_tokens)
     features.encode_missing("encoding")
     return torch.from_numpy(row_features(job.problem(), features.load(layers)))
 

@@ -1,7 +1,6 @@
 """A corpus as a stream of documents, from tables and from folders of text files."""
 
 import hashlib
-import heapq
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -130,18 +129,16 @@ def survey(corpus: CorpusFiles, hashes: IO[bytes], scratch: IO[bytes]) -> Survey
     documents = Documents(scratch)
     characters = 0
     fingerprint = hashlib.sha256()
-    lowest: list[tuple[int, str]] = []
+    lowest: dict[int, str] = {}
     with progress("reading the corpus", None, " documents") as bar:
         for document in corpus.documents():
             documents.append(document)
             characters += len(document)
             fingerprint.update(document.encode() + b"\0")
             hashes.write(hashes_of(document).tobytes())
-            key = -text_hash(document)
-            if (len(lowest) < MOST_HELD_OUT or key > lowest[0][0]) and all(key != other for other, _ in lowest):
-                heapq.heappush(lowest, (key, document))
-                if len(lowest) > MOST_HELD_OUT:
-                    heapq.heappop(lowest)
+            lowest.setdefault(text_hash(document), document)
+            if len(lowest) > MOST_HELD_OUT:
+                del lowest[max(lowest)]
             bar.update()
     if len(lowest) < 2:
         raise InputError(
@@ -150,6 +147,4 @@ def survey(corpus: CorpusFiles, hashes: IO[bytes], scratch: IO[bytes]) -> Survey
         )
     distinct = len(documents) if len(lowest) == MOST_HELD_OUT else len(lowest)
     kept = max(1, min(round(HELD_OUT_SHARE * distinct), len(lowest) - 1))
-    return Survey(
-        documents, characters, fingerprint.hexdigest(), [text for _, text in sorted(lowest, reverse=True)[:kept]]
-    )
+    return Survey(documents, characters, fingerprint.hexdigest(), [lowest[key] for key in sorted(lowest)[:kept]])

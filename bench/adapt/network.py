@@ -116,11 +116,6 @@ def _register_shared_attention_once(network: Any) -> None:
         vars(layer)["attention"] = first.attention
 
 
-def count_parameters(network: Any) -> int:
-    """Counts the distinct parameters, without the head's."""
-    return sum(weight.numel() for weight in network.base_model.parameters())
-
-
 def save_for_transformers(network: Any, tokenizer: Any, folder: Path) -> None:
     """Gives each layer a copy of a shared attention block, so this network cannot be trained afterwards."""
     for layer in albert_layers(network.base_model)[1:] if is_shared(network) else ():

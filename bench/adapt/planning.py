@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from bench.adapt.corpus import Survey
-from bench.adapt.network import count_parameters
 from bench.adapt.record import AdaptRequest, Record
 from bench.adapt.stream import Example, Sequences, Splitter, held_out_examples
 from bench.adapt.training import held_out_loss, loss_on
 from bench.console import readable_time
 from bench.errors import InputError
 from bench.models.devices import describe_device, is_out_of_memory
+from bench.models.files import count_weights
 from bench.models.frozen import bf16_is_faster
 from bench.models.loading import length_limit
 
@@ -62,7 +62,7 @@ def make_record(
     sample = list(islice(Sequences(survey, splitter, batch, request.seed, 0), batch))
     seconds = _seconds_a_step(network, splitter, sample, part, bf16) / hardware.processes
     tokens = sum(len(example["input_ids"]) for example in sample)
-    held_out_tokens = sum(len(ids) + 2 for ids in splitter.pieces(survey.held_out)["ids"])
+    held_out_tokens = sum(len(ids) + 2 for ids, _ in splitter.pieces(survey.held_out))
     corpus_tokens = max(1, survey.characters * held_out_tokens / sum(map(len, survey.held_out)) - held_out_tokens)
     steps = request.steps
     if steps is None:
@@ -72,7 +72,7 @@ def make_record(
     return Record(
         request=request,
         parent_is_on_hub=on_hub,
-        parameters=count_parameters(network),
+        parameters=count_weights(network.base_model),
         documents=len(survey.documents),
         held_out_documents=len(survey.held_out),
         steps=steps,

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from bench.adapt.corpus import Survey
 from bench.errors import InputError
 from bench.models.seen import text_hash
+from bench.models.tokens import added_tokens
 
 MASKED_SHARE = 0.15
 SPAN_WORDS = (1, 2, 3)
@@ -28,9 +29,9 @@ NOT_PREDICTED = -100
 class Vocabulary:
     mask: int
     ordinary: np.ndarray
-    before: list[int]
+    before: Sequence[int]
     """The tokens that the tokenizer puts before a text. `after` has those behind it."""
-    after: list[int]
+    after: Sequence[int]
 
 
 def choose_tokens(word_starts: Sequence[int], tokens: int, rng: np.random.Generator) -> np.ndarray:
@@ -97,19 +98,16 @@ Piece = tuple[list[int], list[int]]
 class Splitter:
     def __init__(self, tokenizer: Any, max_tokens: int) -> None:
         self.tokenizer = tokenizer
-        sample = tokenizer("a", return_special_tokens_mask=True)
-        own = [index for index, is_special in enumerate(sample["special_tokens_mask"]) if not is_special]
-        before = sample["input_ids"][: own[0]]
-        after = sample["input_ids"][own[-1] + 1 :]
+        before, after = added_tokens(tokenizer)
         ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
         self.vocabulary = Vocabulary(tokenizer.mask_token_id, ordinary, before, after)
         self._room = max_tokens - len(before) - len(after)
         if self._room < 8:
             raise InputError(f"--max-tokens {max_tokens} leaves too little room for a text.")
 
-    def pieces(self, documents: Sequence[str]) -> dict[str, list[list[int]]]:
+    def pieces(self, documents: Sequence[str]) -> list[Piece]:
         """Splits each document between words into pieces of about equal length. No token is lost."""
-        columns: dict[str, list[list[int]]] = {"ids": [], "word_starts": []}
+        pieces = []
         encoded = self.tokenizer(list(documents), add_special_tokens=False, split_special_tokens=True, verbose=False)
         for number, ids in enumerate(encoded["input_ids"]):
             edges = [*word_starts_of(encoded.word_ids(number), min(LONGEST_WORD, self._room)), len(ids)]
@@ -117,10 +115,9 @@ class Splitter:
             while (start := edges[first]) < len(ids):
                 even_end = start + (len(ids) - start) / -(-(len(ids) - start) // self._room)
                 last = min(bisect_left(edges, even_end), bisect_right(edges, start + self._room) - 1)
-                columns["ids"].append(ids[start : edges[last]])
-                columns["word_starts"].append([edge - start for edge in edges[first:last]])
+                pieces.append((ids[start : edges[last]], [edge - start for edge in edges[first:last]]))
                 first = last
-        return columns
+        return pieces
 
     def padded(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
         def pad(rows: Iterable[list[int]], value: int) -> torch.Tensor:
@@ -137,12 +134,13 @@ def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
     """Masks the held-out texts, in the same way before and after training, and several times over if they are few."""
     pieces = splitter.pieces(survey.held_out)
     rng = np.random.default_rng(0)
-    order = rng.permutation(len(pieces["ids"])).tolist()
+    order = rng.permutation(len(pieces)).tolist()
     examples = []
     tokens = 0
     for index in order * 5:
-        examples.append(masked(pieces["ids"][index], pieces["word_starts"][index], splitter.vocabulary, rng))
-        tokens += len(pieces["ids"][index])
+        ids, word_starts = pieces[index]
+        examples.append(masked(ids, word_starts, splitter.vocabulary, rng))
+        tokens += len(ids)
         if tokens > HELD_OUT_TOKENS:
             break
     return sorted(examples, key=lambda example: len(example["input_ids"]))
@@ -170,8 +168,7 @@ class Sequences(torch.utils.data.IterableDataset[Example]):
             # A long document's pieces are mixed with those of the others.
             pieces: list[Piece] = []
             while len(pieces) < SHUFFLED_SEQUENCES and (some := list(islice(training, 64))):
-                split_documents = self._splitter.pieces(some)
-                pieces += zip(split_documents["ids"], split_documents["word_starts"], strict=True)
+                pieces += self._splitter.pieces(some)
             if not pieces:
                 return
             yield from (pieces[index] for index in rng.permutation(len(pieces)))

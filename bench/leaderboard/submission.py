@@ -158,7 +158,7 @@ def check_on_hub(submission: Submission) -> None:
     if info.gated or info.private:
         raise InputError(f"{name} is gated or private, and the runners have no token.")
     model = resolve_model(name, ModelOptions(submission.revision))
-    sizes = dict(model.files)
+    sizes = model.files
     # A .bin file has no listed count, and its size alone does not tell fp16 from fp32.
     parameters = info.safetensors.total if info.safetensors else count_parameters(model)
     if parameters > MAX_PARAMETERS or sum(sizes[file] for file in weight_files(list(sizes))) > MAX_WEIGHT_BYTES:

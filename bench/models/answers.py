@@ -16,7 +16,7 @@ from bench.errors import InputError
 from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.features import features_folder
-from bench.models.files import local_folder
+from bench.models.files import count_weights, local_folder
 from bench.models.frozen import FrozenModel
 from bench.models.identity import ASKS, Model
 from bench.models.kernels import Kernel, use_kernel
@@ -238,5 +238,5 @@ class AnsweringModel(FrozenModel):
             if missing or profile.architecture == "encoder":
                 raise cannot_write
             answerer.ask(SAMPLE_PHRASINGS)
-        parameters = sum(weight.numel() for weight in whole.parameters())
+        parameters = count_weights(whole)
         return answerer, replace(profile, parameters=parameters, widths=[PHRASINGS], notices=[])

@@ -95,7 +95,7 @@ _WRAPPED = "base_model.model."
 
 
 def has_adapter(model: Model) -> bool:
-    return ADAPTER_CONFIG in dict(model.files) and not model.untrained
+    return ADAPTER_CONFIG in model.files and not model.untrained
 
 
 @contextmanager
@@ -109,7 +109,7 @@ def base_folder(model: Model) -> Iterator[Path]:
         return
     folder = local_folder(model)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        for name, _ in model.files:
+        for name in model.files:
             if not name.startswith("adapter_"):
                 try:
                     (Path(scratch) / name).symlink_to(folder / name)
@@ -150,7 +150,7 @@ def merge_adapter(network: Any, model: Model) -> None:
         raise InputError(
             f"{model.id} {why}, so it cannot be merged; load it with peft, and pass (model, tokenizer) to bench.run."
         )
-    weights = read_weights(folder / adapter_files(dict(model.files))[0])
+    weights = read_weights(folder / adapter_files(model.files)[0])
     holder = network
     body = _WRAPPED
     if any(name.startswith(f"{_WRAPPED}{network.base_model_prefix}.") for name in weights):

@@ -17,7 +17,7 @@ from bench.models.devices import copies_that_fit
 from bench.models.embedder import Batch, Profile
 from bench.models.encoder import Encoder, shorter_limit
 from bench.models.features import features_folder
-from bench.models.files import entailment_output, local_folder
+from bench.models.files import count_weights, entailment_output, local_folder
 from bench.models.frozen import kernel_rates
 from bench.models.identity import Model
 from bench.models.kernels import choose_kernel
@@ -119,7 +119,7 @@ class EntailmentModel:
         def describe() -> dict[str, Any]:
             encoder = self.encoder
             width = encoder.pool(encoder.tokenize(SAMPLE_TEXTS[:1], 64))[0].shape[1]
-            parameters = sum(weight.numel() for weight in encoder.network.parameters())
+            parameters = count_weights(encoder.network)
             return {"parameters": parameters, "widths": [width], "limit": encoder.limit}
 
         return Profile("encoder", **remembered("models", self.key, describe))

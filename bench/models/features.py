@@ -21,7 +21,7 @@ from scipy import sparse
 from bench.console import notice, progress
 from bench.errors import BenchError, InputError
 from bench.models.embedder import CUT, Batch, CacheableEmbedder, Embedder, EncodingRecord, Vectors, uncounted
-from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays, write_text
+from bench.storage import cache_path, read_arrays, text_digest, write_arrays, write_text
 
 CACHE_FORMAT = 3
 """A correction to vectors belongs in `FIXES` in `bench.models.files` instead, which changes results' keys as well."""
@@ -41,7 +41,7 @@ class Shard:
 
 
 def features_folder(key: Any) -> Path:
-    return cache_folder("features") / digest([CACHE_FORMAT, key])[:32]
+    return cache_path("features", [CACHE_FORMAT, key])
 
 
 class FeatureCache:
@@ -141,19 +141,6 @@ class Windows:
         return self.weights @ vectors if self.texts_split else vectors
 
 
-@dataclass(frozen=True)
-class MeanOfWindows:
-    windows: Windows
-    of_pieces: Vectors
-
-    @property
-    def widths(self) -> dict[int, int]:
-        return self.of_pieces.widths
-
-    def load(self, layers: Sequence[int]) -> np.ndarray:
-        return np.stack([self.windows.mean(layer) for layer in self.of_pieces.load(layers)])
-
-
 def as_they_are(texts: Sequence[str]) -> Windows:
     return Windows(list(texts), None, 0)
 
@@ -246,12 +233,12 @@ def cached_vectors(
     for line in embedder.profile.notices:
         notice(line, once=True)
     windows = in_windows(embedder, texts, max_tokens) if reads_windows else as_they_are(texts)
-    features = TaskFeatures(embedder, windows.pieces, numbers, max_tokens)
+    features = TaskFeatures(embedder, windows, numbers, max_tokens)
     seconds = features.encode_missing(f"{task}: encoding")
     cut_at = embedder.cut_at(max_tokens)
     counts = features.cache.counts()
     record = EncodingRecord(embedder.profile, numbers, embedder.precision, cut_at, counts, seconds, windows.texts_split)
-    return MeanOfWindows(windows, features) if windows.texts_split else features, record
+    return features, record
 
 
 def fresh_vectors(
@@ -269,14 +256,13 @@ def fresh_vectors(
 
 
 class TaskFeatures:
-    def __init__(
-        self, embedder: CacheableEmbedder, texts: Sequence[str], layers: Sequence[int], max_tokens: int
-    ) -> None:
+    def __init__(self, embedder: CacheableEmbedder, windows: Windows, layers: Sequence[int], max_tokens: int) -> None:
         self._embedder = embedder
-        self._texts = texts
+        self._windows = windows
+        self._texts = windows.pieces
         self._layers = layers
         self._max_tokens = max_tokens
-        self.cache = FeatureCache(embedder.name, embedder.cache_folder(max_tokens), texts)
+        self.cache = FeatureCache(embedder.name, embedder.cache_folder(max_tokens), windows.pieces)
 
     @property
     def widths(self) -> dict[int, int]:
@@ -307,7 +293,7 @@ class TaskFeatures:
             if all(map(self.cache.read, layers, vectors)):
                 if layers[-1] == self._layers[-1]:
                     self._check_texts_differ(vectors[-1], layers[-1])
-                return vectors
+                return np.stack(list(map(self._windows.mean, vectors))) if self._windows.texts_split else vectors
             self.encode_missing("repairing the cache:")
         raise BenchError(f"Features written to {self.cache.folder} do not read back; check that disk.")
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from bench.console import notice
 from bench.errors import BenchError, InputError, first_line
-from bench.models.identity import COMMIT, Files, Model
+from bench.models.identity import COMMIT, Model
 from bench.storage import recall, remember, remembered
 
 HUB_TIMEOUT = 10
@@ -156,7 +156,7 @@ def adapter_files(names: Iterable[str]) -> list[str]:
     return _first_format(names, _ADAPTER_FILES)
 
 
-def needed_files(sizes: dict[str, int], with_modules: bool = False) -> Files:
+def needed_files(sizes: dict[str, int], with_modules: bool = False) -> dict[str, int]:
     names = [name for name in sizes if "/" not in name and name.endswith(SUPPORT_FILES)] + weight_files(sizes)
     if CORPUS_HASHES in sizes:
         names.append(CORPUS_HASHES)
@@ -167,7 +167,7 @@ def needed_files(sizes: dict[str, int], with_modules: bool = False) -> Files:
         names += [name for name in sizes if name == "chat_template.jinja"]
         in_modules = [name for name in sizes if re.fullmatch(f"{MODULE_FOLDER}/.+", name)]
         names += [name for name in in_modules if name.endswith((*SUPPORT_FILES, ".jinja", ".safetensors", ".bin"))]
-    return tuple((name, sizes[name]) for name in sorted(names))
+    return {name: sizes[name] for name in sorted(names)}
 
 
 def files_to_download(model: Model) -> dict[str, int]:
@@ -175,7 +175,7 @@ def files_to_download(model: Model) -> dict[str, int]:
 
     return {
         name: size
-        for name, size in (model.files if model.commit else ())
+        for name, size in (model.files.items() if model.commit else ())
         if not isinstance(try_to_load_from_cache(model.location, name, revision=model.revision), str)
     }
 
@@ -204,7 +204,7 @@ def local_file(model: Model, name: str) -> Path:
 
 def local_folder(model: Model) -> Path:
     """Downloads the model's files, and returns their folder. Loading from there keeps transformers off the network."""
-    paths = [local_file(model, name) for name, _ in model.files]
+    paths = [local_file(model, name) for name in model.files]
     return min((path.parent for path in paths), default=Path(model.location))
 
 
@@ -250,14 +250,14 @@ BYTE_FALLBACK = "byte-fallback"
 def _spells_with_bytes(model: Model) -> bool:
     """Whether its tokenizer is DeBERTa's kind, and has a piece for each byte."""
     owner = tokenizer_owner(model)
-    if "spm.model" not in dict(owner.files):
+    if "spm.model" not in owner.files:
         return False
     content = local_file(owner, "spm.model").read_bytes()
     return b"<0x00>" in content and b"<0xFF>" in content
 
 
 def _has_adapter_beside_weights(model: Model) -> bool:
-    return ADAPTER_CONFIG in dict(model.files) and bool(weight_files(dict(model.files)))
+    return ADAPTER_CONFIG in model.files and bool(weight_files(model.files))
 
 
 FIXES: dict[str, Callable[[Model], bool]] = {
@@ -271,7 +271,7 @@ def tokenizer_owner(model: Model) -> Model:
     """Returns the model whose tokenizer is used. An adapter brings one only if it changed its base's."""
     if model.tokenizer:
         return model.tokenizer
-    return model.base if model.base and "tokenizer_config.json" not in dict(model.files) else model
+    return model.base if model.base and "tokenizer_config.json" not in model.files else model
 
 
 def fixes_for(model: Model) -> tuple[str, ...]:
@@ -334,6 +334,10 @@ def without_weights(config: Any, auto_class: str = "AutoModel", **options: Any) 
         return getattr(transformers, auto_class).from_config(config, **options)
 
 
+def count_weights(network: Any) -> int:
+    return sum(weight.numel() for weight in network.parameters())
+
+
 def count_parameters(model: Model) -> int:
     """Counts all the parameters that loading holds, a decoder and every expert included."""
     model = model.base or model
@@ -346,7 +350,7 @@ def count_parameters(model: Model) -> int:
         transformers.logging.set_verbosity_error()
         try:
             config = transformers.AutoConfig.from_pretrained(local_file(model, "config.json"), trust_remote_code=False)
-            return sum(weight.numel() for weight in without_weights(config, trust_remote_code=False).parameters())
+            return count_weights(without_weights(config, trust_remote_code=False))
         except Exception:
             # It has code of its own, or a flaw that loading will explain.
             return estimate_size(model).parameters
@@ -355,4 +359,4 @@ def count_parameters(model: Model) -> int:
 
 
 def _has_config(model: Model) -> bool:
-    return "config.json" in dict(model.files)
+    return "config.json" in model.files

@@ -124,7 +124,7 @@ class FrozenModel:
         return remembered(
             "machine",
             self._precision_key,
-            lambda: "bf16" if bf16_is_faster(self.device) and self._bf16_is_safe else "fp32",
+            lambda: "bf16" if bf16_is_faster(self.device) and self._switched_to_bf16_safely else "fp32",
         )
 
     @cached_property
@@ -133,7 +133,7 @@ class FrozenModel:
         if not self._bf16_weights and not self.is_spread:
             if self.precision == "fp32":
                 self._speed_up("fp32")
-            elif not self._bf16_is_safe:
+            elif not self._switched_to_bf16_safely:
                 raise bf16_refusal(self.model.id)
             elif encoder.unpadded:
                 encoder.unpadded.free_original_weights()
@@ -141,7 +141,7 @@ class FrozenModel:
         return encoder
 
     @cached_property
-    def _bf16_is_safe(self) -> bool:
+    def _switched_to_bf16_safely(self) -> bool:
         """Switches the encoder to bf16, and says whether its vectors stay close to those of fp32."""
         encoder = self._loaded[0]
         tokens = sample_tokens(encoder)

@@ -73,7 +73,6 @@ HUB_ID = r"[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)?"
 POOLINGS = ("mean", "first", "last", "model")
 
 Origin = Literal["hub", "folder", "baseline", "vectors", "column", "joined"]
-Files = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Model:
     revision: str
     origin: Origin
     location: str = ""
-    files: Files = ()
+    files: dict[str, int] = field(default_factory=dict, hash=False)
     """The names and sizes of the files that loading needs."""
     tokenizer: "Model | None" = None
     trust_remote_code: bool = False

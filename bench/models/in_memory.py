@@ -22,7 +22,7 @@ from bench.models.devices import full_precision, halved
 from bench.models.embedder import CUT, Batch, Profile, uncounted
 from bench.models.encoder import Encoder, length_sorted, shorter_limit
 from bench.models.features import features_folder
-from bench.models.files import BYTE_FALLBACK, SAFE_LOADING, local_folder
+from bench.models.files import BYTE_FALLBACK, SAFE_LOADING, count_weights, local_folder
 from bench.models.identity import Chat, Model
 from bench.models.loading import describe_network, length_limit, spell_with_bytes, text_encoder
 from bench.models.tokens import count_tokens
@@ -125,7 +125,7 @@ class SentenceEmbedder:
     def profile(self) -> Profile:
         limit = self._network.max_seq_length
         width = self._vectors(["A text."]).shape[2]
-        parameters = sum(weight.numel() for weight in self._network.parameters())
+        parameters = count_weights(self._network)
         return Profile("vectors", parameters, [width], limit if isinstance(limit, int) and limit < 10**6 else None)
 
     def cut_at(self, max_tokens: int) -> int | None:

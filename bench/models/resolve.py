@@ -145,7 +145,7 @@ def _checkpoint_with_head(kind: str, name: str, options: ModelOptions) -> Model:
     Options about a text's vector apply only to the run's other sources.
     """
     model = resolve_model(name, replace(options, pooling="mean", prefix="", chat=False, reply=""))
-    if not model.is_checkpoint or model.untrained or ADAPTER_CONFIG in dict(model.files):
+    if not model.is_checkpoint or model.untrained or ADAPTER_CONFIG in model.files:
         raise InputError(f"{kind} takes a whole model with its trained head, which {name} is not; merge any adapter.")
     return model
 
@@ -192,7 +192,7 @@ def resolve_model(name: str, options: ModelOptions | None = None) -> Model:
     pooling = options.pooling or ("model" if _is_static(model) else "mean")
     if pooling == "model":
         model = _with_own_modules(name, options)
-    elif ADAPTER_CONFIG in dict(model.files) and not name.startswith(UNTRAINED):
+    elif ADAPTER_CONFIG in model.files and not name.startswith(UNTRAINED):
         model = _with_base(model)
     else:
         model = _plain_checkpoint(name, model)
@@ -213,11 +213,11 @@ def resolve_model(name: str, options: ModelOptions | None = None) -> Model:
 def _plain_checkpoint(name: str, model: Model) -> Model:
     if _is_static(model):
         raise InputError(f"{name} is a static model, which has no hidden states to pool; leave out --pooling.")
-    if "config.json" not in dict(model.files):
+    if "config.json" not in model.files:
         raise InputError(f"{name} has no config.json, so it is not a transformers model.")
     if name.startswith(UNTRAINED):
         return replace(_without_weights(model), id=UNTRAINED + model.id)
-    if not weight_files(dict(model.files)):
+    if not weight_files(model.files):
         raise InputError(f"{name} has no PyTorch weights (model.safetensors or pytorch_model.bin).")
     return model
 
@@ -226,7 +226,7 @@ def _with_own_modules(name: str, options: ModelOptions) -> Model:
     if name.startswith(UNTRAINED) or options.tokenizer:
         raise InputError("--pooling model runs a model as it was saved, so it takes neither random: nor --tokenizer.")
     model = _locate(name, options.revision, with_modules=True)
-    if "modules.json" not in dict(model.files):
+    if "modules.json" not in model.files:
         raise InputError(
             f"{name} has no modules.json, so it has no pooling of its own; use --pooling mean, first or last."
         )
@@ -242,11 +242,11 @@ def _with_own_modules(name: str, options: ModelOptions) -> Model:
             f"{name} keeps a module in '{odd[0]}', where a change would go unseen; load it with sentence-transformers, "
             "and pass that to bench.run."
         )
-    return _with_base(model) if ADAPTER_CONFIG in dict(model.files) else model
+    return _with_base(model) if ADAPTER_CONFIG in model.files else model
 
 
 def _with_base(adapter: Model) -> Model:
-    files = dict(adapter.files)
+    files = adapter.files
     if not adapter_files(files):
         raise InputError(f"{adapter.id} has an {ADAPTER_CONFIG} but no adapter_model.safetensors or .bin.")
     if weight_files(files) and "config.json" in files:
@@ -266,7 +266,7 @@ def _with_base(adapter: Model) -> Model:
 
 def _module_kinds(model: Model) -> dict[str, str]:
     """Returns each sentence-transformers module's class, by its folder."""
-    listed = read_config(model, "modules.json", list) if "modules.json" in dict(model.files) else []
+    listed = read_config(model, "modules.json", list) if "modules.json" in model.files else []
     return {
         str(entry.get("path")): str(entry.get("type")).split(".")[-1] for entry in listed if isinstance(entry, dict)
     }
@@ -274,7 +274,7 @@ def _module_kinds(model: Model) -> dict[str, str]:
 
 def _sentence_config(model: Model) -> dict[str, Any]:
     name = "config_sentence_transformers.json"
-    return read_config(model, name) if name in dict(model.files) else {}
+    return read_config(model, name) if name in model.files else {}
 
 
 def _is_static(model: Model) -> bool:
@@ -320,7 +320,7 @@ def _pools_otherwise(model: Model, name: str) -> bool:
 
 
 def _without_weights(model: Model) -> Model:
-    return replace(model, files=tuple(file for file in model.files if file[0].endswith(SUPPORT_FILES)))
+    return replace(model, files={name: size for name, size in model.files.items() if name.endswith(SUPPORT_FILES)})
 
 
 def _locate(name: str, revision: str | None, with_modules: bool = False) -> Model:
@@ -329,7 +329,7 @@ def _locate(name: str, revision: str | None, with_modules: bool = False) -> Mode
         if revision:
             raise InputError(f"--revision is for Hub models, and {name} is a folder.")
         files = needed_files(sizes_in(folder), with_modules)
-        content = digest([(file, _content_id(folder / file)) for file, _ in files if file != CORPUS_HASHES])
+        content = digest([(file, _content_id(folder / file)) for file in files if file != CORPUS_HASHES])
         return Model(Path(os.path.abspath(folder)).name, content, "folder", str(folder.resolve()), files)  # noqa: PTH100
     if not re.fullmatch(HUB_ID, name):
         raise InputError(f"'{name}' is neither a folder nor a Hub model id such as FacebookAI/roberta-base.")

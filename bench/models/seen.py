@@ -13,7 +13,7 @@ import numpy as np
 
 from bench.models.files import ADAPT_RECORD, CORPUS_HASHES, local_file, read_config
 from bench.models.identity import Model
-from bench.storage import cache_folder, digest, text_digest
+from bench.storage import cache_path, text_digest
 
 HASH = np.dtype("<u8")
 HASHES_AT_ONCE = 4_000_000
@@ -40,11 +40,11 @@ def hashes_of(document: str) -> np.ndarray:
 def place_for_hashes(request: Mapping[str, Any]) -> Path:
     """Returns where a model's corpus hashes are kept, from the request in its record. They include its parent's."""
     key = request.get("parent_revision"), request.get("corpus_fingerprint")
-    return cache_folder("corpora") / f"{digest(key)[:32]}.u64"
+    return cache_path("corpora", key, ".u64")
 
 
 def hashes_file(model: Model) -> Path | None:
-    if CORPUS_HASHES in dict(model.files):
+    if CORPUS_HASHES in model.files:
         return local_file(model, CORPUS_HASHES)
     if (request := _adaptation(model)) is None:
         return None
@@ -54,7 +54,7 @@ def hashes_file(model: Model) -> Path | None:
 
 def _adaptation(model: Model) -> Mapping[str, Any] | None:
     """Returns what `bench adapt` was asked, if it made this model or one that this was trained from."""
-    files = {} if model.untrained else dict(model.files)
+    files = {} if model.untrained else model.files
     if ADAPT_RECORD in files:
         return read_config(model, ADAPT_RECORD).get("request", {})
     return read_config(model).get(ADAPTED_ON) if "config.json" in files else None

@@ -22,7 +22,7 @@ from bench.probes.folds import cuts
 from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples, mean_weights, ridge_scorer
 from bench.probes.problem import LayerWeights, Outcome, ProbeClass, Problem, Representation, Scores, join_layers
 from bench.probes.ridge import device_for, ridge_bytes
-from bench.storage import cache_folder, digest, read_arrays, text_digest, write_arrays
+from bench.storage import cache_path, digest, read_arrays, text_digest, write_arrays
 
 CACHE_FORMAT = 3
 
@@ -72,8 +72,7 @@ def cache_paths(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> list
     groups = None if examples.groups is None else [examples.groups[rows].tolist(), examples.group_names]
     task = [[examples.keys[row] for row in rows], examples.labels[rows].tolist(), examples.classes, groups]
     key = digest([CACHE_FORMAT, terms.name, task, problem.sides.shape[1], problem.words_are_exact_up_to])
-    folder = cache_folder("words")
-    return [folder / f"{digest([key, block.seed, len(block.known)])[:32]}.npz" for block in blocks]
+    return [cache_path("words", [key, block.seed, len(block.known)], ".npz") for block in blocks]
 
 
 def cached_block_scores(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> BlockScores:

@@ -42,7 +42,7 @@ from bench.probes.problem import (
     Representation,
 )
 from bench.probes.ridge import device_for, fit_vectors
-from bench.storage import cache_folder, digest, read_arrays, write_arrays
+from bench.storage import cache_folder, cache_path, read_arrays, write_arrays
 from bench.tasks.catalog import reference_texts
 from bench.tasks.guesses import ColumnValues
 
@@ -76,7 +76,7 @@ class CorpusVectors:
             # Nothing but its values says that it is the same source next time.
             return self._encode(embedder.uncached, texts)
         key = [embedder.cache_folder(request.max_tokens).name, self._layers, request.in_windows, texts]
-        path = cache_folder("corpus") / f"{digest(key)[:32]}.npz"
+        path = cache_path("corpus", key, ".npz")
         if saved := read_arrays(path):
             path.touch()
             return saved

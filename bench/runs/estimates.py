@@ -117,7 +117,7 @@ class _Checkpoint:
             # The estimate can do without: what is wrong with a tokenizer is for loading to explain.
             from tokenizers import Tokenizer
 
-            if "tokenizer.json" in dict(tokenizer_owner(model).files):
+            if "tokenizer.json" in tokenizer_owner(model).files:
                 self._tokenizer = Tokenizer.from_file(str(local_file(tokenizer_owner(model), "tokenizer.json")))
                 self._tokenizer.no_padding()
 

@@ -15,8 +15,9 @@ from safetensors.torch import load_file, save_file
 import bench
 from bench.adapt import stream as masking
 from bench.adapt import training
-from bench.adapt.network import count_parameters, load_masked_model
+from bench.adapt.network import load_masked_model
 from bench.models.checkpoints import albert_layers
+from bench.models.files import count_weights
 from bench.models.loading import load_encoder
 from bench.models.resolve import resolve_model
 from tests import made
@@ -159,4 +160,4 @@ def test_most_chosen_tokens_become_the_mask_and_no_other_changes():
 @pytest.mark.slow
 def test_tess_from_albert_base_has_the_published_size(hub):
     network, _ = load_masked_model(resolve_model("albert/albert-base-v2"), as_tess=True, device=torch.device("cpu"))
-    assert round(count_parameters(network) / 1e6, 1) == 63.7
+    assert round(count_weights(network.base_model) / 1e6, 1) == 63.7

@@ -22,7 +22,7 @@ from tests.masked_models import masking_tokenizer
 @given(st.integers(1, 400), st.integers(10, 64))
 def test_a_long_document_is_split_and_not_cut(words, limit):
     tokenizer, text = masking_tokenizer(), " ".join((made.WORDS * 7)[:words])
-    pieces = Splitter(tokenizer, limit).pieces([text])["ids"]
+    pieces = [ids for ids, _ in Splitter(tokenizer, limit).pieces([text])]
     assert [token for piece in pieces for token in piece] == tokenizer(text)["input_ids"][1:-1]
     assert max(map(len, pieces)) <= limit - 2
 
