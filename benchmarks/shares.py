@@ -29,9 +29,9 @@ from bench.coding.summary import Summary, measure, summarise
 from bench.models.features import cached_vectors
 from bench.models.frozen import FrozenModel
 from bench.models.resolve import resolve_model
-from bench.probes.inputs import ModelVectors, each_text_once
+from bench.probes.inputs import ModelVectors
 from bench.probes.linear import LinearProbe
-from bench.probes.problem import Problem
+from bench.probes.problem import Problem, each_text_once
 from bench.results.intervals import NORMAL_QUANTILE
 from bench.runs.job import examples_of
 from bench.tables.cells import TableFile, TableSource
@@ -170,7 +170,7 @@ class Trials:
             return np.stack([vectors[layer][text] for text in texts])
 
         coded_texts, probes = probes_on_shared_rows(variables)
-        texts, sides = each_text_once([CorpusRow(0, (), its) for its in coded_texts])
+        texts, sides = each_text_once(coded_texts)
         problem = Problem("sheet", examples_of(variables[0].dataset), texts, sides, [0], [])
         coded_vectors = VectorsInMemory({layer: embed(texts, layer) for layer in vectors})
         representation = ModelVectors(coded_vectors, embed, is_whole=len(vectors) > 1)

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -53,11 +53,6 @@ from bench.errors import InputError
 def adapt(
     model: str,
     revision: str | None,
-    paths: tuple[Path, ...],
-    text_column: str | None,
-    encoding: str | None,
-    line_by_line: bool,
-    other_files: Literal["read", "skip"] | None,
     output: Path,
     device: str | None,
     precision: str,
@@ -78,7 +73,7 @@ def adapt(
         raise InputError("Give --steps or --minutes, not both.")
     read_record(output)
     parent = resolve_model(model, ModelOptions(revision, pooling="mean"))
-    corpus = CorpusFiles(paths, text_column, encoding, other_files, line_by_line)
+    corpus = options.take(CorpusFiles, asked)
 
     from bench.adapt.run import adapt as run
 

@@ -79,6 +79,7 @@ def label(
 
     The output is model-labelled. Do not use it to profile people.
     """
+    from bench.models.identity import ModelOptions
     from bench.tables.cells import TableFile, TableSource
     from bench.tasks.own_data import check_shared_encoding, own_card
 
@@ -95,7 +96,7 @@ def label(
     # These say more about a card's rows, so they may stand beside it.
     about_sample = {name: given.pop(name) for name in ("random_sample", "id_column") if card}
     task = options.take_own_data(given)
-    how_to_read = options.take_model_options(given)
+    how_to_read = options.take(ModelOptions, given)
     if card:
         if task or text_columns:
             raise InputError("A card names the coded file and its columns, so --task takes no --data or --text-column.")
@@ -113,14 +114,12 @@ def label(
         "--unlabelled-encoding",
     )
 
-    from dataclasses import fields
-
     from bench.coding.label import LabelOptions, label_file
     from bench.coding.summary import describe
     from bench.models.resolve import resolve_source
     from bench.runs.options import parse_options
 
-    request = LabelOptions(**{field.name: given.pop(field.name) for field in fields(LabelOptions)})
+    request = options.take(LabelOptions, given)
     model = resolve_source(source, how_to_read)
     summary = label_file(model, task, file, request, parse_options(**given, models=[model]))
     click.echo(json.dumps(summary) if as_json else f"Wrote {request.output}: {describe(summary)}")

@@ -192,22 +192,19 @@ details = click.option("--details", is_flag=True, help="Print every metric, laye
 output_folder = click.option("--output", type=folder, default="results", show_default=True, help="Where results go.")
 
 
-def take_model_options(given: dict[str, Any]) -> Any:
-    """Remove the `how_to_read_a_model` and `chat` options from `given`, and return them as one value."""
-    from bench.models.identity import ModelOptions
-
-    return ModelOptions(**{field.name: given.pop(field.name) for field in fields(ModelOptions) if field.name in given})
+def take(kind: Any, given: dict[str, Any]) -> Any:
+    """Removes the options that are fields of this dataclass from `given`, and returns them as one value."""
+    return kind(**{field.name: given.pop(field.name) for field in fields(kind) if field.name in given})
 
 
 def take_own_data(given: dict[str, Any]) -> Any:
-    """Remove the `own_data` or `coded_data` options from `given`, and return their task or None."""
+    """Removes the `own_data` or `coded_data` options from `given`, and returns their task or None."""
     from bench.tasks.own_data import OwnData, own_task, split_labels
 
-    named = {field.name: given.pop(field.name) for field in fields(OwnData) if field.name in given}
     for option in ("keep_labels", "missing"):
-        named[option] = [label for typed in named[option] for label in split_labels(typed)]
-    named["vote_columns"] = split_labels(named["vote_columns"] or "")
-    return own_task(OwnData(**named))
+        given[option] = [label for typed in given[option] for label in split_labels(typed)]
+    given["vote_columns"] = split_labels(given["vote_columns"] or "")
+    return own_task(take(OwnData, given))
 
 
 def one_task(name: str | None, given: dict[str, Any]) -> Any:

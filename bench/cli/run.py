@@ -49,6 +49,7 @@ def run(
 
     With none named, it runs the lite suite, on which the board ranks models. Repeating a command skips what is done.
     """
+    from bench.models.identity import ModelOptions
     from bench.models.resolve import resolve_models
     from bench.results.export import export
     from bench.results.printout import report, warnings
@@ -57,7 +58,7 @@ def run(
     from bench.tasks.files import remember_accepted_terms
 
     selection = select_tasks(suite, tasks, options.take_own_data(given))
-    how_to_read = options.take_model_options(given)
+    how_to_read = options.take(ModelOptions, given)
     remember_accepted_terms(accept_terms, selection.tasks)
     models = resolve_models(names, how_to_read)
     settings = parse_options(**given, models=models)

@@ -16,7 +16,6 @@ from bench.errors import InputError
 from bench.models.devices import choose_device
 from bench.models.identity import MAJORITY, TFIDF, TYPING, Model
 from bench.probes.decisions import Predictions, classifier
-from bench.probes.inputs import each_text_once
 from bench.probes.linear import Mixture, Refits
 from bench.probes.problem import (
     Features,
@@ -29,6 +28,7 @@ from bench.probes.problem import (
     Representation,
     Scorer,
     Scores,
+    each_text_once,
     scores_of,
 )
 from bench.probes.registry import Method
@@ -301,7 +301,7 @@ def fit(
         raise InputError(f"Word counts can label from at most {MOST_ROWS_FOR_TERMS:,} coded rows; use a model.")
     unlabelled = _unlabelled_rows(corpus) if codebook or model.has_guesses else []
     coded_texts, probes = probes_on_shared_rows(variables)
-    texts, sides = each_text_once([*(CorpusRow(0, (), its) for its in coded_texts), *unlabelled])
+    texts, sides = each_text_once([*coded_texts, *(row.texts for row in unlabelled)])
     max_tokens = options.max_tokens or (task.card.max_tokens if task else DEFAULT_MAX_TOKENS)
     in_windows = not options.max_tokens and (task is None or task.reads_whole_texts)
     layers = [layer] if isinstance(layer, int) else layer or "whole"

@@ -1,6 +1,6 @@
 """Classic probing with the linear probe or the codebook, on the test split or by cross-validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,34 +18,33 @@ class _Place(NamedTuple):
     seeds: slice
 
 
-def _rounds(problem: Problem) -> Iterator[tuple[Round, list[_Place]]]:
+def _round(problem: Problem, training: np.ndarray, scored: np.ndarray, indices: range) -> tuple[Round, list[_Place]]:
+    """Draws each size's sample of the training rows, for the seeds at these indices."""
     examples = problem.examples
-    *smaller, largest = problem.sizes
+    sizes = list(reversed(problem.sizes))
+    draws = []
+    # On all the training rows nothing is left to chance, so one fit serves these seeds.
+    if problem.cross_validation or sizes[0] == len(training):
+        draws.append((_Place(sizes.pop(0), slice(indices.start, indices.stop)), training))
+    for index in indices:
+        order = examples.in_hash_order(training, problem.seeds[index])
+        draws += [(_Place(size, slice(index, index + 1)), order[:size]) for size in sizes]
+    samples = [
+        TrainingSample(rows, examples.known(rows), scored, np.setdiff1d(training, rows)[:UNLABELLED_ROWS_READ])
+        for _, rows in draws
+    ]
+    return Round(training, samples), [place for place, _ in draws]
 
-    def drawn(training: np.ndarray, sizes: Sequence[int], index: int) -> list[tuple[_Place, np.ndarray]]:
-        order = problem.in_order(training, problem.seeds[index])
-        return [(_Place(size, slice(index, index + 1)), order[:size]) for size in reversed(sizes)]
 
-    def round_of(
-        training: np.ndarray, scored: np.ndarray, draws: Sequence[tuple[_Place, np.ndarray]]
-    ) -> tuple[Round, list[_Place]]:
-        samples = [
-            TrainingSample(rows, examples.known(rows), scored, np.setdiff1d(training, rows)[:UNLABELLED_ROWS_READ])
-            for _, rows in draws
-        ]
-        return Round(training, samples), [place for place, _ in draws]
-
-    if problem.cross_validation:
-        for index, seed in enumerate(problem.seeds):
-            for training, scored in cross_validation_rounds(examples, seed):
-                every_row = _Place(largest, slice(index, index + 1)), training
-                yield round_of(training, scored, [every_row, *drawn(training, smaller, index)])
-        return
-    # On the whole training split nothing is left to chance, so one fit serves every seed.
-    every_seed = [(_Place(largest, slice(None)), examples.train)] if largest == len(examples.train) else []
-    sizes = smaller if every_seed else problem.sizes
-    draws = [draw for index in range(len(problem.seeds)) for draw in drawn(examples.train, sizes, index)]
-    yield round_of(examples.train, examples.test, every_seed + draws)
+def _rounds(problem: Problem) -> list[tuple[Round, list[_Place]]]:
+    examples = problem.examples
+    if not problem.cross_validation:
+        return [_round(problem, examples.train, examples.test, range(len(problem.seeds)))]
+    return [
+        _round(problem, training, scored, range(index, index + 1))
+        for index, seed in enumerate(problem.seeds)
+        for training, scored in cross_validation_rounds(examples, seed)
+    ]
 
 
 def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mixture]]) -> list[Outcome]:

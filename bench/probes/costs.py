@@ -1,12 +1,12 @@
 """How long each protocol takes, for the plan. The constants come from `python -m benchmarks.plan`."""
 
-import typing
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from bench.models.files import Size
 from bench.models.identity import MAJORITY, TFIDF, TYPING
 from bench.probes.folds import FOLDS, cuts
 from bench.probes.problem import Problem
@@ -20,17 +20,6 @@ class Machine:
     is_gpu: bool
 
 
-class Network(typing.Protocol):
-    @property
-    def layers(self) -> int: ...
-    @property
-    def width(self) -> int: ...
-    @property
-    def parameters(self) -> int: ...
-    @property
-    def flops_per_token(self) -> int: ...
-
-
 @dataclass(frozen=True)
 class Workload:
     problem: Problem
@@ -38,7 +27,7 @@ class Workload:
     width: int
     baseline: str | None = None
     """The baseline's id, if the source is one."""
-    size: Network | None = None
+    size: Size | None = None
     """The network's size. Only fine-tuning needs this and `tokens`."""
     tokens: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
@@ -55,7 +44,7 @@ Planned = set[Any]
 """What earlier jobs of the run will have left in the cache."""
 
 
-def pass_seconds(size: Network, tokens: np.ndarray, machine: Machine) -> float:
+def pass_seconds(size: Size, tokens: np.ndarray, machine: Machine) -> float:
     """Estimates one text's forward pass, on average over these lengths."""
     # Attention's operations count twice, since they run at half the speed.
     flops = tokens.mean() * size.flops_per_token + 8 * np.square(tokens).mean() * size.width * size.layers

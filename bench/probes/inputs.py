@@ -17,7 +17,7 @@ from torch import Tensor
 from bench.errors import InputError
 from bench.models.embedder import Vectors
 from bench.probes.codebook import likeness_of_vectors
-from bench.probes.problem import Features, KnownLabels, LayerFeatures, LayerMaker, NewRow, Problem
+from bench.probes.problem import Features, KnownLabels, LayerFeatures, LayerMaker, NewRow, Problem, each_text_once
 from bench.probes.ridge import device_for, fit_vectors
 
 CONSTANT_BELOW = 1e-6
@@ -82,12 +82,6 @@ class InputMaker:
         return torch.cat([(first - second).abs_().float(), product.float()], dim=1), product.sum(1).cpu().numpy()
 
 
-def each_text_once(rows: Sequence[NewRow]) -> tuple[list[str], np.ndarray]:
-    """Returns the distinct texts and each row's positions in them, as in a problem's `texts` and `sides`."""
-    position = {text: index for index, text in enumerate(dict.fromkeys(text for row in rows for text in row.texts))}
-    return list(position), np.array([[position[text] for text in row.texts] for row in rows])
-
-
 @dataclass(frozen=True)
 class ModelVectors:
     """A `Representation`: a frozen model's vectors."""
@@ -131,7 +125,7 @@ class ModelVectors:
 
         def later(rows: Sequence[NewRow]) -> Features:
             assert self.embed
-            texts, sides = each_text_once(rows)
+            texts, sides = each_text_once([row.texts for row in rows])
             return features(torch.from_numpy(self.embed(texts, layer)).to(device), sides)
 
         return [LayerFeatures(features(vectors, problem.sides), fit_vectors, later, descriptions, layer)]

@@ -20,7 +20,7 @@ from bench.probes.baselines import TYPING, WORDS, Terms
 from bench.probes.decisions import calibrate
 from bench.probes.folds import cuts
 from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples, mean_weights, ridge_scorer
-from bench.probes.problem import LayerWeights, Outcome, ProbeClass, Problem, Representation, Scores, join_layers
+from bench.probes.problem import LayerWeights, Outcome, Problem, Representation, Scores, join_layers
 from bench.probes.ridge import device_for, ridge_bytes
 from bench.storage import cache_path, digest, read_arrays, text_digest, write_arrays
 
@@ -39,7 +39,7 @@ class Block:
 def blocks_of(problem: Problem, seed: int) -> list[Block]:
     """Cuts a seed's rows into blocks, the largest first. The first block is coded uniformly, and is left out."""
     examples = problem.examples
-    order = problem.in_order(examples.train, seed)
+    order = examples.in_hash_order(examples.train, seed)
     ends = cuts(len(examples.train))
     if examples.groups is not None and examples.group_names is not None:
         digests = np.array([text_digest(f"{seed}:{name}") for name in examples.group_names])
@@ -55,12 +55,12 @@ BlockScores = list[Scores]
 
 
 def block_scores_by_layer(
-    probe_class: ProbeClass, problem: Problem, representation: Representation, blocks: Sequence[Block]
+    problem: Problem, representation: Representation, blocks: Sequence[Block]
 ) -> Iterator[tuple[list[BlockScores], LayerWeights]]:
     """Fits the probe on each block's known rows. Guesses are dropped: a code may use only what its labels taught."""
     examples = problem.examples
     samples = [TrainingSample(block.known, examples.known(block.known), block.rows, block.rows[:0]) for block in blocks]
-    for by_block in fit_samples(probe_class, problem, representation, [Round(examples.train, samples)], "mdl"):
+    for by_block in fit_samples(LinearProbe, problem, representation, [Round(examples.train, samples)], "mdl"):
         learnt = ([scores for scores in mixture.scores if not scores.trust] for mixture in by_block)
         yield list(map(list, zip(*learnt, strict=True))), mean_weights(by_block, [len(block.rows) for block in blocks])
 
@@ -111,14 +111,14 @@ def code(problem: Problem, blocks: Sequence[Block], readers: Sequence[BlockScore
     return bits
 
 
-def mdl(probe_class: ProbeClass, problem: Problem, representation: Representation) -> list[Outcome]:
+def mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     blocks = [block for seed in problem.seeds for block in blocks_of(problem, seed)]
     bits = partial(code, problem, blocks)
 
     surface = {terms: cached_block_scores(problem, terms, blocks) for terms in (WORDS, TYPING) if problem.texts}
     controls = {"beyond_words": [surface[WORDS]], "beyond_surface": list(surface.values())} if surface else {}
     if problem.control:
-        ((controls["beyond_control"], _),) = block_scores_by_layer(LinearProbe, problem, problem.control, blocks)
+        ((controls["beyond_control"], _),) = block_scores_by_layer(problem, problem.control, blocks)
     blind = bits([])
     bits_of_control = {name: bits(control) for name, control in controls.items()}
 
@@ -135,6 +135,6 @@ def mdl(probe_class: ProbeClass, problem: Problem, representation: Representatio
         ]
 
     for terms, reader in surface.items():
-        if terms is representation and probe_class is LinearProbe:
+        if terms is representation:
             return outcome([reader], {})
-    return join_layers(outcome(*layer) for layer in block_scores_by_layer(probe_class, problem, representation, blocks))
+    return join_layers(outcome(*layer) for layer in block_scores_by_layer(problem, representation, blocks))

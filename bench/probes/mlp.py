@@ -208,6 +208,5 @@ def _predict(weights: Weights, probes: Sequence[Schedule], features: Tensor, row
 
 def class_frequencies(examples: Examples, fit: Fit) -> np.ndarray:
     """Predicts the training labels' frequencies, with one added to each count. It is a `Trainer` that sees no text."""
-    counts = np.stack([np.bincount(examples.labels[rows], minlength=examples.classes) + 1 for rows in fit.train])
-    shares = np.log(counts / counts.sum(1, keepdims=True))
+    shares = np.log([examples.known(rows).prior for rows in fit.train])
     return np.broadcast_to(shares[None, :, None], (1, len(fit.seeds), len(fit.test), examples.classes))

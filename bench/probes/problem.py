@@ -254,6 +254,12 @@ Trainer = Callable[[Examples, Fit], np.ndarray]
 EXACT_WORD_ROWS = 2500
 
 
+def each_text_once(rows: Sequence[Sequence[str]]) -> tuple[list[str], np.ndarray]:
+    """Returns the rows' distinct texts and each row's positions in them, as in a problem's `texts` and `sides`."""
+    position = {text: index for index, text in enumerate(dict.fromkeys(text for row in rows for text in row))}
+    return list(position), np.array([[position[text] for text in row] for row in rows])
+
+
 @dataclass(frozen=True)
 class Problem:
     """One task's rows, and how a run asks for them to be scored."""
@@ -281,16 +287,6 @@ class Problem:
 
     def shuffled(self) -> "Problem":
         return replace(self, examples=self.examples.shuffled())
-
-    @cached_property
-    def orders(self) -> dict[int, np.ndarray]:
-        """Every row in each seed's hash order. Made once, since every layer and fold needs it."""
-        rows = np.arange(len(self.examples.labels))
-        return {seed: self.examples.in_hash_order(rows, seed) for seed in self.seeds}
-
-    def in_order(self, rows: np.ndarray, seed: int) -> np.ndarray:
-        order = self.orders[seed]
-        return order[np.isin(order, rows)]
 
 
 @dataclass(frozen=True)

@@ -170,7 +170,7 @@ GAINS_BEYOND = tuple(
 def _linear_mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     from bench.probes.mdl import mdl
 
-    return mdl(_linear_probe(), problem, representation)
+    return mdl(problem, representation)
 
 
 def _flaw_in_linear_code(evidence: Evidence) -> str | None:
@@ -312,15 +312,13 @@ DEFAULT_PROBE = "linear"
 BOARD_PROBES = (DEFAULT_PROBE, "mlp")
 """The probes under which the papers' findings are judged."""
 
-PROTOCOLS: list[Protocol] = [*CODEBOOK_PROTOCOLS, *FINE_TUNING_PROTOCOLS, *LINEAR_PROTOCOLS, *MLP_PROTOCOLS]
+PROTOCOLS: list[Protocol] = [*LINEAR_PROTOCOLS, *MLP_PROTOCOLS, *CODEBOOK_PROTOCOLS, *FINE_TUNING_PROTOCOLS]
+"""In the order in which they are offered. A protocol's newest version comes first."""
 
 
 def protocols() -> list[Protocol]:
-    """Lists the protocols that can be run: the default probe's first, and fine-tuning last."""
-    return sorted(
-        (protocol for protocol in PROTOCOLS if not protocol.is_retired),
-        key=lambda each: (each.method.trains_model, each.probe != DEFAULT_PROBE, each.probe not in BOARD_PROBES),
-    )
+    """Lists the protocols that can be run."""
+    return [protocol for protocol in PROTOCOLS if not protocol.is_retired]
 
 
 def methods() -> dict[str, Method]:
@@ -354,8 +352,7 @@ def at_version(method: str | None, name: str, version: int) -> Protocol | None:
 
 def versions_of(protocol: Protocol) -> list[Protocol]:
     """Lists every version of a protocol, the newest first."""
-    versions = [each for each in PROTOCOLS if (each.method, each.name) == (protocol.method, protocol.name)]
-    return sorted(versions, key=lambda each: -each.version)
+    return [each for each in PROTOCOLS if (each.method, each.name) == (protocol.method, protocol.name)]
 
 
 def with_probe(name: str, probe: str) -> Protocol:

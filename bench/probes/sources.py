@@ -30,7 +30,7 @@ from bench.models.identity import LENGTH, MAJORITY, TFIDF, TYPING, Model
 from bench.probes import baselines
 from bench.probes.baselines import fit_sparse, view_of_numbers
 from bench.probes.codebook import ENTAILMENT
-from bench.probes.inputs import ModelVectors, Normaliser, each_text_once
+from bench.probes.inputs import ModelVectors, Normaliser
 from bench.probes.problem import (
     Features,
     LayerFeatures,
@@ -40,6 +40,7 @@ from bench.probes.problem import (
     Problem,
     ReadRequest,
     Representation,
+    each_text_once,
 )
 from bench.probes.ridge import device_for, fit_vectors
 from bench.storage import cache_folder, cache_path, read_arrays, write_arrays
@@ -248,7 +249,7 @@ class Entailments:
                 return Features(normalise(states(pairs)), guesses)
 
             def later(rows: Sequence[NewRow]) -> Features:
-                texts, sides = each_text_once(rows)
+                texts, sides = each_text_once([row.texts for row in rows])
                 return features(np.stack([embed(texts, 0) for embed in self.embedders], axis=1)[sides[:, 0]])
 
             return [LayerFeatures(features(rows), fit_vectors, later)]

@@ -12,7 +12,7 @@ from bench.models.identity import MAJORITY, TFIDF, TYPING, Model
 from bench.models.resolve import joined
 from bench.probes import registry
 from bench.probes.folds import FOLDS
-from bench.probes.problem import EXACT_WORD_ROWS, Examples, Problem, ReadRequest
+from bench.probes.problem import EXACT_WORD_ROWS, Examples, Problem, ReadRequest, each_text_once
 from bench.probes.registry import Protocol
 from bench.results.schema import Layers, ReadFrom, Settings, TaskInfo
 from bench.results.standard import StandardSettings
@@ -170,8 +170,7 @@ class Job:
         return Problem(
             self.task.id,
             examples_of(dataset),
-            dataset.texts,
-            sides_of(dataset),
+            *each_text_once([row.texts for row in dataset.rows]),
             self.seeds,
             self.train_sizes,
             cross_validation=self.standard.cross_validation,
@@ -203,11 +202,6 @@ def read_from(task: Task, dataset: Dataset, codebook: Codebook | None) -> ReadFr
         rows_dropped=dataset.dropped,
         rows_removed=max(0, sum(dataset.label_counts.values()) - len(dataset.rows)),
     )
-
-
-def sides_of(dataset: Dataset) -> np.ndarray:
-    position = {text: index for index, text in enumerate(dataset.texts)}
-    return np.array([[position[text] for text in row.texts] for row in dataset.rows])
 
 
 def examples_of(dataset: Dataset) -> Examples:

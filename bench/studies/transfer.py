@@ -13,7 +13,7 @@ from bench.models.identity import TFIDF, TYPING
 from bench.probes.decisions import classifier
 from bench.probes.linear import LinearProbe, Round, TrainingSample, fit_samples
 from bench.probes.metrics import auc_and_effects
-from bench.probes.problem import Examples, KnownLabels, Problem, ReadRequest, Representation
+from bench.probes.problem import Examples, KnownLabels, Problem, ReadRequest, Representation, each_text_once
 from bench.probes.registry import DEFAULT_PROBE
 from bench.probes.sources import open_source
 from bench.results.figures import draw_matrices
@@ -57,13 +57,10 @@ class AttributeTask:
 
 def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
     """Makes one problem of every task's rows, one task after another."""
-    position = {
-        text: index for index, text in enumerate(dict.fromkeys(text for each in corpora for text in each.texts))
-    }
-    sides = np.array([[position[text]] for each in corpora for text in each.texts])
+    texts, sides = each_text_once([[text] for each in corpora for text in each.texts])
     labels = np.concatenate([each.labels for each in corpora])
     none = np.zeros(0, int)
-    return Problem("transfer", Examples([], labels, 2, none, none, none), list(position), sides, [0], [])
+    return Problem("transfer", Examples([], labels, 2, none, none, none), texts, sides, [0], [])
 
 
 def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
