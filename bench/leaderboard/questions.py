@@ -20,6 +20,7 @@ from bench.results.ranking import (
     OTHER_SUITE,
     Entry,
     Rule,
+    author_tasks,
     few_labels_rule,
     rank,
     suite_rule,
@@ -42,8 +43,14 @@ Gap = Callable[[Entry, Sequence[str]], Estimate | None]
 """A model's figure on a choice of tasks."""
 
 
-def _tasks(suite: str = "lite") -> Sequence[str]:
-    return suite_rule(suite, registry.DEFAULT_PROBE).tasks
+Scores = Mapping[str, Estimate]
+
+
+def _scores(models: Models, gap: Gap, tasks: Sequence[str]) -> Scores:
+    """Returns the figure of each model that has these tasks and is no baseline."""
+    return {
+        name: score for name, entry in models.items() if not entry.model.is_baseline and (score := gap(entry, tasks))
+    }
 
 
 def _gain(metric: str, reading: Reading) -> Gap:
@@ -61,15 +68,13 @@ def _minus(words: Entry | None, gain: Gap) -> Gap:
 
 def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
     """Says for which models a claim is firm, and for which it is shown on lite alone."""
-    tasks = _tasks()
-    on_lite = {
-        name: score for name, entry in models.items() if not entry.model.is_baseline and (score := gap(entry, tasks))
-    }
+    tasks = author_tasks()
+    on_lite = _scores(models, gap, tasks)
     shown = sorted(
         (name for name in on_lite if side(on_lite[name]) == direction), key=lambda name: -abs(on_lite[name].value)
     )
     outcomes = {name: survival(partial(gap, models[name]), tasks) for name in shown}
-    if any(gap(models[name], _tasks("authors")) for name in on_lite):
+    if any(gap(models[name], author_tasks("authors")) for name in on_lite):
         scope = "whichever tasks are used"
         firm = [name for name in shown if outcomes[name].is_firm]
     else:
@@ -93,7 +98,7 @@ def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
         f"On the {suite} suite, even {in_prose(name)} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
         for name, entry in models.items()
         for suite in OTHER_SUITE
-        if entry.model.own_id.startswith(UNTRAINED) and (gain := gap(entry, _tasks(suite))) and side(gain) > 0
+        if entry.model.own_id.startswith(UNTRAINED) and (gain := gap(entry, author_tasks(suite))) and side(gain) > 0
     ]
 
 
@@ -101,7 +106,7 @@ def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, G
     def cell(score: Estimate | None) -> str:
         return IntervalCell.of(score, "+", bool(side(score))) if score else "–"
 
-    tasks = _tasks(suite)
+    tasks = author_tasks(suite)
     scores = {
         name: [gap(entry, tasks) for gap in gaps.values()] for name, entry in models.items() if entry.model.id != TFIDF
     }
@@ -117,12 +122,12 @@ def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, G
 
 def beyond_words(models: Models) -> Conclusion | None:
     question = "Which models know more about an author than a text's surface gives away?"
-    return _beyond_words(models, reading_of(models, _tasks()), "words", question)
+    return _beyond_words(models, reading_of(models, author_tasks()), "words", question)
 
 
 def beyond_words_at_the_last_layer(models: Models) -> Conclusion | None:
     """Repeats `beyond_words` under the papers' protocol, where that was answered for whole models."""
-    if reading_of(models, _tasks()) == "last":
+    if reading_of(models, author_tasks()) == "last":
         return None
     return _beyond_words(models, "last", "words-last", "Does the last layer alone know more than a text's surface?")
 
@@ -155,8 +160,6 @@ ORDER_METHOD = (
     "above the other on one suite, by a difference whose 95% interval excludes 0. Every pair is tested, and the "
     "intervals are not corrected for their number."
 )
-
-Scores = Mapping[str, Estimate]
 
 
 def rank_correlation(first: Scores, second: Scores) -> Estimate | None:
@@ -192,14 +195,6 @@ def _best_first(scores: Scores) -> list[str]:
     return sorted(scores, key=lambda name: -scores[name].value)
 
 
-def _suite_scores(models: Models, rule: Rule) -> Scores:
-    scores = {}
-    for name, entry in models.items():
-        if not entry.model.is_baseline and (score := mean_on(entry, rule.tasks, rule)):
-            scores[name] = score
-    return scores
-
-
 def swaps_in_words(lite: Scores, authors: Scores) -> list[str]:
     """How many pairs change places, then a sentence for each."""
     pairs = swaps(lite, authors)
@@ -228,9 +223,9 @@ def _order_table(lite: Scores, authors: Scores, method: str) -> Table:
 
 def order_across_suites(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
-        reading = reading_of(models, _tasks("authors")) if registry.probes()[probe].reads_whole_models else "last"
+        reading = reading_of(models, author_tasks("authors")) if registry.probes()[probe].reads_whole_models else "last"
         rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
-        on_lite, on_authors = (_suite_scores(models, rule) for rule in rules)
+        on_lite, on_authors = (_scores(models, partial(mean_on, rule=rule), rule.tasks) for rule in rules)
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
         authors = {name: on_authors[name] for name in lite}
         if len(lite) >= FEWEST_MODELS and (correlation := rank_correlation(lite, authors)):
@@ -330,11 +325,11 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
     tasks = tasks_to_rank_fine_tuning(models.values())
     protocol = registry.with_probe("finetune", registry.DEFAULT_PROBE)
     answer = []
-    name_of = {id(entry): name for name, entry in models.items()}
+    name_of = {entry: name for name, entry in models.items()}
     rows = []
     for size in sorted({size for task in tasks for size in builtin_task(task).card.train_sizes}):
         board = rank(list(models.values()), Rule(tasks, "macro_f1", protocol, train_size=size))
-        places = [(name_of[id(each.entry)], each.score, each) for each in board.ranked if each.score]
+        places = [(name_of[each.entry], each.score, each) for each in board.ranked if each.score]
         if len(places) < 2:
             continue
         (first, best, _), (second, next_best, _) = places[:2]

@@ -11,7 +11,7 @@ from bench.leaderboard.conclusion import Conclusion, IntervalCell, Models, mean_
 from bench.probes import registry
 from bench.results.details import by_layer, concentration
 from bench.results.intervals import Estimate, Verdict, in_percent, mean_of, over_tasks, side
-from bench.results.ranking import Entry, Survival, suite_rule, survival
+from bench.results.ranking import Entry, Survival, author_tasks, suite_rule, survival
 from bench.tables.printing import Table
 
 BASE = "FacebookAI/roberta-base"
@@ -214,10 +214,6 @@ class Judgement:
         return shares
 
 
-def _author_tasks() -> tuple[str, ...]:
-    return suite_rule("lite", registry.DEFAULT_PROBE).tasks
-
-
 def judge(claim: Claim, entries: Mapping[str, Entry]) -> Judgement:
     by_probe: dict[str, Estimate | None] = dict.fromkeys(registry.BOARD_PROBES)
     if not entries.keys() >= set(claim.models):
@@ -230,9 +226,9 @@ def judge(claim: Claim, entries: Mapping[str, Entry]) -> Judgement:
     usable = [
         probe
         for probe in by_probe
-        if all(is_run(probe, task) for task in claim.needs) and any(is_run(probe, task) for task in _author_tasks())
+        if all(is_run(probe, task) for task in claim.needs) and any(is_run(probe, task) for task in author_tasks())
     ]
-    tasks = [task for task in _author_tasks() if usable and all(is_run(probe, task) for probe in usable)]
+    tasks = [task for task in author_tasks() if usable and all(is_run(probe, task) for probe in usable)]
     if not tasks:
         return Judgement(claim, [], by_probe)
     by_probe |= {probe: claim.measure(runs[probe], tasks) for probe in usable}
@@ -246,7 +242,7 @@ def judge(claim: Claim, entries: Mapping[str, Entry]) -> Judgement:
 
 
 def _scope(verdict: Judgement) -> str:
-    is_partial = verdict.claim.is_over_tasks and 0 < len(verdict.tasks) < len(_author_tasks())
+    is_partial = verdict.claim.is_over_tasks and 0 < len(verdict.tasks) < len(author_tasks())
     return f", on {listing(verdict.tasks)} alone" if is_partial else ""
 
 
@@ -266,8 +262,8 @@ def _limits(models: Models) -> Iterator[str]:
         for name, entry in models.items()
         if not entry.model.is_baseline
     }
-    complete = {name: its for name, its in runs.items() if all(map(its.has, (CONTROL, *_author_tasks())))}
-    if harder := [name for name, its in complete.items() if side(control_minus_best([its], _author_tasks())) < 0]:
+    complete = {name: its for name, its in runs.items() if all(map(its.has, (CONTROL, *author_tasks())))}
+    if harder := [name for name, its in complete.items() if side(control_minus_best([its], author_tasks())) < 0]:
         yield (
             f"Grammar is not easier for every model: {listing(harder)} gain less on CoLA than on their best task "
             "of lite."

@@ -334,7 +334,7 @@ def _leader(site: Site, view: BoardView) -> list[str]:
     if not others:
         return [f"{when}{_called(site, first)} is the only model ranked here: {figure}."]
     beaten = [view.board.standings[index] for index in first.beats]
-    level = [_called(site, each) for each in others if not any(each is other for other in beaten)]
+    level = [_called(site, each) for each in others if each not in beaten]
     line = f"{when}{_called(site, first)} has the highest {figure}."
     rivals = listing(level, "or") if len(level) <= NAMED_RIVALS else f"{len(level)} other models"
     return [line, f"The data do not tell it from {rivals}."] if level else [line]

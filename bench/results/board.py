@@ -119,7 +119,7 @@ class JointBoard:
                 row.append(places_in_words(firm.best, firm.worst) if firm else "")
             if has_other_suite:
                 row.append("{} of {}".format(*firm.on_other_suite) if firm and firm.on_other_suite else "")
-            rows += [row] if any(standing is each for each in shown) else []
+            rows += [row] if standing in shown else []
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows, names=2)
 
     def table_by_task(self, models: Sequence[str]) -> Table:
@@ -175,7 +175,7 @@ class JointBoard:
         other = replace(rule, reading="last" if rule.reading == "whole" else "whole")
         shown = [standing.entry for standing in self.board.standings]
         elsewhere = [entry for entry in self.entries if any(entry.find(task, other) for task in rule.tasks)]
-        if missing := [self.names.of(entry.model) for entry in elsewhere if not any(entry is each for each in shown)]:
+        if missing := [self.names.of(entry.model) for entry in elsewhere if entry not in shown]:
             whom = listing(missing, most=4)
             return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
         if (

@@ -8,13 +8,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.models.identity import ASKS
 from bench.probes import registry
-from bench.probes.registry import DEFAULT_PROBE, Protocol
+from bench.probes.registry import Protocol
 from bench.results.intervals import Estimate, estimate, intervals_between, mean_of, side, side_of
 from bench.results.names import ModelKey, Names
 from bench.results.schema import READINGS, ModelInfo, Reading, Result
@@ -79,9 +80,13 @@ def _with_role(suite: str, *roles: str) -> tuple[str, ...]:
     return tuple(name for name in suite_tasks(suite) if builtin_task(name).card.role in roles)
 
 
+def author_tasks(suite: str = "lite") -> tuple[str, ...]:
+    return _with_role(suite, "sociodemographic")
+
+
 def suite_rule(suite: str, probe: str, metric: str = "mdl_gain") -> Rule:
     protocol = registry.measuring(metric, probe)
-    return Rule(_with_role(suite, "sociodemographic"), metric, protocol, _with_role(suite, "control"))
+    return Rule(author_tasks(suite), metric, protocol, _with_role(suite, "control"))
 
 
 def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> Rule:
@@ -99,12 +104,12 @@ def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> 
 
 def main_rule(suite: str, probe: str = registry.DEFAULT_PROBE) -> Rule:
     """Makes a suite's rule. It ranks on the author tasks or, if there are none, on how few labels a model needs."""
-    if _with_role(suite, "sociodemographic"):
+    if author_tasks(suite):
         return suite_rule(suite, probe, "mdl_gain" if registry.giving("mdl_gain", probe) else "macro_f1")
     return few_labels_rule(suite, registry.measuring("macro_f1", probe))
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One model at one revision, with its official results for each task and protocol, the preferred one last."""
 
@@ -218,7 +223,7 @@ def places_in_words(best: int, worst: int) -> str:
     return str(best) if best == worst else f"{best} to {worst}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Standing:
     entry: Entry
     by_task: dict[str, Estimate]
@@ -242,8 +247,6 @@ class Board:
     rule: Rule
     standings: list[Standing]
     """Ranked models, best first; then other models; then baselines."""
-    intervals: dict[tuple[int, int], tuple[float, float]]
-    """For two positions with scores, the interval of the first's minus the second's."""
 
     @property
     def ranked(self) -> list[Standing]:
@@ -276,14 +279,11 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
         ),
     )
     scores = {index: each.score for index, each in enumerate(standings) if each.score}
-    positions = list(scores)
-    intervals = {(index, index): (0.0, 0.0) for index in scores}
-    for order, to_later in enumerate(intervals_between(list(scores.values()))):
-        for second, (low, high) in zip(positions[order + 1 :], to_later.tolist(), strict=True):
-            intervals[positions[order], second] = (low, high)
-            intervals[second, positions[order]] = (-high, -low)
-    for index in scores:
-        standings[index].beats = [other for other in scores if side_of(*intervals[index, other]) == sign]
+    intervals = (ends for to_later in intervals_between(list(scores.values())) for ends in to_later.tolist())
+    for (first, second), ends in zip(combinations(scores, 2), intervals, strict=True):
+        if lead := sign * side_of(*ends):
+            winner, loser = (first, second) if lead > 0 else (second, first)
+            standings[winner].beats.append(loser)
 
     ranked = [index for index, each in enumerate(standings) if not each.why_unranked]
     for index in ranked:
@@ -291,7 +291,7 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
         below = sum(other in standings[index].beats for other in ranked)
         standings[index].rank = 1 + sum(sign * (scores[other].value - scores[index].value) > 0 for other in ranked)
         standings[index].rank_range = 1 + above, len(ranked) - below
-    return Board(rule, standings, intervals)
+    return Board(rule, standings)
 
 
 def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
@@ -356,10 +356,10 @@ class Firmness:
 def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> list[Firmness | None]:
     """For each standing."""
     choices = without_each_corpus(board.rule.tasks).values()
-    elsewhere = []
+    elsewhere = {}
     if suite in OTHER_SUITE:
-        other_tasks = suite_rule(OTHER_SUITE[suite], DEFAULT_PROBE).tasks
-        elsewhere = rank(entries, replace(board.rule, tasks=other_tasks, controls=())).ranked
+        ranked = rank(entries, replace(board.rule, tasks=author_tasks(OTHER_SUITE[suite]), controls=())).ranked
+        elsewhere = {each.entry: (each.rank, len(ranked)) for each in ranked if each.rank}
 
     firmness: list[Firmness | None] = []
     for standing in board.standings:
@@ -368,10 +368,7 @@ def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> lis
             continue
         leads = [[each.sum_over(tasks) - standing.sum_over(tasks) for each in board.ranked] for tasks in choices]
         ranks = (1 + (board.rule.sign * np.array(leads) > 0).sum(axis=1)).tolist()
-        there = next(
-            ((each.rank, len(elsewhere)) for each in elsewhere if each.entry is standing.entry and each.rank), None
-        )
-        firmness.append(Firmness(min(ranks), max(ranks), there))
+        firmness.append(Firmness(min(ranks), max(ranks), elsewhere.get(standing.entry)))
     return firmness
 
 
@@ -388,12 +385,11 @@ class Survival:
         return self.has_other_suite and not self.fails
 
 
-def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence[str], suite: str = "lite") -> Survival:
-    """Checks a difference on other tasks. `gap_on` gives it on a choice of tasks, or None if it cannot be measured."""
+def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence[str]) -> Survival:
+    """Checks a lite difference on other tasks. `gap_on` gives it on a choice of tasks, or None if it cannot be measured."""
     shown = gap_on(tasks)
-    other = OTHER_SUITE[suite]
-    on_other = f"on the {other} suite"
+    on_other = "on the authors suite"
     gaps = {f"without {corpus}": gap_on(rest) for corpus, rest in without_each_corpus(tasks).items()}
-    gaps[on_other] = gap_on(suite_rule(other, DEFAULT_PROBE).tasks)
+    gaps[on_other] = gap_on(author_tasks("authors"))
     fails = [name for name, gap in gaps.items() if gap and shown and side(gap) != side(shown)]
     return Survival(fails, gaps[on_other] is not None)

@@ -6,7 +6,7 @@ import pytest
 from bench.probes import registry
 from bench.probes.metrics import ACCURACY, Evidence
 from bench.results import intervals as bootstrap
-from bench.results.intervals import side
+from bench.results.intervals import intervals_between, side
 from bench.results.printout import warnings
 from bench.results.ranking import few_labels_rule, gather, rank, relative_gains, suite_rule
 from bench.results.schema import ModelInfo
@@ -94,7 +94,9 @@ def test_the_board_ranks_only_complete_untainted_runs_and_agrees_with_compare(cl
     )
     found = cli.json("compare", "best", f"org/twin-a@{simulated.revision_of('org/twin-a')[:7]}", "--suite", "lite")
     assert found["significant"]
-    assert (found["low"], found["high"]) == pytest.approx(board.intervals[0, list(rows).index("org/twin-a")])
+    assert (found["low"], found["high"]) == pytest.approx(
+        tuple(intervals_between([best.score, rows["org/twin-a"].score])[0][0])
+    )
     by_folder = cli.json("compare", "results/org__best", "results/org__twin-a")
     assert (by_folder["low"], by_folder["high"]) == pytest.approx((found["low"], found["high"]))
     assert not cli.json("compare", "org/twin-a", "org/twin-b")["significant"]
