@@ -386,7 +386,10 @@ class Survival:
 
 
 def survival(gap_on: Callable[[Sequence[str]], Estimate | None], tasks: Sequence[str]) -> Survival:
-    """Checks a lite difference on other tasks. `gap_on` gives it on a choice of tasks, or None if it cannot be measured."""
+    """Checks a difference on lite against other choices of tasks.
+
+    `gap_on` gives it on a choice of tasks, or None if it cannot be measured.
+    """
     shown = gap_on(tasks)
     on_other = "on the authors suite"
     gaps = {f"without {corpus}": gap_on(rest) for corpus, rest in without_each_corpus(tasks).items()}

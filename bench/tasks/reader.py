@@ -142,20 +142,23 @@ class Reader:
             if card.label.ranges and self.task.is_own:
                 records = _with_plain_numbers(list(records), len(card.text), card.label.column)
             if coder_columns(card):
-                ids = {place.line: its for place, its in self.ids.items() if place.file == name}
-                # A line that --where leaves out is no vote. It goes on to `make_rows` alone, to be counted.
-                records = list(records)
-                left_out = [record for record in records if failed_filters(card, record[1]) - {card.label.column}]
-                lines_left_out = {line for line, _ in left_out}
-                units = units_of(card, (record for record in records if record[0] not in lines_left_out), name, ids)
-                if self.pools_other_classes and card.kept_labels:
-                    _pool_other_classes(units, card.kept_labels)
-                self.units += units
-                records = majority_records(card, [*units, *units_of(card, left_out, name, ids)])
+                records = self._after_voting(list(records), name)
             for line, row in make_rows(card, records, name, self.dropped):
                 yield source, name, line, row
             self.other_classes += [(source, name, line, row) for line, row in self.dropped.other_classes]
             self.dropped.other_classes.clear()
+
+    def _after_voting(self, records: Sequence[Record], name: str) -> Iterator[Record]:
+        """Gathers the named coders' votes, and gives each text its majority's label."""
+        card = self._card
+        ids = {place.line: its for place, its in self.ids.items() if place.file == name}
+        # A line that --where leaves out is no vote. It is passed on apart, only to be counted as left out.
+        left_out = {line: cells for line, cells in records if failed_filters(card, cells) - {card.label.column}}
+        units = units_of(card, ((line, cells) for line, cells in records if line not in left_out), name, ids)
+        if self.pools_other_classes and card.kept_labels:
+            _pool_other_classes(units, card.kept_labels)
+        self.units += units
+        return majority_records(card, [*units, *units_of(card, left_out.items(), name, ids)])
 
     def cells(self, columns: Sequence[str]) -> Iterator[tuple[Place, tuple[str, ...], list[str]]]:
         """Returns each row's place, its texts, and its cells in these columns."""
