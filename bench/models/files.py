@@ -230,6 +230,14 @@ def entailment_output(model: Model) -> int:
     return outputs_that_entail[0]
 
 
+def module_kinds(model: Model) -> dict[str, str]:
+    """Returns each sentence-transformers module's class, by its folder."""
+    listed = read_config(model, "modules.json", list) if "modules.json" in model.files else []
+    return {
+        str(entry.get("path")): str(entry.get("type")).split(".")[-1] for entry in listed if isinstance(entry, dict)
+    }
+
+
 def chat_template(model: Model) -> str | None:
     """Reads the chat template from the tokenizer's files, so that a model without one is refused before its weights
     come.

@@ -6,6 +6,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -22,9 +23,17 @@ from bench.models.devices import full_precision, halved
 from bench.models.embedder import CUT, Batch, Profile, uncounted
 from bench.models.encoder import Encoder, length_sorted, shorter_limit
 from bench.models.features import features_folder
-from bench.models.files import BYTE_FALLBACK, SAFE_LOADING, count_weights, local_folder
+from bench.models.files import (
+    BYTE_FALLBACK,
+    SAFE_LOADING,
+    count_weights,
+    local_folder,
+    module_kinds,
+    needed_files,
+    sizes_in,
+)
 from bench.models.identity import Chat, Model
-from bench.models.loading import describe_network, length_limit, spell_with_bytes, text_encoder
+from bench.models.loading import describe_network, length_limit, load_encoder, spell_with_bytes, text_encoder
 from bench.models.tokens import count_tokens
 
 
@@ -171,6 +180,16 @@ class SentenceEmbedder:
             yield Batch(positions, list(vectors), counts)
 
 
+def _check_transformers_in(model: Model, device: torch.device) -> None:
+    """Puts a sentence model's network through the check at load time, since its library would make up a lost weight."""
+    for path, kind in module_kinds(model).items():
+        if kind == "Transformer":
+            folder = local_folder(model) / path
+            files = needed_files(sizes_in(folder))
+            network = replace(model, origin="folder", location=str(folder), files=files, pooling="mean")
+            load_encoder(network, device, torch.float32)
+
+
 class SavedSentenceModel(SentenceEmbedder):
     """One from the Hub or a folder, for `--pooling model`. It runs in fp32."""
 
@@ -184,6 +203,7 @@ class SavedSentenceModel(SentenceEmbedder):
                 f'run `pip install "sentence-transformers>={SAFE_FROM_VERSION}"`.'
             )
         notice(f"Loading {model.id}")
+        _check_transformers_in(model, device)
         try:
             network = library.SentenceTransformer(
                 str(local_folder(model)),

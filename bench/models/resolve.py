@@ -19,6 +19,7 @@ from bench.models.files import (
     entailment_output,
     fixes_for,
     look_up,
+    module_kinds,
     needed_files,
     read_config,
     sizes_in,
@@ -235,9 +236,7 @@ def _with_own_modules(name: str, options: ModelOptions) -> Model:
             f"{name} is a {kind}, which does not give one dense vector for a text; use --pooling mean for its hidden "
             "states, or pass its vectors as a function or a file."
         )
-    if odd := [
-        path for path in _module_kinds(model) if path not in ("", ".") and not re.fullmatch(MODULE_FOLDER, path)
-    ]:
+    if odd := [path for path in module_kinds(model) if path not in ("", ".") and not re.fullmatch(MODULE_FOLDER, path)]:
         raise InputError(
             f"{name} keeps a module in '{odd[0]}', where a change would go unseen; load it with sentence-transformers, "
             "and pass that to bench.run."
@@ -264,25 +263,17 @@ def _with_base(adapter: Model) -> Model:
     return replace(adapter, base=base, revision=revision)
 
 
-def _module_kinds(model: Model) -> dict[str, str]:
-    """Returns each sentence-transformers module's class, by its folder."""
-    listed = read_config(model, "modules.json", list) if "modules.json" in model.files else []
-    return {
-        str(entry.get("path")): str(entry.get("type")).split(".")[-1] for entry in listed if isinstance(entry, dict)
-    }
-
-
 def _sentence_config(model: Model) -> dict[str, Any]:
     name = "config_sentence_transformers.json"
     return read_config(model, name) if name in model.files else {}
 
 
 def _is_static(model: Model) -> bool:
-    return "StaticEmbedding" in _module_kinds(model).values()
+    return "StaticEmbedding" in module_kinds(model).values()
 
 
 def _mention_own_modules(model: Model) -> None:
-    kinds = _module_kinds(model)
+    kinds = module_kinds(model)
     extras = []
     if model.untrained or not kinds:
         return

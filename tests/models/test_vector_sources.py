@@ -1,6 +1,7 @@
 """Every kind of source gives the same vectors the same score, and is known by what it gives."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import torch
 import bench
 from bench.probes.mdl_probe import online_code
 from tests import made
-from tests.helpers import SOURCE_TEXTS, counting, noise, pair
+from tests.helpers import SOURCE_TEXTS, change_config, change_weights, counting, noise, pair
 from tests.made import QUICK
 
 
@@ -176,6 +177,17 @@ def test_a_sentence_models_own_code_is_never_run_unasked(sentence_model, monkeyp
     with pytest.raises(bench.InputError, match="sentence-transformers>=6"):
         bench.embed("sentences", SOURCE_TEXTS, pooling="model")
     assert not Path("ran").exists()
+
+
+def test_a_models_own_pooling_is_checked_at_load_time_too(sentence_model):
+    lost = "encoder.layer.0.attention.self.query.weight"
+    shutil.copytree("sentences", "damaged")
+    change_weights(Path("damaged"), lambda weights: {name: its for name, its in weights.items() if name != lost})
+    with pytest.raises(bench.InputError, match=lost):
+        bench.embed("damaged", SOURCE_TEXTS, pooling="model")
+    change_config(Path("sentences"), auto_map={"AutoModel": "custom.Model"})
+    with pytest.raises(bench.InputError, match="--trust-remote-code"):
+        bench.embed("sentences", SOURCE_TEXTS, pooling="model")
 
 
 def test_a_static_model_can_be_scored(library, survey):
