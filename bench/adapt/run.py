@@ -29,7 +29,7 @@ from bench.errors import BenchError, InputError
 from bench.models.devices import choose_device, default_batch_tokens, full_precision, halved, is_out_of_memory
 from bench.models.files import CORPUS_HASHES, weight_files
 from bench.models.identity import Model
-from bench.models.seen import ADAPTED_ON, hashes_file, place_for_hashes
+from bench.models.seen import ADAPTED_ON, hashes_file, lacks_hashes, place_for_hashes
 from bench.outputs import claiming
 from bench.storage import PARTIAL_SUFFIX, cache_folder, write_text, writing
 
@@ -130,6 +130,9 @@ def _adapt(
 
 
 def _keep_hashes(hashes: IO[bytes], parent: Model, request: AdaptRequest) -> None:
+    """Keeps the hashes of this corpus and the parent's. Without the parent's it keeps none, so both stay unchecked."""
+    if lacks_hashes(parent):
+        return
     with writing(place_for_hashes(request.model_dump())) as kept:
         hashes.seek(0)
         shutil.copyfileobj(hashes, kept)

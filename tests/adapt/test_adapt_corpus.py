@@ -92,6 +92,14 @@ def test_the_folder_to_upload_holds_no_hash_of_a_text(cli, adapt, survey):
     assert any(guess in file.read_bytes() for file in Path("cache/corpora").iterdir())
 
 
+def test_adapting_a_model_again_does_not_clear_its_unknown_corpus(cli, adapt, survey):
+    cli(*adapt, "--steps", "1", "--output", "more")
+    shutil.rmtree("cache")
+    made.write_csv(Path("other.csv"), made.survey_rows(40, seed=5))
+    cli("adapt", "--model", "more", "--data", "other.csv", "--steps", "1", "--output", "again")
+    assert "may hold the test rows" in cli("run", "--model", "again", *survey, "--protocol", "classic").stdout
+
+
 def test_a_model_from_another_machine_gets_its_hashes_back_without_training(cli, adapt, survey):
     cli(*adapt, "--steps", "1", "--output", "more")
     shutil.rmtree("cache")
