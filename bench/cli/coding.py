@@ -104,8 +104,6 @@ def label(
         wanted = wanted or task.card.text
     if not wanted:
         raise InputError("Name the column of texts with --text-column.")
-    if task and len(wanted) != len(task.card.text):
-        raise InputError("Give --unlabelled-text-column as often as --text-column.")
     file = TableFile(
         unlabelled,
         unlabelled.name,

@@ -73,6 +73,8 @@ class LabelOptions:
 def label_file(model: Model, task: Task | None, file: TableFile, request: LabelOptions, options: Options) -> Summary:
     """Returns what `bench label --json` prints. Without a task there are no coded rows, and the codebook does all."""
     forget_notices()
+    if task and len(file.wanted) != len(task.card.text):
+        raise InputError("Give --unlabelled-text-column as often as --text-column.")
     method = registry.probes()[options.probe]
     check_can_label(model, method, request.layer)
     inputs = [*(files_of(task) if task else ()), file.path]

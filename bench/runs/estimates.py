@@ -48,14 +48,13 @@ def estimate_steps(jobs: Sequence[Job], device: torch.device) -> Iterator[Step]:
     checkpoint_of = cache(lambda model: _Checkpoint(model, device, machine if model.entails else for_model))
     for job in jobs:
         method = job.protocol.method
-        members = [*job.model.members, *(job.control.members if job.control else ())]
-        checkpoints = [checkpoint_of(member) for member in members if member.is_checkpoint]
+        checkpoints = [checkpoint_of(member) for member in job.sources if member.is_checkpoint]
         encodings = [checkpoint.encoding(job) for checkpoint in checkpoints]
         if any(checkpoint.is_loaded for checkpoint in checkpoints):
             unpaid = unpaid + imports
             imports = 0
         seconds = unpaid + sum(step.seconds for step in encodings)
-        for member in members:
+        for member in job.sources:
             work = _workload(job, member, checkpoint_of(member) if member.is_checkpoint else None)
             seconds += job.protocol.cost(work, for_model if method.trains_model else machine, planned)
             if job.options.shuffle_labels:

@@ -48,6 +48,11 @@ class Job:
     def protocol(self) -> Protocol:
         return registry.with_probe(self.protocol_name, self.options.probe)
 
+    @property
+    def sources(self) -> list[Model]:
+        """Every single source that the job reads, its control's too."""
+        return [*self.model.members, *(self.control.members if self.control else ())]
+
     @cached_property
     def task_info(self) -> TaskInfo:
         card = self.task.card

@@ -110,7 +110,7 @@ def find_stored(job: Job) -> store.Stored | None:
     """
     model = job.model
     asked = job.options.precision
-    has_precision = any(member.is_checkpoint and not member.entails for member in model.members)
+    has_precision = any(member.is_checkpoint and not member.entails for member in job.sources)
     possible = [
         job.settings(precision, in_windows)
         for in_windows in ((True, False) if job.reads_whole_texts else (False,))

@@ -103,7 +103,11 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
         representation, record = source.read(job.request)
     if control:
         request = replace(job.request, layers="whole" if job.layers == "whole" else "last")
-        problem = replace(problem, control=control.read(request)[0])
+        features, control_record = control.read(request)
+        problem = replace(problem, control=features)
+        if record.precision == "fp32":
+            # The control's precision changes a score too, so the result records the coarser of the two.
+            record = replace(record, precision=control_record.precision)
 
     for model, its_representation in ((job.model, representation), (job.control, problem.control)):
         for part in its_representation.parts if isinstance(its_representation, Joined) else [its_representation]:

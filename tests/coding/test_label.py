@@ -13,6 +13,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+import bench
+from tests import made
 from tests.helpers import CORPUS, labelling, noisy_rows, read
 from tests.made import survey_rows, write_csv
 
@@ -258,3 +260,18 @@ def test_a_disk_that_fills_while_a_workbook_is_written_leaves_nothing(cli, label
     assert not Path("out.xlsx").exists()
     # Whatever was left open fails now, with a traceback that would follow her message.
     gc.collect()
+
+
+def test_a_probe_that_learnt_from_pairs_does_not_label_single_texts():
+    made.write_csv(
+        Path("pairs.csv"), [["a", "b", "y"], *([row[1], row[1][::-1], row[2]] for row in made.survey_rows(60)[1:])]
+    )
+    with pytest.raises(bench.InputError, match="as often as"):
+        bench.label(
+            "baseline:length",
+            "pairs.csv",
+            "pairs.csv",
+            text_column=["a", "b"],
+            label_column="y",
+            unlabelled_text_column="a",
+        )

@@ -202,3 +202,12 @@ def test_a_rank_that_rests_on_one_corpus_shows_as_that():
         Firmness(1, 2, (1, 3)),
         Firmness(3, 3, (3, 3)),
     ]
+
+
+def test_a_controls_precision_is_part_of_the_result(cli, tiny, survey, monkeypatch):
+    monkeypatch.setattr("bench.models.frozen.close_to_fp32", lambda *_: True)
+    monkeypatch.setattr("bench.models.frozen.measure_kernels", lambda *_: {"plain": 1e11})
+    run = "run", "--model", "baseline:tfidf", "--control", tiny, *survey, "--protocol", "mdl", "--seeds", "0"
+    for precision in ("bf16", "fp32"):
+        assert "Saved mdl" in cli(*run, "--precision", precision).stderr
+    assert {stored.result.settings.precision for stored in load_all(Path("results"))} == {"bf16", "fp32"}
