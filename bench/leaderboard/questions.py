@@ -401,8 +401,8 @@ QUESTIONS = (
 
 
 def conclude(entries: Sequence[Entry], names: Names) -> list[Conclusion]:
-    """Returns a conclusion for each question that these results can answer."""
-    by_name = {names.of(entry.model): entry for entry in entries}
+    """Returns a conclusion for each question that these results can answer. A model's own answers have no part."""
+    by_name = {names.of(entry.model): entry for entry in entries if not entry.model.is_asked}
     short = short_names({name: name for name in by_name})
     models = {short[name]: entry for name, entry in by_name.items()}
     return [conclusion for question in QUESTIONS if (conclusion := question(models))]

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.models.identity import ASKS
 from bench.probes import registry
 from bench.probes.registry import Protocol
 from bench.results.intervals import Estimate, estimate, intervals_between, mean_of, side, side_of
@@ -261,7 +260,7 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
         named = (f"{task} ({entry.left_out[task]})" if task in entry.left_out else task for task in lacking)
         return Standing(entry, by_task, None, f"lacks {', '.join(named)}")
     reason = "baseline" if entry.model.is_baseline else f"trained on {', '.join(seen)}" if seen else None
-    if entry.model.own_id.startswith(ASKS):
+    if entry.model.is_asked:
         reason = "its own answers"
     return Standing(entry, by_task, mean_of([by_task[task] for task in rule.tasks]), reason)
 

@@ -66,6 +66,11 @@ class ModelInfo(Written):
         return self.source or self.id
 
     @property
+    def is_asked(self) -> bool:
+        """Whether these are a model's own answers, which are never ranked."""
+        return self.own_id.startswith(ASKS)
+
+    @property
     def commit(self) -> str:
         """Its commit on the Hub. Empty for any other source."""
         return self.revision if self.origin == "hub" else ""

@@ -121,7 +121,9 @@ def _gaps(runs: ResultsByModel, metric: str) -> Table | None:
         for name, results in by_short_name(runs).items()
     }
     first, *others = scores
-    if not others or not all(scores.values()):
+    # A published result may lack a metric that a new run has, and a mean over fewer tasks would be another figure.
+    tasks = {result.task.id for _, result in named_results(runs)}
+    if not others or any(its.keys() != tasks for its in scores.values()):
         return None
     gaps = {task: [scores[name][task] - base for name in others] for task, base in scores[first].items()}
     roles = {result.task.id: result.task.role for _, result in named_results(runs)}

@@ -226,3 +226,11 @@ def test_a_question_keeps_to_the_last_layer_until_its_own_tasks_are_run_whole(tm
     assert f"2 of 3 {beat}, whichever tasks are used: a and b." in by_id["words-last"].answer
     assert [len(by_id[each].tables) for each in ("words", "words-last")] == [1, 2]
     assert "for the last layer" in by_id["order"].answer[0]
+
+
+def test_a_models_own_answers_have_no_part_in_a_finding(tmp_path):
+    tasks = [*suite_tasks("lite"), *suite_tasks("authors")]
+    for model, skill in (("org/a", 1), ("org/b", 0.7), ("org/c", 0.4), ("asks:org/a", 2)):
+        simulated.suite(tmp_path, model, skill, tasks)
+    text = as_markdown(list(findings(tmp_path).values()))
+    assert "over the 3 models" in text and "asks" not in text.replace("tasks", "")

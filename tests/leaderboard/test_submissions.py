@@ -276,6 +276,10 @@ def test_the_published_board_is_whole_submitted_and_packed():
     assert checked.results and not checked.rejected
     packed = published_results()
     assert {each.result.key for each in packed} == {each.result.key for each in checked.results}
+    in_clone = {each.result.key: each for each in checked.results}
+    for stored in [each for each in packed if each.result.score("mdl_gain")][::20]:
+        expected = estimate(in_clone[stored.result.key], "mdl_gain").interval
+        assert estimate(stored, "mdl_gain").interval == pytest.approx(expected, abs=5e-4)
     assert declared_training() == {each.model: list(each.seen_tasks) for each in submissions if each.trained_on}
 
 

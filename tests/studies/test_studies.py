@@ -16,6 +16,7 @@ from bench.results.schema import load_notes
 from bench.results.store import load_all, save
 from bench.storage import shipped
 from bench.studies import papers as answers
+from bench.studies.findings import gaps_to_first
 from bench.studies.papers import families, pretraining_cost
 from bench.studies.study import load_study
 from tests import made, simulated
@@ -252,3 +253,13 @@ def test_a_study_gives_no_verdict_where_compare_gives_none(cli, survey):
     printed = cli("study", "families", "--models", *models, "--no-baselines", *survey, "--protocol", "classic").stdout
     compared = cli.json("compare", *models)
     assert compared["low"] > 0 and compared["withheld"] in printed and "a real difference" not in printed
+
+
+def test_a_table_of_differences_is_left_out_if_a_model_lacks_its_metric_on_a_task(tmp_path):
+    tasks = ("trustpilot-age", "trustpilot-gender")
+    runs = {
+        model: [simulated.result(tmp_path, model, task, "mdl", 1) for task in tasks] for model in ("org/a", "org/b")
+    }
+    scores = runs["org/b"][0].result.scores
+    scores[:] = [score for score in scores if score.metric != "mdl_gain_beyond_surface"]
+    assert set(gaps_to_first(runs)) == {"difference", "difference-beyond-words"}
