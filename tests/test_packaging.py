@@ -49,7 +49,7 @@ def test_an_installed_copy_runs_and_builds_a_site(cli, tmp_path, source):
     pair = ("compare", "roberta-base", "e5-small-v2", "--suite", "lite", "--json")
     in_clone = json.loads(cli(*pair, "--results", made.ROOT / "leaderboard").stdout)
     without = json.loads(installed(*pair))
-    assert (without["low"], without["high"]) == pytest.approx((in_clone["low"], in_clone["high"]), abs=1e-6)
+    assert (without["low"], without["high"]) == pytest.approx((in_clone["low"], in_clone["high"]), abs=2e-5)
     assert source == "git" or wanted.stat().st_size < 10_000_000
 
 

@@ -247,7 +247,9 @@ def test_the_help_is_grouped_by_job_and_hides_the_workflows_steps(cli):
 @pytest.mark.parametrize("study", ["families", "transfer"])
 def test_a_study_can_be_planned(cli, tiny, encoded, study):
     plan = cli("study", study, "--models", tiny, "--suite", "lite", "--dry-run").stdout
-    assert all(word in plan for word in ("tiny-bert", "baseline:tfidf", "trustpilot-age", "Estimated"))
+    assert all(word in plan for word in ("tiny-bert", "trustpilot-age", "Estimated"))
+    # The published board holds the word counts' results, and no transfer.
+    assert ("baseline:tfidf" in plan) == (study == "transfer")
     assert not encoded
     assert not Path("studies").exists()
 
