@@ -250,7 +250,7 @@ def test_a_board_ranks_whole_models_or_last_layers_and_never_both(cli, board):
 
 
 def test_a_board_without_whole_results_shows_the_last_layer_and_says_so(cli):
-    printed = cli("board", "--suite", "authors")
+    printed = cli("board", "--suite", "multilingual")
     assert "linear probe, last layer" in printed.stdout and "No whole model has been run" in printed.stderr
 
 
