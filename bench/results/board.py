@@ -102,7 +102,7 @@ class JointBoard:
         beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
         rows = []
         for standing, firm in zip(self.board.standings, firmness, strict=True):
-            why = standing.why_unranked if standing.score else "lacks a task"
+            why = standing.why_unranked if standing.score or standing.entry.model.is_asked else "lacks a task"
             marks = ", ".join(
                 filter(None, ["yours" if self.is_own(standing) else "", why if why != "baseline" else ""])
             )

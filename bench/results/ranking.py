@@ -256,13 +256,17 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
     by_task = {task: rule.estimate(stored) for task in rule.tasks + rule.controls if (stored := entry.find(task, rule))}
     lacking = [task for task in rule.tasks if task not in by_task]
     seen = [task for task in rule.tasks if task in entry.trained_on]
-    if lacking:
-        named = (f"{task} ({entry.left_out[task]})" if task in entry.left_out else task for task in lacking)
-        return Standing(entry, by_task, None, f"lacks {', '.join(named)}")
-    reason = "baseline" if entry.model.is_baseline else f"trained on {', '.join(seen)}" if seen else None
+    score = None if lacking else mean_of([by_task[task] for task in rule.tasks])
     if entry.model.is_asked:
         reason = "its own answers"
-    return Standing(entry, by_task, mean_of([by_task[task] for task in rule.tasks]), reason)
+    elif lacking:
+        named = (f"{task} ({entry.left_out[task]})" if task in entry.left_out else task for task in lacking)
+        reason = f"lacks {', '.join(named)}"
+    elif entry.model.is_baseline:
+        reason = "baseline"
+    else:
+        reason = f"trained on {', '.join(seen)}" if seen else ""
+    return Standing(entry, by_task, score, reason or None)
 
 
 def rank(entries: Sequence[Entry], rule: Rule) -> Board:

@@ -5,4 +5,5 @@ tasks: [trustpilot-age, trustpilot-gender]
 protocols: mdl
 models:
   - {id: HuggingFaceTB/SmolLM2-135M-Instruct, base: HuggingFaceTB/SmolLM2-135M}
+  - HuggingFaceTB/SmolLM2-360M-Instruct
   - google/flan-t5-base

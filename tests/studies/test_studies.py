@@ -51,7 +51,7 @@ def means(rows, series):
 def test_the_built_in_studies_have_the_papers_models():
     counts = {path.stem: len(load_study(path.stem).models) for path in shipped("tasks").glob("studies/*.yaml")}
     assert counts == {
-        "chat": 2,
+        "chat": 3,
         "families": 8,
         "pretraining-data": 13,
         "layers": 6,
