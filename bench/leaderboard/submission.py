@@ -115,8 +115,11 @@ MAX_SECONDS = 340 * 60 / 1.5
 LONGEST_JOB_TEXTS = 2425
 LONGEST_JOB_TOKENS = 203
 """The number of texts in `bill-similarity-lite`, and their mean length."""
-COST_OF_ASKING = 1.5
-"""How long a model's answers take at most, as a multiple of the time that its vectors take."""
+COST_OF_ASKING = 8
+"""How long a job's answers can take, as a multiple of its vectors' time.
+
+Each Trustpilot review is read with two questions in three phrasings, and each time in the chat template.
+"""
 MAX_PARAMETERS = 1_800_000_000
 """What fits in a runner's 16 GB in fp32."""
 MAX_WEIGHT_BYTES = 5_000_000_000

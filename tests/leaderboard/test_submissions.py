@@ -168,7 +168,7 @@ def test_a_chat_models_job_includes_its_answers_if_the_runner_has_time(
 ):
     shutil.rmtree(fake_hub.folder)
     chat_models.saved("llama", chat_models.TEMPLATES["llama"] if template else None, fake_hub.folder)
-    monkeypatch.setattr(submission, "_longest_job_seconds", lambda _: submission.MAX_SECONDS / 3 / speed)
+    monkeypatch.setattr(submission, "_longest_job_seconds", lambda _: submission.MAX_SECONDS / 10 / speed)
     cli(
         "submission", "evaluate", "--model", "me/model", "--revision", COMMIT, "--tasks", "worry-age", "--output", "out"
     )

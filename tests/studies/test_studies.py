@@ -209,7 +209,15 @@ def test_the_published_studies_hold_the_published_scores():
                 if means.keys() >= set(wanted):
                     yield np.array([means[layer] for layer in wanted])
 
-    # The chat study is of whole models and their answers, which the board does not hold.
+    for row in csv.DictReader((board / "studies/chat/mdl_gain.csv").read_text().splitlines()):
+        runs = [each.result for each in by_short_name[("asks:" if row["score"] == "says" else "") + row["model"]]]
+        gains = [
+            run.score("mdl_gain").mean
+            for run in runs
+            if run.task.id == f"trustpilot-{row['attribute']}" and run.score("mdl_gain") and run.is_read_as("whole")
+        ]
+        assert gains == pytest.approx([float(row["value"])], abs=1e-3), row
+
     files = [path for path in sorted(board.glob("studies/*/m*.csv")) if path.parent.name != "chat"]
     assert files
     for path in files:
