@@ -140,9 +140,11 @@ def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None =
 
     Unless a reading is given, it reads whole models if there is any such result, and otherwise the last layer.
     """
+    # A baseline stands in both readings, so its newer result must not hide every model's older one.
+    models = [entry for entry in entries if not entry.model.needs_no_model] or entries
 
     def results(rule: Rule) -> list[Result]:
-        return [stored.result for entry in entries for task in rule.tasks if (stored := entry.find(task, rule))]
+        return [stored.result for entry in models for task in rule.tasks if (stored := entry.find(task, rule))]
 
     for version in registry.versions_of(rule.protocol):
         whole, last = (replace(rule, protocol=version, reading=each) for each in READINGS)

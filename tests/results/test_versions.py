@@ -222,3 +222,10 @@ def test_a_released_sheet_gives_its_shares_and_can_be_continued(cli, sheet):
     cli("sample", "--data", corpus, "--text-column", "text", "--rows", 10, "--after", coded, "--output", "more.csv")
     Path("both.csv").write_text(coded.read_text() + Path("more.csv").read_text())
     assert cli.json(*label, "--data", "both.csv", "--unlabelled", corpus, "--output", "out.csv")["coded_rows"] == 55
+
+
+def test_a_baselines_newer_result_does_not_hide_the_models_older_ones(cli):
+    for task in suite_tasks("coding")[:4]:
+        simulated.result(RESULTS, "baseline:tfidf", task, "classic", 1, probe="codebook", layers=0, revision="1")
+    printed = cli("board", "--suite", "coding", "--probe", "codebook", "--layers", "last").stdout
+    assert "earlier version 1" in printed and "e5-small-v2" in printed
