@@ -205,7 +205,11 @@ def check_rows_are_in_place(task: Task, corpus: Corpus, order: np.ndarray) -> No
     """
     altered: dict[int, Place] = {}
     replacements = set()
-    lines = [line for line in Reader(task, has_second_file=True).cells([ORDER, ROW]) if any(line[2])]
+    lines = [
+        (place, texts, cells)
+        for place, texts, cells in Reader(task, has_second_file=True).cells([ORDER, ROW])
+        if any(cells)
+    ]
     turns = whole_numbers({place: turn for place, _, (turn, _) in lines}, ORDER)
     rows = whole_numbers({place: row for place, _, (_, row) in lines}, ROW)
     for place, texts, _ in lines:

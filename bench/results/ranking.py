@@ -259,6 +259,7 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
     lacking = [task for task in rule.tasks if task not in by_task]
     seen = [task for task in rule.tasks if task in entry.trained_on]
     score = None if lacking else mean_of([by_task[task] for task in rule.tasks])
+    reason = None
     if entry.model.is_asked:
         reason = "its own answers"
     elif lacking:
@@ -266,9 +267,9 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
         reason = f"lacks {', '.join(named)}"
     elif entry.model.is_baseline:
         reason = "baseline"
-    else:
-        reason = f"trained on {', '.join(seen)}" if seen else ""
-    return Standing(entry, by_task, score, reason or None)
+    elif seen:
+        reason = f"trained on {', '.join(seen)}"
+    return Standing(entry, by_task, score, reason)
 
 
 def rank(entries: Sequence[Entry], rule: Rule) -> Board:

@@ -28,7 +28,7 @@ class Draw:
     by: Sequence[str] = ()
     """The columns of its strata."""
     document_column: str | None = None
-    """Place whole documents were drawn, the column that names them."""
+    """Where whole documents were drawn, the column that names them."""
     format: int = 2
     """Format 1 read the cells of `by` in another way, and wrote "by" where format 2 writes "grouped by"."""
 
