@@ -164,9 +164,10 @@ def _answering_model(name: str, options: ModelOptions) -> Model:
 
 
 def split_name(text: str) -> tuple[str | None, str]:
-    """Splits `NAME=MODEL`, unless the whole is a path, as `lr=0.1/final` can be."""
+    """Splits `NAME=MODEL`, unless the equals sign is in a path, as in `lr=0.1/final` or `lr=0.1/final+OTHER`."""
     name, has_name, model = text.partition("=")
-    if not has_name or _is_a_path(text) or name.lower().startswith(COLUMN):
+    around_the_sign = f"{name.split('+')[-1]}={model.split('+')[0]}"
+    if not has_name or _is_a_path(text) or _is_a_path(around_the_sign) or name.lower().startswith(COLUMN):
         return None, text
     return name, model
 

@@ -11,7 +11,7 @@ import transformers
 import bench
 from bench.models.entailment import EntailmentModel, WithStatement
 from bench.models.identity import ModelOptions
-from bench.models.resolve import resolve_source
+from bench.models.resolve import resolve_source, split_name
 from bench.results.store import load_all
 from tests import made
 from tests.helpers import CLASSES, CODEBOOK, counting, hard_rows, noise, read
@@ -105,6 +105,13 @@ def test_a_folder_with_a_plus_in_its_name_is_one_model(cli, tiny):
         "run", "--model", "a+b", "--model", "a+b+baseline:tfidf", *DATA, "--seeds", "0", "--train-sizes", "20"
     )
     assert {"a+b", "a+b+baseline:tfidf"} <= {record["model"] for record in records}
+
+
+@pytest.mark.parametrize("sources", ["lr=0.1/final", "lr=0.1/final+baseline:tfidf", "baseline:tfidf+lr=0.1/final"])
+def test_an_equals_sign_in_a_folders_name_names_no_run(sources):
+    Path("lr=0.1/final").mkdir(parents=True)
+    assert split_name(sources) == (None, sources)
+    assert split_name(f"mine={sources}") == ("mine", sources)
 
 
 def nli_folder(names=("contradiction", "entailment", "neutral"), kind="bert"):
