@@ -160,9 +160,7 @@ def _describe(submission: Submission, entries: Sequence[Entry]) -> str:
 
 
 def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule) -> str:
-    # The model has both readings, so its rivals decide which it is ranked by.
-    rivals = [entry for entry in entries if entry.model.id != model and not entry.model.is_baseline]
-    rule = with_results(rivals or entries, rule)
+    rule = with_results(entries, rule)
     board = rank(entries, rule)
     standing = next(standing for standing in board.standings if standing.entry.model.id == model)
     assert standing.score

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from bench.results.intervals import Estimate, mean_of
 from bench.results.ranking import Entry, Rule
-from bench.results.schema import Reading
 from bench.tables.printing import Table, markdown
 
 Models = Mapping[str, Entry]
@@ -41,22 +40,6 @@ class Conclusion:
     answer: Sequence[str]
     tables: Sequence[Table]
     method: str
-
-
-def reading_of(models: Models, tasks: Sequence[str]) -> Reading:
-    """Chooses between whole models and last layers, for a question about these tasks.
-
-    It is about whole models once two have been run on them, or as many as have a last layer.
-    """
-    layered = [entry for entry in models.values() if not entry.model.has_one_layer]
-    runs_by_model = [
-        [run for (task, _), runs in entry.results.items() if task in tasks for run in runs] for entry in layered
-    ]
-
-    def count(is_whole: bool) -> int:
-        return sum(any(run.result.is_whole == is_whole for run in runs) for runs in runs_by_model)
-
-    return "whole" if count(True) >= max(1, min(2, count(False))) else "last"
 
 
 def measured(entry: Entry, task: str, rule: Rule) -> Estimate | None:

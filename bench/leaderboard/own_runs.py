@@ -10,7 +10,7 @@ from bench.results.export import variants, without_control
 from bench.results.intervals import Estimate, estimate
 from bench.results.names import ModelKey
 from bench.results.ranking import Entry, Rule, preference, rank
-from bench.results.schema import ModelInfo, Reading, Result, TaskInfo
+from bench.results.schema import ModelInfo, Reading, Result, TaskInfo, readings_in
 from bench.results.select import DataChoice, in_newest_versions, in_one_reading
 from bench.results.standard import OWN_DATA, why_unofficial
 from bench.results.store import Stored
@@ -56,17 +56,10 @@ def own_tasks(site: Site) -> list[OwnTask]:
     tasks = [
         _own_task(site, in_one_reading(runs, reading), probe, reading)
         for (*_, probe), runs in sorted(groups.items())
-        for reading in _readings(runs)
+        for reading in readings_in([stored.result for stored in runs])
     ]
     tasks = [replace(each, is_outdated=any(_replaces(other, each) for other in tasks)) for each in tasks]
     return sorted(tasks, key=lambda each: each.is_outdated)
-
-
-def _readings(runs: Sequence[Stored]) -> list[Reading]:
-    """Lists the readings that need a table: whole models, single layers, or both."""
-    has_whole = any(stored.result.is_whole for stored in runs)
-    has_layers = not all(stored.result.is_read_as("whole") for stored in runs)
-    return ["whole", "last"] if has_whole and has_layers else ["whole"] if has_whole else ["last"]
 
 
 def _replaces(new: OwnTask, old: OwnTask) -> bool:

@@ -9,7 +9,7 @@ from itertools import combinations, takewhile
 import numpy as np
 
 from bench.console import NAMED_AT_MOST, listing
-from bench.leaderboard.conclusion import Conclusion, IntervalCell, Models, mean_on, measured, reading_of
+from bench.leaderboard.conclusion import Conclusion, IntervalCell, Models, mean_on, measured
 from bench.leaderboard.socioprobe import socioprobe
 from bench.models.identity import TFIDF, UNTRAINED
 from bench.probes import registry
@@ -23,9 +23,11 @@ from bench.results.ranking import (
     author_tasks,
     few_labels_rule,
     rank,
+    readings_under,
     suite_rule,
     survival,
     tasks_to_rank_fine_tuning,
+    with_results,
 )
 from bench.results.schema import READINGS, Reading
 from bench.tables.printing import Table
@@ -120,14 +122,18 @@ def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, G
     return [Table(caption, ["model", *gaps], rows)] if has_a_model else []
 
 
+def _readings_on_lite(models: Models) -> list[Reading]:
+    return readings_under(models.values(), suite_rule("lite", registry.DEFAULT_PROBE))
+
+
 def beyond_words(models: Models) -> Conclusion | None:
     question = "Which models know more about an author than a text's surface gives away?"
-    return _beyond_words(models, reading_of(models, author_tasks()), "words", question)
+    return _beyond_words(models, _readings_on_lite(models)[0], "words", question)
 
 
 def beyond_words_at_the_last_layer(models: Models) -> Conclusion | None:
     """Repeats `beyond_words` under the papers' protocol, where that was answered for whole models."""
-    if reading_of(models, author_tasks()) == "last":
+    if len(_readings_on_lite(models)) == 1:
         return None
     return _beyond_words(models, "last", "words-last", "Does the last layer alone know more than a text's surface?")
 
@@ -223,7 +229,7 @@ def _order_table(lite: Scores, authors: Scores, method: str) -> Table:
 
 def order_across_suites(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
-        reading = reading_of(models, author_tasks("authors")) if registry.probes()[probe].reads_whole_models else "last"
+        reading = readings_under(models.values(), suite_rule("authors", probe))[0]
         rules = [replace(suite_rule(suite, probe), reading=reading) for suite in ("lite", "authors")]
         on_lite, on_authors = (_scores(models, partial(mean_on, rule=rule), rule.tasks) for rule in rules)
         lite = {name: score for name, score in on_lite.items() if name in on_authors}
@@ -276,8 +282,7 @@ def _answer(on_average: dict[str, LabelsNeeded], tasks: int) -> list[str]:
 def labels_needed(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
         rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
-        if rule.protocol.method.reads_whole_models:
-            rule = replace(rule, reading=reading_of(models, rule.tasks))
+        rule = with_results(models.values(), rule)
         words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
         needs = {
             name: {
@@ -371,7 +376,8 @@ def fine_tuning(models: Models) -> Conclusion | None:
     probe = registry.DEFAULT_PROBE
     answer = []
     rows = []
-    reading = reading_of(models, [task for entry in models.values() for task in entry.fine_tuned_tasks])
+    tasks = tuple({task for entry in models.values() for task in entry.fine_tuned_tasks})
+    reading = readings_under(models.values(), Rule(tasks, "macro_f1", registry.with_probe("classic", probe)))[0]
     for name, entry in models.items():
         for task in entry.fine_tuned_tasks:
             scores = _both(entry, task, probe, reading)

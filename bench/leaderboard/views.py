@@ -28,11 +28,12 @@ from bench.results.ranking import (
     firmness_of_ranks,
     gain_from_doubling,
     rank,
+    readings_under,
     relative_gains,
     suite_rule,
     with_results,
 )
-from bench.results.schema import READINGS, ModelInfo
+from bench.results.schema import ModelInfo
 from bench.results.store import Stored, slug
 from bench.storage import digest
 from bench.tasks.catalog import suite_tasks
@@ -195,14 +196,9 @@ class Site:
         return any(task in each.by_task for each in board.standings for task in board.rule.tasks)
 
     def _boards(self, rule: Rule) -> list[Board]:
-        """Ranks the whole models and then the last layers. A board is left out if it adds nothing to the other."""
-        whole, last = (rank(self.entries, with_results(self.entries, rule, reading)) for reading in READINGS)
-        if with_results(self.entries, rule).reading == "last":
-            return [last]
-        # While the official board is being run again, its first whole model must not stand there alone.
-        if self.is_official and len(whole.ranked) < min(2, len(last.ranked)):
-            return [last]
-        return [whole] if all(standing.entry.model.has_one_layer for standing in last.standings) else [whole, last]
+        """Ranks the whole models and then the last layers, as far as each has been run."""
+        readings = readings_under(self.entries, rule)
+        return [rank(self.entries, with_results(self.entries, rule, reading)) for reading in readings]
 
     def _author_views(self, suite: str) -> Iterator[BoardView]:
         for probe in self.probes:
@@ -388,23 +384,15 @@ def _lifted_by_codebook(site: Site, view: BoardView) -> list[str]:
     return [task for task, score in scores.items() if score and side(score - first.by_task[task]) > 0]
 
 
-def _on_reading(site: Site, view: BoardView) -> list[str]:
-    rule = view.board.rule
-    if rule.reading == "whole" or not rule.protocol.method.reads_whole_models:
-        return []
-    has_whole = any(each.board.rule == replace(rule, reading="whole") for each in site.views + site.tess_views)
-    return ["This is the last layer alone" + ("." if has_whole else ", since whole models have not been run here yet.")]
-
-
 def answer(site: Site, view: BoardView) -> list[str]:
     """Returns a board's answer, with the headline first. Empty where no model is ranked."""
     if not view.board.ranked:
         return []
     more = _more_labels if view.board.rule.small_samples else _firmness
-    protocol = view.board.rule.protocol
-    version = (
-        [f"These scores are from an earlier version of the {protocol.method.title} method."]
-        if protocol.is_retired
-        else []
-    )
-    return [*_leader(site, view), *more(site, view), *_against_words(view), *_on_reading(site, view), *version]
+    rule = view.board.rule
+    lines = [*_leader(site, view), *more(site, view), *_against_words(view)]
+    if rule.reading == "last" and rule.protocol.method.reads_whole_models:
+        lines.append("This is the last layer alone.")
+    if rule.protocol.is_retired:
+        lines.append(f"These scores are from an earlier version of the {rule.protocol.method.title} method.")
+    return lines

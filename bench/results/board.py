@@ -178,12 +178,6 @@ class JointBoard:
         if missing := [self.names.of(entry.model) for entry in elsewhere if entry not in shown]:
             whom = listing(missing, most=4)
             return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
-        if (
-            rule.protocol.method.reads_whole_models
-            and rule.reading == "last"
-            and all(each.model.has_one_layer for each in elsewhere)
-        ):
-            return "No whole model has been run on these tasks yet, so this board is of the last layer."
         return None
 
     @property
@@ -211,11 +205,8 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
                 continue
             name = joint.names.of(standing.entry.model)
             lines.append(f"{name} scores {standing.score.in_prose()} on the {suite} suite ({rule.title}).")
-            if reading == "whole" and all(map(joint.is_own, joint.board.ranked)):
-                lines.append(
-                    "On this suite the published board has only last layers. Next: for a place among them, repeat "
-                    "this run with --layers last, which encodes nothing again."
-                )
+            if len(joint.board.ranked) == 1:
+                lines.append("No other model has been run in this way, so there is no place to give.")
                 continue
             within = (
                 f", or anywhere from {standing.range_in_words} given the intervals"

@@ -23,6 +23,7 @@ from bench.results.export import HEADINGS, variants
 from bench.results.intervals import estimate
 from bench.results.names import Names
 from bench.results.pairing import layers_in
+from bench.results.schema import readings_in
 from bench.results.store import Stored
 
 COLOURS = ("#0f6b66", "#d1691f", "#4353b8", "#b0458c", "#8a8414", "#3e9bd1", "#7a4a2b", "#222222")
@@ -281,7 +282,7 @@ def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], l
         raise InputError(f"None of these results has the metric '{metric}'.")
     listed = [stored.result for stored in having]
     several_methods = len({result.method for result in listed}) > 1
-    has_layers = not all(result.is_read_as("whole") for result in listed)
+    has_both_readings = len(readings_in(listed)) > 1
     names = Names(listed)
     panels = dict[str, list[Curve]]()
     for stored, variant in zip(having, variants(listed), strict=True):
@@ -292,7 +293,7 @@ def _panels(results: Sequence[Stored], metric: str, points: Callable[[Stored], l
                 [
                     variant,
                     result.method.title if result.method and several_methods else "",
-                    "whole" if result.is_whole and has_layers else "",
+                    "whole" if result.is_whole and has_both_readings else "",
                 ],
             )
         )

@@ -6,7 +6,7 @@ too.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from bench.probes import registry
 from bench.probes.registry import Protocol
 from bench.results.intervals import Estimate, estimate, intervals_between, mean_of, side, side_of
 from bench.results.names import ModelKey, Names
-from bench.results.schema import READINGS, ModelInfo, Reading, Result
+from bench.results.schema import READINGS, ModelInfo, Reading, Result, readings_in
 from bench.results.standard import standard_of, why_unofficial
 from bench.results.store import Stored
 from bench.tasks.catalog import suite_tasks
@@ -135,23 +135,26 @@ def tasks_to_rank_fine_tuning(entries: Iterable[Entry]) -> tuple[str, ...]:
     return tuple(sorted(task for task, count in times_run.items() if count > 1))
 
 
-def with_results(entries: Sequence[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
-    """The rule for the newest version of its protocol that has results. Versions are never mixed.
-
-    Unless a reading is given, it reads whole models if there is any such result, and otherwise the last layer.
-    """
+def _results_under(entries: Collection[Entry], rule: Rule) -> list[Result]:
     # A baseline stands in both readings, so its newer result must not hide every model's older one.
     models = [entry for entry in entries if not entry.model.needs_no_model] or entries
+    return [stored.result for entry in models for task in rule.tasks if (stored := entry.find(task, rule))]
 
-    def results(rule: Rule) -> list[Result]:
-        return [stored.result for entry in models for task in rule.tasks if (stored := entry.find(task, rule))]
 
-    for version in registry.versions_of(rule.protocol):
-        whole, last = (replace(rule, protocol=version, reading=each) for each in READINGS)
-        is_whole = reading == "whole" if reading else any(result.is_whole for result in results(whole))
-        if results(chosen := whole if is_whole else last):
-            return chosen
-    return replace(rule, reading=reading or "last")
+def readings_under(entries: Collection[Entry], rule: Rule) -> list[Reading]:
+    """Lists the readings in which models have been run on the rule's tasks, with the default first."""
+    rules = (with_results(entries, rule, reading) for reading in READINGS)
+    return readings_in([result for each in rules for result in _results_under(entries, each)])
+
+
+def with_results(entries: Collection[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
+    """Returns the rule in this reading, for the newest version of its protocol that has results.
+
+    Versions are never mixed.
+    """
+    rule = replace(rule, reading=reading or readings_under(entries, rule)[0])
+    versions = (replace(rule, protocol=version) for version in registry.versions_of(rule.protocol))
+    return next((version for version in versions if _results_under(entries, version)), rule)
 
 
 class Preference(NamedTuple):

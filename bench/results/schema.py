@@ -1,6 +1,7 @@
 """The formats of a result file and of a study's notes. Fields may be added, and none is ever changed or removed."""
 
 import statistics
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -333,6 +334,13 @@ class Result(Written):
         """Returns a metric at the top layer, by default at the largest training size."""
         wanted = metric, self.top_layer, self.settings.train_sizes[-1] if train_size is None else train_size
         return next((score for score in self.scores if (score.metric, score.layer, score.train_size) == wanted), None)
+
+
+def readings_in(results: Sequence[Result]) -> list[Reading]:
+    """Lists the readings that these results must be ranked in. Every command and page opens on the first."""
+    if not any(result.is_whole for result in results):
+        return ["last"]
+    return ["whole"] if all(result.is_read_as("whole") for result in results) else ["whole", "last"]
 
 
 def result_key(model_id: str, revision: str, task: TaskInfo, settings: Settings) -> str:

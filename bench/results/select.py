@@ -11,7 +11,7 @@ from bench.models.identity import MAJORITY, TFIDF, ModelOptions
 from bench.models.resolve import resolve_model
 from bench.probes.registry import check_probe, probes, protocols
 from bench.results.names import Names, without_owner
-from bench.results.schema import Reading, Result, TaskInfo
+from bench.results.schema import Reading, Result, TaskInfo, readings_in
 from bench.results.store import Stored, load_all
 from bench.storage import file_digest
 from bench.tables.layout import column_key
@@ -213,7 +213,7 @@ def in_newest_versions(results: Sequence[Stored]) -> list[Stored]:
 
 def in_one_reading(results: Sequence[Stored], reading: Reading | None = None) -> list[Stored]:
     """Keeps the results that may share a ranking: by default any whole models, or else single layers."""
-    reading = reading or ("whole" if any(stored.result.is_whole for stored in results) else "last")
+    reading = reading or readings_in([stored.result for stored in results])[0]
     return [stored for stored in results if stored.result.is_read_as(reading)]
 
 

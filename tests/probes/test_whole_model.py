@@ -22,6 +22,7 @@ from bench.probes.mdl import blocks_of
 from bench.probes.problem import Examples, Problem
 from bench.probes.registry import MDL
 from bench.results.store import load_all
+from bench.tasks.catalog import suite_tasks
 from tests import made, simulated
 from tests.made import one
 
@@ -249,9 +250,10 @@ def test_a_board_ranks_whole_models_or_last_layers_and_never_both(cli, board):
     assert models_on(last) == ["org/flat", "org/old", "org/deep", "baseline:tfidf"]
 
 
-def test_a_board_without_whole_results_shows_the_last_layer_and_says_so(cli):
-    printed = cli("board", "--suite", "multilingual")
-    assert "linear probe, last layer" in printed.stdout and "No whole model has been run" in printed.stderr
+def test_a_board_without_whole_results_shows_the_last_layer_and_says_so(cli, board):
+    simulated.suite(RESULTS, "org/old", 1, suite_tasks("authors"))
+    printed = cli("board", "--suite", "authors").stdout
+    assert "linear probe, last layer" in printed and "org/old" in printed
 
 
 def test_a_comparison_reads_both_models_alike_unless_it_is_asked_not_to(cli, board):

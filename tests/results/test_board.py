@@ -31,7 +31,7 @@ def installed(clone, monkeypatch):
     monkeypatch.setattr(published, "shipped", lambda name: clone / name)
 
 
-def test_his_own_results_take_their_place(cli):
+def test_a_users_own_results_take_their_place(cli):
     mine = simulated.suite(Path("results"), "me/new", 1)
     score, place, next_step = provisional_places(mine)
     assert score.startswith("me/new scores 0.")
@@ -42,8 +42,15 @@ def test_his_own_results_take_their_place(cli):
     assert rows[1][2] == "(yours)"
 
 
+@pytest.mark.parametrize("method", [{"probe": "mlp"}, {"whole": True}])
+def test_a_model_without_rivals_gets_a_score_and_no_place(method):
+    score, line = provisional_places(simulated.suite(Path("results"), "me/new", 1, **method))
+    assert score.startswith("me/new scores 0.") and "no place" in line
+
+
 def test_the_command_after_a_run_shows_the_board_of_its_probe(cli):
-    *_, line = provisional_places(simulated.suite(Path("results"), "me/new", 1, probe="mlp"))
+    runs = [run for model in ("me/new", "me/other") for run in simulated.suite(Path("results"), model, 1, probe="mlp")]
+    *_, line = provisional_places(runs)
     assert "me/new (yours)" in cli(*line.split("`")[1].split()[1:]).stdout
 
 

@@ -195,17 +195,18 @@ def test_results_of_the_first_codebook_are_read_and_compared_only_among_themselv
     assert "2 results from an earlier version" in cli("report").stderr
 
 
-def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monkeypatch):
-    def result(model, version):
-        monkeypatch.setattr(registry, "with_probe", lambda *_: registry.at_version("codebook", "classic", version))
-        for task in suite_tasks("coding")[:4]:
-            simulated.result(RESULTS, model, task, "classic", 1, probe="codebook")
+def run_codebook(monkeypatch, model, version, **options):
+    monkeypatch.setattr(registry, "with_probe", lambda *_: registry.at_version("codebook", "classic", version))
+    for task in suite_tasks("coding")[:4]:
+        simulated.result(RESULTS, model, task, "classic", 1, probe="codebook", **options)
 
+
+def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monkeypatch):
     monkeypatch.setattr("bench.results.published.published_results", list)
     board = ("board", "--suite", "coding", "--probe", "codebook")
-    result("org/old", 1)
+    run_codebook(monkeypatch, "org/old", 1)
     assert "codebook, earlier version 1" in (printed := cli(*board).stdout) and "org/old" in printed
-    result("org/new", 2)
+    run_codebook(monkeypatch, "org/new", 2)
     assert "earlier" not in (printed := cli(*board).stdout) and "org/new" in printed and "org/old" not in printed
     assert "results of version 2 in common" in cli.refuses("compare", "org/old", "org/new")
 
@@ -224,8 +225,9 @@ def test_a_released_sheet_gives_its_shares_and_can_be_continued(cli, sheet):
     assert cli.json(*label, "--data", "both.csv", "--unlabelled", corpus, "--output", "out.csv")["coded_rows"] == 55
 
 
-def test_a_baselines_newer_result_does_not_hide_the_models_older_ones(cli):
-    for task in suite_tasks("coding")[:4]:
-        simulated.result(RESULTS, "baseline:tfidf", task, "classic", 1, probe="codebook", layers=0, revision="1")
+def test_a_baselines_newer_result_does_not_hide_the_models_older_ones(cli, monkeypatch):
+    monkeypatch.setattr("bench.results.published.published_results", list)
+    run_codebook(monkeypatch, "org/old", 1)
+    run_codebook(monkeypatch, "baseline:tfidf", 2, layers=0, revision="1")
     printed = cli("board", "--suite", "coding", "--probe", "codebook", "--layers", "last").stdout
-    assert "earlier version 1" in printed and "e5-small-v2" in printed
+    assert "earlier version 1" in printed and "org/old" in printed
