@@ -134,7 +134,7 @@ class OutputFolder:
     def write(self, files: Mapping[str, str | bytes]) -> None:
         """Writes the files, and removes those that an earlier call wrote and this one does not."""
         self.check()
-        contents = {name: its.encode() if isinstance(its, str) else its for name, its in files.items()}
+        contents = {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}
         new = {(name, hashlib.sha256(content).hexdigest()) for name, content in contents.items()}
         self.path.mkdir(parents=True, exist_ok=True)
         with claiming(self._list):

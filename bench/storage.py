@@ -37,8 +37,8 @@ def cache_folder(kind: str) -> Path:
     folder = cache_dir() / kind
     # A cache that cannot be changed can still be read, and a write to it says what is wrong.
     with suppress(OSError):
-        for each in (folder.parent, folder):
-            each.mkdir(0o700, parents=True, exist_ok=True)
+        for level in (folder.parent, folder):
+            level.mkdir(0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)
     return folder
 

@@ -107,9 +107,7 @@ def _as_tess(network: Any, model: Model) -> Any:
 
 
 def _register_shared_attention_once(network: Any) -> None:
-    """Makes the first layer the only owner of the shared attention block, since safetensors refuses weights with two
-    names.
-    """
+    """Makes the first layer the only owner of the shared attention block. Safetensors refuses a weight named twice."""
     first, *others = albert_layers(network.base_model)
     for layer in others:
         del layer.attention

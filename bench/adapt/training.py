@@ -28,7 +28,9 @@ def checksums_in(folder: Path) -> dict[str, str]:
 
 def damaged_files(folder: Path, checksums: Mapping[str, str]) -> list[str]:
     return [
-        name for name, its in checksums.items() if not (folder / name).is_file() or file_digest(folder / name) != its
+        name
+        for name, checksum in checksums.items()
+        if not (folder / name).is_file() or file_digest(folder / name) != checksum
     ]
 
 
@@ -46,7 +48,7 @@ def seal(folder: Path, step: int) -> None:
     newest = checkpoint_at(folder, step)
     write_text(newest / SEAL, json.dumps(checksums_in(newest)))
     kept = [earlier for earlier in _sealed_steps(folder) if earlier <= step][:KEPT]
-    for other in set(folder.glob("checkpoint-*")) - {checkpoint_at(folder, each) for each in kept}:
+    for other in set(folder.glob("checkpoint-*")) - {checkpoint_at(folder, kept_step) for kept_step in kept}:
         shutil.rmtree(other)
 
 

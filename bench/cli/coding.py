@@ -163,7 +163,7 @@ def report(
     own_rows = load_task(task) if task and task.lower().endswith((".yaml", ".yml")) else None
     stored = load_all(results)
     named = own_rows.id if own_rows else task or given["data"]
-    ids = {each.result.task.id for each in stored}
+    ids = {saved.result.task.id for saved in stored}
     task_id = task_named(stored, named if named is None or named in ids else task_id_of(named))
     kept = [label for labels in given["keep_labels"] for label in split_labels(labels)]
     choice = DataChoice(given["label_column"], given["text_columns"], fingerprint, kept)
@@ -173,7 +173,7 @@ def report(
     if own_rows and not fingerprint:
         # The file itself says which of several results on its name are meant.
         its_rows = prepare(own_rows).fingerprint
-        if any(each.result.task.fingerprint == its_rows for each in stored):
+        if any(saved.result.task.fingerprint == its_rows for saved in stored):
             runs = choose_runs(stored, task_id, probe, replace(choice, fingerprint=its_rows), layers)
     click.echo("\n".join(write_report(runs, own_rows, doubts, output)))
     for note in runs.notes:

@@ -247,7 +247,8 @@ def list_entries() -> None:
     if sized_entries:
         click.echo(
             tabulate(
-                [[each.kind, each.about, readable_size(size)] for each, size in sized_entries], ["kind", "of", "size"]
+                [[entry.kind, entry.about, readable_size(size)] for entry, size in sized_entries],
+                ["kind", "of", "size"],
             )
         )
     click.echo(f"{readable_size(sum(size for _, size in sized_entries))} in {cache_dir()}")
@@ -261,11 +262,15 @@ def clear(model: str | None, downloads: bool) -> None:
     from bench.storage import KEPT, cache_entries
 
     if model:
-        chosen = [each for each in cache_entries() if each.kind == "features" and each.about.lower() == model.lower()]
+        chosen = [
+            entry for entry in cache_entries() if entry.kind == "features" and entry.about.lower() == model.lower()
+        ]
         if not chosen:
             raise InputError(f"The cache has no features of '{model}'; `bench cache list` shows what it has.")
     else:
-        chosen = [each for each in cache_entries() if each.kind not in KEPT or (downloads and each.kind == "downloads")]
+        chosen = [
+            entry for entry in cache_entries() if entry.kind not in KEPT or (downloads and entry.kind == "downloads")
+        ]
     freed = sum(entry.size for entry in chosen)
     for entry in chosen:
         entry.remove()

@@ -130,10 +130,14 @@ def matrix(
         everyone = list(read_submissions(submissions).values()) if submissions.is_dir() else []
         if changed_since:
             changed = validate_files(changed_files(submissions, changed_since)) if everyone else []
-            listed = jobs({each.model: each.revision for each in changed if not each.entailment_only}, suites, [])
+            listed = jobs(
+                {submitted.model: submitted.revision for submitted in changed if not submitted.entailment_only},
+                suites,
+                [],
+            )
         else:
             listed = jobs(
-                official.revisions(each for each in everyone if not each.entailment_only),
+                official.revisions(submitted for submitted in everyone if not submitted.entailment_only),
                 suites,
                 official.entries_of(official.published(leaderboard), everyone),
             )

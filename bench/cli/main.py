@@ -16,7 +16,7 @@ class _Commands(click.Group):
         for job, commands in COMMANDS_BY_JOB.items():
             with formatter.section(job):
                 formatter.write_dl(
-                    [(str(each.name), each.get_short_help_str(80)) for each in commands if not each.hidden]
+                    [(str(command.name), command.get_short_help_str(80)) for command in commands if not command.hidden]
                 )
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -132,7 +132,7 @@ def sweep(
     remember_accepted_terms(accept_terms, selection.tasks)
     ready, skipped = gather_data(selection, settings)
     done = run_sweep(models, ready, settings, ray)
-    results = [stored for its in done.results.values() for stored in its]
+    results = [stored for of_model in done.results.values() for stored in of_model]
     click.echo(export(results, "json") if as_json else report(results, details))
     for task, reason in skipped.items():
         notice(f"Skipped {task}. {reason}")

@@ -72,7 +72,7 @@ def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray
 def _groups_in_coded_file(task: Task, corpus: Corpus, cases: Sequence[Case]) -> np.ndarray | None:
     """Reads each case's group from the coded file. Returns None if that file lacks the columns of `--by`."""
     names = [column.name for column in corpus.groups.columns]
-    cells = {place: its for place, _, its in Reader(task, has_second_file=True).cells_if_present(names)}
+    cells = {place: cells for place, _, cells in Reader(task, has_second_file=True).cells_if_present(names)}
     if not names or not cells:
         return None
     return np.array(corpus.groups.numbers_of([cells[case.place] for case in cases], task.id))

@@ -64,9 +64,9 @@ class Verdicts:
                 yield np.fromfile(file, self._kind, min(AT_ONCE, self.count - start))
 
     def beside(self, rows: Iterator[CorpusRow]) -> Iterator[tuple[CorpusRow, Any]]:
-        each = (verdict for part in self.parts() for verdict in part)
+        in_order = (verdict for part in self.parts() for verdict in part)
         for row in rows:
-            verdict = next(each, None)
+            verdict = next(in_order, None)
             if verdict is None or verdict["checksum"] != _checksum(row, verdict):
                 raise BenchError("The corpus or the labels so far changed during the run; repeat the command.")
             yield row, verdict
@@ -78,9 +78,7 @@ class Verdicts:
 def closest_calls(
     judged: Iterable[tuple[CorpusRow, Any]], coded: Iterable[int], count: int
 ) -> list[tuple[CorpusRow, Any]]:
-    """The rows whose two likeliest classes are nearest each other in any variable: no text twice, and none that is
-    coded.
-    """
+    """Picks the rows whose two likeliest classes are closest in any variable. Coded and repeated texts are skipped."""
     taken = set(coded)
     kept: list[tuple[float, int, CorpusRow, Any]] = []
     for row, verdict in judged:
@@ -137,22 +135,22 @@ class AddedColumns:
         # Rows that could not be found in the corpus have no cell, so the others stand for them too.
         self._weights = [coded.weights / _share_found(coded) for coded in variables] if self._is_corrected else []
         shown = self._labels or self._classes
-        names = ["predicted", *(f"p_{each}" for each in shown), *(["coded_as"] if self._has_coding else ())]
+        names = ["predicted", *(f"p_{class_name}" for class_name in shown), *(["coded_as"] if self._has_coding else ())]
         if self._is_corrected:
-            names += [*(f"corrected_{each}" for each in shown), "is_sampled", "chance_sampled"]
+            names += [*(f"corrected_{class_name}" for class_name in shown), "is_sampled", "chance_sampled"]
             self._least_coded = min(range(len(variables)), key=lambda index: variables[index].is_drawn.sum())
             self._strata = corpus.strata.of_rows
             coded = variables[self._least_coded]
             weights = self._weights[self._least_coded]
             drawn = zip(self._strata[coded.positions[weights > 0]].tolist(), weights[weights > 0], strict=True)
             self._chances = {stratum: float(f"{1 / weight:.6g}") for stratum, weight in drawn}
-        self.header = [f"{name}_{each}" for each in names] if name else names
+        self.header = [f"{name}_{column}" for column in names] if name else names
 
     def _named(self, classes: Sequence[str | None]) -> str:
         """Makes one cell from each variable's class."""
         if not self._labels:
             return classes[0] or ""
-        labels = [label for label, its in zip(self._labels, classes, strict=True) if its == YES]
+        labels = [label for label, answer in zip(self._labels, classes, strict=True) if answer == YES]
         return self._separator.join(labels) or ("" if None in classes else NO_LABEL)
 
     def _shown(self, values: np.ndarray) -> list[float]:

@@ -167,7 +167,9 @@ class Grouper:
             raise InputError("--by crosses at most two columns.")
         self._positions = column_positions(table.names, [column.name for column in columns], file)
         variables = (table.variables.get(table.names[index]) for index in self._positions)
-        self._columns = [replace(column, variable=its) for column, its in zip(columns, variables, strict=True)]
+        self._columns = [
+            replace(column, variable=variable) for column, variable in zip(columns, variables, strict=True)
+        ]
         self._file = file
         self._is_first_format = sheet_format == 1
         # A number can be read only once its whole column is known, so each distinct row of cells waits here.
@@ -187,7 +189,9 @@ class Grouper:
             raise self._too_many(f"over {MAX_GROUPS}")
 
     def groups(self) -> Groups:
-        columns = [replace(each, variable=None) for each in self._columns] if self._is_first_format else self._columns
+        columns = (
+            [replace(column, variable=None) for column in self._columns] if self._is_first_format else self._columns
+        )
         places = [Place(self._file, line) for line in self._first_lines]
         by_column = [
             column.groups_of([row[index] for row in self._distinct], places) for index, column in enumerate(columns)

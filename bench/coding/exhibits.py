@@ -90,7 +90,7 @@ def rows_to_check(stored: Stored, task: Task, count: int) -> tuple[list[Doubt], 
     copies = defaultdict[str, list[Doubt]](list)
     for _, name, line, row in Reader(task).located_rows():
         copies[row.key].append(Doubt(name, line, row.texts, row.label, "doubted"))
-    disputed = dict.fromkeys(key for key, its in copies.items() if len({copy.label for copy in its}) > 1)
+    disputed = dict.fromkeys(key for key, same_text in copies.items() if len({copy.label for copy in same_text}) > 1)
 
     def described(key: str, copy: Doubt) -> Doubt:
         copy = replace(copy, why="coded two ways") if key in disputed else copy
@@ -175,7 +175,7 @@ def curve_figure(runs: TaskResults, forecasts: Sequence[Forecast]) -> Figure:
         for run in (*runs.ranked, *runs.partial)
     ]
     if forecasts:
-        expected = [Point.of(each.labels, each.score) for each in forecasts]
+        expected = [Point.of(predicted.labels, predicted.score) for predicted in forecasts]
         curves.append(Curve("expected for the best, with more labels", expected, is_expected=True))
     return draw_curves({"": curves}, "training labels", "macro-F1, with its 95% interval")
 

@@ -165,11 +165,11 @@ def _read(
         raise InputError("A codebook or a column of guesses gives a text one class, so it cannot take several labels.")
     described = codebook.descriptions if codebook else None
     tasks = each_variable(task)
-    rows = [read_rows(each, for_labelling=True, described=described) for each in tasks]
+    rows = [read_rows(variable, for_labelling=True, described=described) for variable in tasks]
     if not rows[0].label_counts:
         raise InputError(f"No row of {task.id} has a label yet; to label from the codebook alone, leave out --data.")
     corpus = read_corpus(file, request.by, rows[0].draw)
-    variables = [coded_rows(each, given, corpus) for each, given in zip(tasks, rows, strict=True)]
+    variables = [coded_rows(variable, given, corpus) for variable, given in zip(tasks, rows, strict=True)]
     # A text is a placeholder only if no variable has it coded.
     unlabelled_ids = reduce(np.intersect1d, (coded.unlabelled_ids for coded in variables))
     variables = [replace(coded, unlabelled_ids=unlabelled_ids) for coded in variables]

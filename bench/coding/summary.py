@@ -105,7 +105,7 @@ def _shown(variables: Sequence[VariableFigures]) -> Shown:
 
 
 def _figures(shares: Shares | None, index: int) -> dict[str, float | None]:
-    values = [float(each[index]) for each in (shares.value, shares.low, shares.high)] if shares else [None] * 3
+    values = [float(by_class[index]) for by_class in (shares.value, shares.low, shares.high)] if shares else [None] * 3
     return dict(zip(("share", "low", "high"), values, strict=True))
 
 
@@ -147,7 +147,7 @@ def _design(variables: Sequence[VariableFigures], corpus: Corpus) -> Summary:
 
     Where labels differ, the counts are those of the label that is coded on the most rows.
     """
-    coded: CodedRows = max((variable.probe.coded for variable in variables), key=lambda each: len(each.weights))
+    coded: CodedRows = max((variable.probe.coded for variable in variables), key=lambda variable: len(variable.weights))
     rows = coded.dataset.rows
     return {
         "is_random": any(variable.shares for variable in variables),
@@ -168,7 +168,7 @@ def summarise(variables: Sequence[VariableFigures], corpus: Corpus) -> Summary:
     design = _design(variables, corpus)
     has_several_labels = first.probe.coded.label is not None
     if has_several_labels:
-        scores = [each.accuracy.by_class[index] for each, index in shown.values() if each.accuracy]
+        scores = [variable.accuracy.by_class[index] for variable, index in shown.values() if variable.accuracy]
         macro_f1 = mean_of(scores) if scores else None
     else:
         macro_f1 = first.accuracy.macro_f1 if first.accuracy else None
@@ -181,7 +181,7 @@ def summarise(variables: Sequence[VariableFigures], corpus: Corpus) -> Summary:
         "design": design,
         "several_labels": has_several_labels,
         "macro_f1": macro_f1.record if macro_f1 else None,
-        "classes": {name: _of_class(*its) for name, its in shown.items()},
+        "classes": {name: _of_class(*place) for name, place in shown.items()},
         "rows_for_the_same_precision": round(np.median(rows_alone)) if rows_alone else None,
         "why_no_shares": None if rows_alone else first.why_no_shares,
         "agreement": None if has_several_labels else first.agreement,
@@ -205,12 +205,12 @@ def tables(summary: Summary) -> dict[str, Table]:
     classes = sorted(summary["classes"].items(), key=lambda item: natural_order(item[0]))
     header = [kind, *(["share (%)", *ends] if has_shares else ()), "rows predicted", "rows coded"]
     rows = [
-        [name, *(_percentages(its) if has_shares else ()), str(its["predicted"]), str(its["coded"])]
-        for name, its in classes
+        [name, *(_percentages(of_class) if has_shares else ()), str(of_class["predicted"]), str(of_class["coded"])]
+        for name, of_class in classes
     ]
     further = {
-        "F1": [_score(its["f1"]) for _, its in classes],
-        "coders' alpha": [_score((its.get("agreement") or {}).get("alpha")) for _, its in classes],
+        "F1": [_score(of_class["f1"]) for _, of_class in classes],
+        "coders' alpha": [_score((of_class.get("agreement") or {}).get("alpha")) for _, of_class in classes],
     }
     for heading, cells in further.items():
         if any(cells):
@@ -219,13 +219,14 @@ def tables(summary: Summary) -> dict[str, Table]:
     made = {"shares": Table(f"Each {kind} in the whole corpus", header, rows)}
     if has_shares and "groups" in summary:
         rows = [
-            [its["class"], its["group"], *_percentages(its), str(its["coded"])] for its in _by_class(summary, "groups")
+            [of_group["class"], of_group["group"], *_percentages(of_group), str(of_group["coded"])]
+            for of_group in _by_class(summary, "groups")
         ]
         header = [kind, ", ".join(summary["by"]), "share (%)", *ends, "rows coded"]
         made["groups"] = Table(f"Each {kind}'s share in each group", header, rows, names=2)
         rows = [
-            [its["class"], its["a"], its["b"], *_percentages(its, "difference", "+")]
-            for its in _by_class(summary, "contrasts")
+            [contrast["class"], contrast["a"], contrast["b"], *_percentages(contrast, "difference", "+")]
+            for contrast in _by_class(summary, "contrasts")
         ]
         header = [kind, "A", "B", "A minus B (points)", *ends]
         made["contrasts"] = Table("Differences between groups, not corrected for their number", header, rows, names=3)
@@ -294,8 +295,8 @@ def describe(summary: Summary) -> str:
     if summary["why_no_shares"]:
         return "\n".join([*lines, f"Counts of predictions are not shares. {summary['why_no_shares']}"])
     groups = summary.get("groups", ())
-    with_shares = {its["group"] for its in groups if its["share"] is not None}
-    if few := list(dict.fromkeys(its["group"] for its in groups if its["group"] not in with_shares)):
+    with_shares = {group["group"] for group in groups if group["share"] is not None}
+    if few := list(dict.fromkeys(group["group"] for group in groups if group["group"] not in with_shares)):
         need = f"{FEWEST_IN_A_GROUP} coded rows" + (" from two documents" if summary["design"]["documents"] else "")
         lines.append(f"A group needs {need} for its shares, and {listed(few)} lack them.")
     if summary["several_labels"]:

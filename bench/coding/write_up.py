@@ -60,7 +60,7 @@ def _what_was_coded(summary: Summary) -> Iterator[str]:
 
 
 def _how_coders_agreed(summary: Summary) -> Iterator[str]:
-    of_labels = [its["agreement"] for its in summary["classes"].values() if its.get("agreement")]
+    of_labels = [of_class["agreement"] for of_class in summary["classes"].values() if of_class.get("agreement")]
     records = [summary["agreement"]] if summary["agreement"] else of_labels
     if summary["agreement"]:
         yield f"{describe_agreement(summary['agreement'])}."
@@ -79,7 +79,7 @@ def _how_good_the_labels_are(summary: Summary) -> Iterator[str]:
     score = "the labels' mean F1" if summary["several_labels"] else "macro-F1"
     where = "for the whole corpus was estimated at" if is_f1_of_corpus(summary) else "on the coded texts was"
     yield f"{how_held_out(summary).capitalize()}, {score} {where} {f1_in_words(summary)}."
-    scores = {name: its["f1"]["value"] for name, its in summary["classes"].items() if its["f1"]}
+    scores = {name: of_class["f1"]["value"] for name, of_class in summary["classes"].items() if of_class["f1"]}
     if len(scores) > 1:
         worst = min(scores, key=scores.__getitem__)
         best = max(scores, key=scores.__getitem__)
@@ -117,8 +117,8 @@ def methods(summary: Summary, model: Model, method: Method, variable: str | None
 def figure(summary: Summary, groups: Groups) -> Figure:
     """Draws a panel for each of the largest classes. Of two crossed columns, the second runs along the axis."""
 
-    def point(x: int, its: Summary) -> Point:
-        return Point(x, 100 * its["share"], 100 * its["low"], 100 * its["high"])
+    def point(x: int, of_group: Summary) -> Point:
+        return Point(x, 100 * of_group["share"], 100 * of_group["low"], 100 * of_group["high"])
 
     y_label = "share of the texts (%), with its 95% interval"
     classes = summary["classes"]
@@ -134,12 +134,12 @@ def figure(summary: Summary, groups: Groups) -> Figure:
     # Unordered groups are listed down each panel, so many of them leave room for few panels.
     panel_count = PANELS if along.is_ordered else min(PANELS, 3 * max(1, GROUP_LINES // len(places)))
     series: dict[str, dict[str, list[Point]]] = {name: {} for name in largest[:panel_count]}
-    for its in summary["groups"]:
-        if its["class"] in series and its["share"] is not None:
-            *first, last = keys[its["group"]]
+    for of_group in summary["groups"]:
+        if of_group["class"] in series and of_group["share"] is not None:
+            *first, last = keys[of_group["group"]]
             line = f"{groups.columns[0].name}: {first[0]}" if first else ""
-            series[its["class"]].setdefault(line, []).append(point(places.index(last), its))
-    panels = {name: [Curve(*each) for each in curves.items()] for name, curves in series.items()}
+            series[of_group["class"]].setdefault(line, []).append(point(places.index(last), of_group))
+    panels = {name: [Curve(*curve) for curve in curves.items()] for name, curves in series.items()}
     return draw_groups(panels, places, y_label, is_ordered=along.is_ordered, places_title=along.name)
 
 

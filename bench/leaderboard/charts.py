@@ -93,7 +93,7 @@ def chart(
 
     `x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly.
     """
-    points = [point for each in series for point in each.points]
+    points = [point for line in series for point in line.points]
     # A logarithmic axis has no 0, so that stands a step before the smallest sample.
     zero = 0 if x_axis == "whole" else min((point.x for point in points if point.x), default=1) / 2.5
     xs = sorted({point.x or zero for point in points})
@@ -110,8 +110,8 @@ def chart(
     to_x = _scale(low, high, box["left"], box["right"], log=x_axis != "whole")
     to_y = _scale(y_ticks[0], y_ticks[-1], box["bottom"], box["top"])
     drawn = [
-        vars(each) | {"points": [Point(to_x(p.x or zero), to_y(p.y), to_y(p.low), to_y(p.high)) for p in each.points]}
-        for each in series
+        vars(line) | {"points": [Point(to_x(p.x or zero), to_y(p.y), to_y(p.low), to_y(p.high)) for p in line.points]}
+        for line in series
     ]
     return box | {
         "title": title,
@@ -145,14 +145,14 @@ def _label_places(point: Point, length: float) -> Iterator[tuple[str, float, Box
 
 def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
     """Names the first points of a scatter plot, wherever a name has room."""
-    points = [each["points"][0] for each in drawn["series"]]
+    points = [line["points"][0] for line in drawn["series"]]
     taken = [Box(p.x - 5, p.x + 5, min(p.high, p.y - 5), max(p.low, p.y + 5)) for p in points]
-    for each, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
-        text = without_owner(each["name"])[:LONGEST_LABEL]
+    for line, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
+        text = without_owner(line["name"])[:LONGEST_LABEL]
         for anchor, x, box in _label_places(point, CHARACTER_WIDTH * len(text)):
             across = drawn["left"] <= box.left and box.right <= drawn["width"]
             if across and box.top >= 0 and box.bottom <= drawn["bottom"] + 5 and not any(map(box.overlaps, taken)):
-                each["label"] = {"text": text, "anchor": anchor, "x": round(x, 1), "y": round(box.bottom - 2, 1)}
+                line["label"] = {"text": text, "anchor": anchor, "x": round(x, 1), "y": round(box.bottom - 2, 1)}
                 taken.append(box)
                 break
     return drawn
@@ -172,7 +172,7 @@ def _baseline_name(model: ModelInfo) -> str:
 
 def size_plots(site: Site, view: BoardView) -> list[Chart]:
     """Plots score against model size, once for a desktop and once for a phone."""
-    scored = [(each.entry.model, each.score) for each in view.board.standings if each.score]
+    scored = [(standing.entry.model, standing.score) for standing in view.board.standings if standing.score]
     series = [
         Series(site.name(model), [Point.of(model.parameters, score)])
         for model, score in scored
@@ -262,7 +262,7 @@ def layer_charts(site: Site, runs: Sequence[LayerRun], metric: str) -> list[Char
 def layer_numbers(runs: Sequence[LayerRun], metric: str) -> dict[int, list[Score | None]]:
     """For each layer, each run's score."""
     scores = [{score.layer or 0: score for score in by_layer(run.result, metric)} for run in runs]
-    return {layer: [its.get(layer) for its in scores] for layer in sorted(set().union(*scores))}
+    return {layer: [of_run.get(layer) for of_run in scores] for layer in sorted(set().union(*scores))}
 
 
 def best_layers(site: Site, entry: Entry, probe: str) -> list[dict[str, Any]]:

@@ -94,7 +94,9 @@ def comment_on_pulls(
         try:
             submitted = _submitted(repository, pull, files)
             touched = {Path(path).name for path in _paths(files)}
-            staying = [each for path, each in read_submissions(submissions).items() if path.name not in touched]
+            staying = [
+                submission for path, submission in read_submissions(submissions).items() if path.name not in touched
+            ]
             text = _scores(submitted, staying, conclusion, upload, leaderboard)
         except InputError as error:
             text = "**No scores.**\n\n" + "\n".join(f"- {markdown(line)}" for line in str(error).splitlines()[:10])
@@ -127,21 +129,21 @@ def _scores(
 ) -> str:
     if not submitted:
         return "This pull request only withdraws models; their rows go when it is merged."
-    if not (submitted := [each for each in submitted if not each.entailment_only]):
+    if not (submitted := [submission for submission in submitted if not submission.entailment_only]):
         return "The workflows do not run entailment models; a maintainer will, after a merge."
     # A failure note can outlive the attempt that left it.
     if problems := upload.rejected or (upload.failures if conclusion != "success" else []):
         raise InputError("\n".join(dict.fromkeys(" ".join(problem.split()) for problem in problems)))
     if conclusion != "success":
         raise InputError(f"The evaluation ended with '{conclusion[:30]}'; its log in the Checks tab says why.")
-    commits = {(each.model, each.revision) for each in submitted}
-    uploaded = {(each.result.model.id.removeprefix(ASKS), each.result.model.revision) for each in upload.results}
+    commits = {(submission.model, submission.revision) for submission in submitted}
+    uploaded = {(stored.result.model.id.removeprefix(ASKS), stored.result.model.revision) for stored in upload.results}
     if not uploaded <= commits:
         raise InputError("The artifact holds results of a model or commit that this pull request does not submit.")
 
-    names = {each.model for each in submitted}
-    everyone = [*submitted, *(each for each in staying if each.model not in names)]
-    rivals: list[Stored] = [each for each in official.published(leaderboard) if each.result.model.id not in names]
+    names = {submission.model for submission in submitted}
+    everyone = [*submitted, *(submission for submission in staying if submission.model not in names)]
+    rivals: list[Stored] = [stored for stored in official.published(leaderboard) if stored.result.model.id not in names]
     entries = official.entries_of([*upload.results, *rivals], everyone)
     for name in sorted(names):
         if missing := lacking(entries, name, downloadable_tasks(SUITES)):

@@ -50,11 +50,11 @@ def on_board(results: Iterable[Stored], submissions: Sequence[Submission]) -> li
             not model.source and model.checkpoints.items() <= wanted.items()
         )
 
-    return [each for each in results if is_submitted(each.result.model)]
+    return [stored for stored in results if is_submitted(stored.result.model)]
 
 
 def _trained_on(submissions: Sequence[Submission]) -> dict[str, Sequence[str]]:
-    return {each.model: each.seen_tasks for each in submissions if each.trained_on}
+    return {submission.model: submission.seen_tasks for submission in submissions if submission.trained_on}
 
 
 def entries_of(results: Iterable[Stored], submissions: Sequence[Submission]) -> list[Entry]:
@@ -104,13 +104,15 @@ def publish(leaderboard: Path, submissions: Sequence[Submission], new: Sequence[
     """
     old = published(leaderboard)
     kept = on_board(old, submissions)
-    have = {each.result.key for each in kept}
+    have = {stored.result.key for stored in kept}
     added = [
-        each for each in on_board(new, submissions) if each.result.key not in have and not why_unofficial(each.result)
+        stored
+        for stored in on_board(new, submissions)
+        if stored.result.key not in have and not why_unofficial(stored.result)
     ]
     for stored in added:
         store.put(leaderboard / "results" / run_by, *_compacted(stored))
-    for path in {each.path for each in old} - {each.path for each in kept}:
+    for path in {stored.path for stored in old} - {stored.path for stored in kept}:
         store.load(path).evidence_path.unlink(missing_ok=True)
         path.unlink()
     official = [stored for stored in published(leaderboard) if not why_unofficial(stored.result)]
@@ -219,7 +221,11 @@ def _evidence_problem(stored: Stored, protocol: Protocol) -> str | None:
         if flaw := protocol.find_flaw(evidence):
             return flaw
         given = protocol.score(evidence)
-        if any(result.score(each.name, size) for each in protocol.metrics if each.compute and each.name not in given):
+        if any(
+            result.score(metric.name, size)
+            for metric in protocol.metrics
+            if metric.compute and metric.name not in given
+        ):
             return "a score without evidence"
         for metric, values in given.items():
             claimed = result.score(metric, size)

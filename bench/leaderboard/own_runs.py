@@ -58,8 +58,8 @@ def own_tasks(site: Site) -> list[OwnTask]:
         for (*_, probe), runs in sorted(groups.items())
         for reading in readings_in([stored.result for stored in runs])
     ]
-    tasks = [replace(each, is_outdated=any(_replaces(other, each) for other in tasks)) for each in tasks]
-    return sorted(tasks, key=lambda each: each.is_outdated)
+    tasks = [replace(own, is_outdated=any(_replaces(other, own) for other in tasks)) for own in tasks]
+    return sorted(tasks, key=lambda own: own.is_outdated)
 
 
 def _replaces(new: OwnTask, old: OwnTask) -> bool:
@@ -100,7 +100,7 @@ def _own_task(site: Site, results: Sequence[Stored], probe: str, reading: Readin
     def order(row: ModelRow) -> list[float]:
         return [-row.scores[metric].value if metric in row.scores else 1 for metric in ("macro_f1", "mdl_gain")]
 
-    series = sorted(curves.values(), key=lambda each: (each.is_baseline, -each.points[-1].y))
+    series = sorted(curves.values(), key=lambda curve: (curve.is_baseline, -curve.points[-1].y))
     return OwnTask(
         task,
         probe,

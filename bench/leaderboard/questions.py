@@ -62,7 +62,7 @@ def _gain(metric: str, reading: Reading) -> Gap:
 
 def _minus(words: Entry | None, gain: Gap) -> Gap:
     def gap(entry: Entry, tasks: Sequence[str]) -> Estimate | None:
-        own, theirs = (each and gain(each, tasks) for each in (entry, words))
+        own, theirs = (rival and gain(rival, tasks) for rival in (entry, words))
         return own - theirs if isinstance(own, Estimate) and isinstance(theirs, Estimate) else None
 
     return gap
@@ -114,7 +114,7 @@ def _words_table(models: Models, suite: str, reading: Reading, gaps: dict[str, G
     }
     order = sorted(
         (name for name in scores if any(scores[name])),
-        key=lambda name: [-each.value for each in scores[name][1:] if each],
+        key=lambda name: [-score.value for score in scores[name][1:] if score],
     )
     rows = [[name, *map(cell, scores[name])] for name in order]
     caption = f"Mean MDL gain on the {suite} suite, linear probe, {READINGS[reading]}"
@@ -334,7 +334,7 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
     rows = []
     for size in sorted({size for task in tasks for size in builtin_task(task).card.train_sizes}):
         board = rank(list(models.values()), Rule(tasks, "macro_f1", protocol, train_size=size))
-        places = [(name_of[each.entry], each.score, each) for each in board.ranked if each.score]
+        places = [(name_of[standing.entry], standing.score, standing) for standing in board.ranked if standing.score]
         if len(places) < 2:
             continue
         (first, best, _), (second, next_best, _) = places[:2]

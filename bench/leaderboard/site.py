@@ -168,7 +168,7 @@ def comparison_files(site: Site, views: Sequence[BoardView], results_folder: str
 def submissions_beside(results: Path) -> Path | None:
     """Finds the `submissions` folder that belongs to these results, if they are the repository's own."""
     folder = results.resolve()
-    root = next((each.parent for each in (folder, folder.parent) if each.name == "leaderboard"), None)
+    root = next((candidate.parent for candidate in (folder, folder.parent) if candidate.name == "leaderboard"), None)
     return root / "submissions" if root and (root / "submissions").is_dir() else None
 
 
@@ -294,7 +294,9 @@ def _files(
         )
     for task in card_files():
         yield page(f"tasks/{task}.html", "task.html", task=task)
-    for name, versions in groupby(sorted((each for each in own if not each.task.builtin), key=own_page), own_page):
+    for name, versions in groupby(
+        sorted((own_task for own_task in own if not own_task.task.builtin), key=own_page), own_page
+    ):
         yield page(name, "own_task.html", own_tasks=list(versions))
     for path in sorted((shipped("leaderboard") / "static").iterdir()):
         if not path.name.startswith("."):

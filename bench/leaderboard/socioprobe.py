@@ -262,8 +262,8 @@ def _limits(models: Models) -> Iterator[str]:
         for name, entry in models.items()
         if not entry.model.is_baseline
     }
-    complete = {name: its for name, its in runs.items() if all(map(its.has, (CONTROL, *author_tasks())))}
-    if harder := [name for name, its in complete.items() if side(control_minus_best([its], author_tasks())) < 0]:
+    complete = {name: model for name, model in runs.items() if all(map(model.has, (CONTROL, *author_tasks())))}
+    if harder := [name for name, model in complete.items() if side(control_minus_best([model], author_tasks())) < 0]:
         yield (
             f"Grammar is not easier for every model: {listing(harder)} gain less on CoLA than on their best task "
             "of lite."
@@ -272,26 +272,28 @@ def _limits(models: Models) -> Iterator[str]:
 
 def _answer(verdicts: list[Judgement]) -> list[str]:
     probe = registry.DEFAULT_PROBE
-    tested = [each for each in verdicts if set(each.words) != {UNTESTED}]
+    tested = [verdict for verdict in verdicts if set(verdict.words) != {UNTESTED}]
     lines = [
         f"Of the paper's {len(verdicts)} findings, these results can test {len(tested)}, and with the {probe} probe "
-        f"{sum(each.word(probe) == 'supported' for each in tested)} of those hold in every check."
+        f"{sum(verdict.word(probe) == 'supported' for verdict in tested)} of those hold in every check."
     ]
-    for each in tested:
-        if each.word(probe) not in ("supported", UNTESTED):
+    for verdict in tested:
+        if verdict.word(probe) not in ("supported", UNTESTED):
             fails = (
-                each.other_tasks[probe].fails if probe in each.other_tasks and each.word(probe) != "not shown" else []
+                verdict.other_tasks[probe].fails
+                if probe in verdict.other_tasks and verdict.word(probe) != "not shown"
+                else []
             )
             where = f": the difference is real on the lite suite, but not {listing(fails, 'or')}" if fails else ""
-            lines.append(f"“{each.claim.statement}” is {each.word(probe)}{where}.")
+            lines.append(f"“{verdict.claim.statement}” is {verdict.word(probe)}{where}.")
         if left := [
             f"{IntervalCell.of(score)} under the {registry.methods()[name].title}"
-            for name, score in each.remainders.items()
+            for name, score in verdict.remainders.items()
         ]:
-            lines.append(f"{each.claim.remainder} is {listing(left)}{_scope(each)}.")
+            lines.append(f"{verdict.claim.remainder} is {listing(left)}{_scope(verdict)}.")
         if shares := [
             f"{in_percent(share)} under the {registry.methods()[name].title}"
-            for name, share in each.shares_left().items()
+            for name, share in verdict.shares_left().items()
         ]:
             lines[-1] += f" That is {listing(shares)} of the gain before."
             lines[-1] += " The probes can differ, since the MLP's score depends on the vectors' scale." * (

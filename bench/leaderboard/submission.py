@@ -182,7 +182,7 @@ def check_on_hub(submission: Submission) -> None:
 
 def validate_files(files: Sequence[Path], offline: bool = False) -> list[Submission]:
     submissions = {path.resolve(): read_submission(path) for path in files}
-    names = {each.model.lower() for each in submissions.values()}
+    names = {submission.model.lower() for submission in submissions.values()}
     others = {}
     for folder in {path.parent for path in submissions}:
         for path in (path for suffix in SUFFIXES for path in sorted(folder.glob(f"*{suffix}"))):

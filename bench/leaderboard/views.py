@@ -93,7 +93,9 @@ class BoardView:
     def _first_results(self) -> list[Stored]:
         rule = self.board.rule
         standings = self.board.standings
-        firsts = (next(filter(None, (each.entry.find(task, rule) for each in standings)), None) for task in rule.tasks)
+        firsts = (
+            next(filter(None, (standing.entry.find(task, rule) for standing in standings)), None) for task in rule.tasks
+        )
         return list(filter(None, firsts))
 
     @property
@@ -149,12 +151,14 @@ class BoardView:
     @property
     def unmeasured(self) -> list[str]:
         return [
-            task for task in self.board.rule.tasks if not any(task in each.by_task for each in self.board.standings)
+            task
+            for task in self.board.rule.tasks
+            if not any(task in standing.by_task for standing in self.board.standings)
         ]
 
     @cached_property
     def bar_range(self) -> tuple[float, float]:
-        ends = [end for each in self.board.standings if each.score for end in each.score.interval] or [0]
+        ends = [end for standing in self.board.standings if standing.score for end in standing.score.interval] or [0]
         return min(ends), max(max(ends), min(ends) + 1e-6)
 
     @cached_property
@@ -193,7 +197,7 @@ class Site:
         """
         if self.is_official:
             return bool(board.ranked)
-        return any(task in each.by_task for each in board.standings for task in board.rule.tasks)
+        return any(task in standing.by_task for standing in board.standings for task in board.rule.tasks)
 
     def _boards(self, rule: Rule) -> list[Board]:
         """Ranks the whole models and then the last layers, as far as each has been run."""
@@ -250,13 +254,13 @@ class Site:
         rule = view.board.rule
         if rule.small_samples:
             others = [
-                each
-                for each in self.protocols_with(rule.metric)
-                if each.method is not rule.protocol.method and each.probe != "mlp"
+                protocol
+                for protocol in self.protocols_with(rule.metric)
+                if protocol.method is not rule.protocol.method and protocol.probe != "mlp"
             ]
             rules = {
-                each.method.title: with_results(self.entries, replace(rule, protocol=each), rule.reading)
-                for each in others
+                protocol.method.title: with_results(self.entries, replace(rule, protocol=protocol), rule.reading)
+                for protocol in others
                 if view.probe != "mlp"
             }
         else:
@@ -264,7 +268,9 @@ class Site:
             rules = {HEADINGS[name].removeprefix("gain "): replace(rule, metric=name, controls=()) for name in controls}
         columns = {
             heading: {
-                self.name(each.entry.model): each.score for each in rank(self.entries, other).standings if each.score
+                self.name(standing.entry.model): standing.score
+                for standing in rank(self.entries, other).standings
+                if standing.score
             }
             for heading, other in rules.items()
         }
@@ -330,7 +336,7 @@ def _leader(site: Site, view: BoardView) -> list[str]:
     if not others:
         return [f"{when}{_called(site, first)} is the only model ranked here: {figure}."]
     beaten = [view.board.standings[index] for index in first.beats]
-    level = [_called(site, each) for each in others if each not in beaten]
+    level = [_called(site, standing) for standing in others if standing not in beaten]
     line = f"{when}{_called(site, first)} has the highest {figure}."
     rivals = listing(level, "or") if len(level) <= NAMED_RIVALS else f"{len(level)} other models"
     return [line, f"The data do not tell it from {rivals}."] if level else [line]
@@ -338,7 +344,7 @@ def _leader(site: Site, view: BoardView) -> list[str]:
 
 def _against_words(view: BoardView) -> list[str]:
     first = view.board.ranked[0].score
-    words = next((each.score for each in view.board.standings if each.entry.model.id == TFIDF), None)
+    words = next((standing.score for standing in view.board.standings if standing.entry.model.id == TFIDF), None)
     if not first or not words or "beyond" in view.board.rule.metric:
         return []
     verdict = {1: "which is lower", 0: "which is not shown to differ", -1: "which is higher still"}[side(first - words)]

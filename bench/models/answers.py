@@ -91,7 +91,7 @@ class Answerer(Encoder):
         for text in texts:
             prompts = [frame.tokenize(text, limit) for frame in self._frames]
             longest = max(prompts, key=len)
-            rows.append(Prompted(longest.ids, longest.own, cut=any(each.cut for each in prompts), prompts=prompts))
+            rows.append(Prompted(longest.ids, longest.own, cut=any(prompt.cut for prompt in prompts), prompts=prompts))
         return rows
 
     @torch.no_grad()
@@ -100,7 +100,7 @@ class Answerer(Encoder):
             dict.fromkeys(Branch(index, word[:-1]) for index, words in enumerate(self._words) for word in words)
         )
         logits = self._logits(batch, branches)
-        log_p = {branch: its.float().log_softmax(2) for branch, its in zip(branches, logits, strict=True)}
+        log_p = {branch: of_branch.float().log_softmax(2) for branch, of_branch in zip(branches, logits, strict=True)}
 
         def log_p_of(phrasing: int, word: Word) -> Tensor:
             return log_p[Branch(phrasing, word[:-1])][:, range(len(word)), word].sum(1)
@@ -142,11 +142,11 @@ class DecoderAnswerer(Answerer):
         places, by_layer = self.unpadded.run(self.inputs([row(text, branch) for text in batch for branch in branches]))
         (states,) = deque(by_layer, maxlen=1)
         wanted = [
-            torch.stack([its[-len(branch.stem) - 1 :] for its in places[index :: len(branches)]])
+            torch.stack([positions[-len(branch.stem) - 1 :] for positions in places[index :: len(branches)]])
             for index, branch in enumerate(branches)
         ]
         logits = self._whole.get_output_embeddings()(states[torch.cat(wanted, dim=1)])
-        return list(logits.split([its.shape[1] for its in wanted], dim=1))
+        return list(logits.split([part.shape[1] for part in wanted], dim=1))
 
     def _last_logits(self, rows: Sequence[Tokens], steps: int) -> Tensor:
         """Runs the model, with its head on each row's last tokens alone.

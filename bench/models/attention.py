@@ -106,7 +106,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scale: float, bias: Tensor
     if query.dtype == torch.bfloat16 and key.shape[2] <= LONGEST_BY_PRODUCTS:
         # PyTorch's own attention is slow in bf16, most of all its softmax over short rows. So the scores are not
         # shifted by each row's largest, which is needed only where a row's total leaves the safe range.
-        keys, values = (each.flatten(0, 1).contiguous() for each in (key, value))
+        keys, values = (tensor.flatten(0, 1).contiguous() for tensor in (key, value))
         queries = query.reshape(len(keys), -1, query.shape[3])
         scores = queries.new_empty(*queries.shape[:2], keys.shape[1]).baddbmm_(queries, keys.mT, beta=0, alpha=scale)
         by_head = scores.view(*query.shape[:3], -1)

@@ -126,18 +126,18 @@ def full_precision() -> Iterator[None]:
     """Makes fp32 products exact, and then restores the user's settings. NVIDIA's containers round them to TF32."""
     backends: Any = torch.backends
     # From PyTorch 2.9 each backend has its own setting, and the overall one cannot be read if they disagree.
-    each = (
+    operations = (
         [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
         if hasattr(backends, "fp32_precision")
         else []
     )
     with ExitStack() as restore:
-        for backend in each:
+        for backend in operations:
             restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
         with suppress(RuntimeError):
             restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         torch.set_float32_matmul_precision("highest")
-        for backend in each:
+        for backend in operations:
             backend.fp32_precision = "ieee"
         yield
 

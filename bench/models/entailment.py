@@ -58,8 +58,10 @@ class PairEncoder(Encoder):
         if self.unpadded:
             places, by_layer = self.unpadded.run(self.inputs(batch))
             *_, last = by_layer
-            states = [last[its] for its in places]
-            logits = HEADS[type(self.network).__name__](self._whole, torch.stack([its[:1] for its in states]))
+            states = [last[positions] for positions in places]
+            logits = HEADS[type(self.network).__name__](
+                self._whole, torch.stack([row_states[:1] for row_states in states])
+            )
         else:
             if not self._has_pad_token:
                 # A decoder's head reads the last token that is not padding. Every pair ends in the same token, so
@@ -69,7 +71,9 @@ class PairEncoder(Encoder):
             layers_states = output.get("hidden_states") or output.decoder_hidden_states
             states = layers_states[-1].cpu()
             logits = output.logits.cpu()
-        means = torch.stack([its[: len(row)][row.own].mean(0) for row, its in zip(batch, states, strict=True)])
+        means = torch.stack(
+            [row_states[: len(row)][row.own].mean(0) for row, row_states in zip(batch, states, strict=True)]
+        )
         others = logits[:, torch.arange(logits.shape[1]) != self._entails]
         return [torch.column_stack([means, logits[:, self._entails] - others.logsumexp(1)]).numpy()]
 

@@ -239,16 +239,14 @@ def module_kinds(model: Model) -> dict[str, str]:
 
 
 def chat_template(model: Model) -> str | None:
-    """Reads the chat template from the tokenizer's files, so that a model without one is refused before its weights
-    come.
-    """
+    """Reads the chat template from the tokenizer's files, so that a model can be refused before it is downloaded."""
     names = sizes_in(Path(model.location)) if model.origin == "folder" else look_up(model.location, model.revision)[2]
     if "chat_template.jinja" in names:
         return local_file(model, "chat_template.jinja").read_text(encoding="utf-8")
     config = read_config(model, "tokenizer_config.json") if "tokenizer_config.json" in names else {}
     template = config.get("chat_template")
     if isinstance(template, list):
-        return {each["name"]: each["template"] for each in template}.get("default")
+        return {named["name"]: named["template"] for named in template}.get("default")
     return template
 
 

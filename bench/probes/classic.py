@@ -84,8 +84,8 @@ def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mix
 
 def classic(probe_class: ProbeClass, problem: Problem, representation: Representation) -> list[Outcome]:
     rounds, places_by_round = zip(*_rounds(problem), strict=True)
-    places = [place for its in places_by_round for place in its]
-    samples = [sample for each in rounds for sample in each.samples]
+    places = [place for of_round in places_by_round for place in of_round]
+    samples = [sample for one_round in rounds for sample in one_round.samples]
     return join_layers(
         _outcomes(problem, list(zip(places, samples, mixtures, strict=True)))
         for mixtures in fit_samples(probe_class, problem, representation, rounds, "classic")

@@ -1,4 +1,7 @@
-"""Steps 3 and 4: from scores to probabilities, and to classes."""
+"""Turns a probe's scores into probabilities and into classes.
+
+These are steps 3 and 4 of the linear probe in docs/protocol.md.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +42,7 @@ class Softmax:
 
     def features(self, scores: Sequence[np.ndarray], rows: int) -> np.ndarray:
         """[class][term][row]: 1 for the offset, then the scaled scores."""
-        terms = (scale * its.T for scale, its in zip(self.scales, scores, strict=True) if scale)
+        terms = (scale * term.T for scale, term in zip(self.scales, scores, strict=True) if scale)
         return np.stack([np.ones((len(self.parameters), rows)), *terms], axis=1)
 
     def log_probabilities(self, scores: Sequence[np.ndarray], rows: int) -> np.ndarray:
@@ -197,7 +200,7 @@ class Committee:
         self._scores = scores
         self._known = known
         self._softmax = self._weigh(np.ones(len(known.labels), bool))
-        of_training = [np.vstack([its.held_out, its.unlabelled]) for its in scores]
+        of_training = [np.vstack([scorer.held_out, scorer.unlabelled]) for scorer in scores]
         log_p = self._softmax.log_probabilities(of_training, len(of_training[0]))
         p = np.exp(log_p)
         log_shares = np.log(p.mean(axis=0).clip(min=1e-12))
@@ -209,8 +212,10 @@ class Committee:
         self._handicap = log_shares * (max(reversed(EXPONENTS), key=expected_f1) if len(known.labels) else 0)
 
     def _weigh(self, learns: np.ndarray) -> Softmax:
-        held_out = [its.held_out[learns] for its in self._scores]
-        return weigh(self._known.labels[learns], self._known.classes, held_out, [each.trust for each in self._scores])
+        held_out = [scorer.held_out[learns] for scorer in self._scores]
+        return weigh(
+            self._known.labels[learns], self._known.classes, held_out, [scorer.trust for scorer in self._scores]
+        )
 
     def _predictions(self, log_p: np.ndarray) -> Predictions:
         return Predictions((log_p - self._handicap).argmax(axis=1).astype(np.uint8), np.exp(log_p))
@@ -225,7 +230,7 @@ class Committee:
         """Predicts the known rows. There are many weights, so they too are fitted without the rows that they judge."""
         log_p = np.zeros((len(self._known.labels), self._known.classes))
         for is_judged in self._known.parts:
-            scores = [its.held_out[is_judged] for its in self._scores]
+            scores = [scorer.held_out[is_judged] for scorer in self._scores]
             log_p[is_judged] = self._weigh(~is_judged).log_probabilities(scores, is_judged.sum())
         return self._predictions(log_p)
 

@@ -90,10 +90,10 @@ class Mixture:
     """Mixes each source's layers into one set of scores. Guesses, and a source of one layer, stay as they are."""
 
     def __init__(self, scores: Sequence[Scores], known: KnownLabels) -> None:
-        learnt = [index for index, its in enumerate(scores) if not its.trust]
+        learnt = [index for index, scorer in enumerate(scores) if not scorer.trust]
         sources = sorted({scores[index].source for index in learnt})
         self._members = [[index for index in learnt if scores[index].source == source] for source in sources]
-        self._members += [[index] for index, its in enumerate(scores) if its.trust]
+        self._members += [[index] for index, scorer in enumerate(scores) if scorer.trust]
         self._weights = []
         self.layer_weights: LayerWeights = {}
         held_out = []
@@ -103,11 +103,13 @@ class Mixture:
             mixed = layers[0].held_out
             if len(layers) > 1:
                 weights, mixed = _mix(np.stack([layer.held_out for layer in layers]), known)
-                self.layer_weights[layers[0].source] = dict(zip((its.layer for its in layers), weights, strict=True))
+                self.layer_weights[layers[0].source] = dict(
+                    zip((scorer.layer for scorer in layers), weights, strict=True)
+                )
             self._weights.append(weights)
             held_out.append(mixed)
-        new = self([its.new for its in scores])
-        unlabelled = self([its.unlabelled for its in scores])
+        new = self([scorer.new for scorer in scores])
+        unlabelled = self([scorer.unlabelled for scorer in scores])
         self.scores = [
             replace(scores[members[0]], held_out=held_out[index], new=new[index], unlabelled=unlabelled[index])
             for index, members in enumerate(self._members)
@@ -141,15 +143,18 @@ class Refits:
     def replace_held_out(self, mixed: Sequence[Scores]) -> list[Scores]:
         held_out: dict[int, np.ndarray] = defaultdict(lambda: np.zeros_like(mixed[0].held_out))
         for is_left_out, scores in zip(self._known.parts, self._by_part, strict=True):
-            for its in Mixture(scores, self._known[~is_left_out]).scores:
-                held_out[its.source][is_left_out] = its.new
-        return [its if its.trust else replace(its, held_out=held_out.get(its.source, its.held_out)) for its in mixed]
+            for scorer in Mixture(scores, self._known[~is_left_out]).scores:
+                held_out[scorer.source][is_left_out] = scorer.new
+        return [
+            scorer if scorer.trust else replace(scorer, held_out=held_out.get(scorer.source, scorer.held_out))
+            for scorer in mixed
+        ]
 
 
 def mean_weights(mixtures: Sequence[Mixture], shares: Sequence[float] | None = None) -> LayerWeights:
     return {
         source: {
-            layer: float(np.average([each.layer_weights[source][layer] for each in mixtures], weights=shares))
+            layer: float(np.average([mixture.layer_weights[source][layer] for mixture in mixtures], weights=shares))
             for layer in layers
         }
         for source, layers in (mixtures[0].layer_weights if mixtures else {}).items()
@@ -180,7 +185,7 @@ def fit_samples(
     probe_class: ProbeClass, problem: Problem, representation: Representation, rounds: Sequence[Round], doing: str
 ) -> Iterator[list[Mixture]]:
     """Yields every sample's scores, for one layer after another, or once for a whole model."""
-    samples = [sample for each in rounds for sample in each.samples]
+    samples = [sample for one_round in rounds for sample in one_round.samples]
 
     def fit(probe: Probe, views: Sequence[LayerFeatures], sample: TrainingSample) -> list[Scores]:
         scorers = probe.fit(sample.labelled, sample.known)
@@ -191,10 +196,10 @@ def fit_samples(
     def work() -> Iterator[Callable[[], list[Scores]]]:
         with progress(f"{problem.name}: {doing}", representation.layer_count, " layers") as bar:
             for make_views in representation.layers(problem):
-                for each in rounds:
-                    views = make_views(each.training)
-                    probe = probe_class(views, each.training)
-                    yield from (partial(fit, probe, views, sample) for sample in each.samples)
+                for one_round in rounds:
+                    views = make_views(one_round.training)
+                    probe = probe_class(views, one_round.training)
+                    yield from (partial(fit, probe, views, sample) for sample in one_round.samples)
                 bar.update()
 
     # The largest fits outweigh the rest, and one that stands alone should have every core.

@@ -126,7 +126,7 @@ def mdl(problem: Problem, representation: Representation) -> list[Outcome]:
         beside = {"blind": blind[None]}
         for name, control in controls.items():
             # Words add nothing to words, and are not charged for a second term.
-            added = [reader for reader in model if all(reader is not its for its in control)]
+            added = [reader for reader in model if all(reader is not of_control for of_control in control)]
             beside[name] = (bits_of_control[name] - bits(control + added))[None]
         return [
             Outcome(

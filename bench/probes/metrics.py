@@ -119,7 +119,7 @@ def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, n
 def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
     """Computes macro-F1. A resample would lose whole classes, so each draw sums the rows' own effects instead."""
     values, effects, shortfalls = map(
-        np.array, zip(*(_jackknife_f1(evidence, its) for its in evidence.by_seed), strict=True)
+        np.array, zip(*(_jackknife_f1(evidence, predictions) for predictions in evidence.by_seed), strict=True)
     )
     scores = values + shortfalls + total(effects)
     scores[0] = values
@@ -196,7 +196,9 @@ def auc_and_effects(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float,
 
 
 def _answer_auc(evidence: Evidence, total: Total) -> np.ndarray:
-    aucs, effects = zip(*(auc_and_effects(its, evidence.labels == 1) for its in evidence.beside["answer"]), strict=True)
+    aucs, effects = zip(
+        *(auc_and_effects(answers, evidence.labels == 1) for answers in evidence.beside["answer"]), strict=True
+    )
     return np.array(aucs) + total(np.array(effects))
 
 

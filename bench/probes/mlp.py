@@ -168,7 +168,7 @@ def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
 
     active = probes
     for _ in range(MAX_EPOCHS):
-        orders = torch.stack([torch.randperm(train.shape[1], generator=each) for each in generators])
+        orders = torch.stack([torch.randperm(train.shape[1], generator=generator) for generator in generators])
         order = train.gather(1, orders)[[probe.seed_position for probe in active]].to(device)
         vector_order = order + rows * torch.tensor([[probe.layer] for probe in active], device=device)
         for vectors, classes in zip(vector_order.split(BATCH_SIZE, 1), labels[order].split(BATCH_SIZE, 1), strict=True):

@@ -347,12 +347,17 @@ def check_probe(name: str) -> str:
 def at_version(method: str | None, name: str, version: int) -> Protocol | None:
     """Finds the protocol of a stored result. None for a method or version from a later release."""
     wanted = method, name, version
-    return next((each for each in PROTOCOLS if (each.method.name, each.name, each.version) == wanted), None)
+    return next(
+        (candidate for candidate in PROTOCOLS if (candidate.method.name, candidate.name, candidate.version) == wanted),
+        None,
+    )
 
 
 def versions_of(protocol: Protocol) -> list[Protocol]:
     """Lists every version of a protocol, the newest first."""
-    return [each for each in PROTOCOLS if (each.method, each.name) == (protocol.method, protocol.name)]
+    return [
+        candidate for candidate in PROTOCOLS if (candidate.method, candidate.name) == (protocol.method, protocol.name)
+    ]
 
 
 def with_probe(name: str, probe: str) -> Protocol:
@@ -367,7 +372,9 @@ def with_probe(name: str, probe: str) -> Protocol:
 
 
 def giving(metric: str, method: str) -> Protocol | None:
-    return next((each for each in protocols() if each.method.name == method and each.metric(metric)), None)
+    return next(
+        (candidate for candidate in protocols() if candidate.method.name == method and candidate.metric(metric)), None
+    )
 
 
 def measuring(metric: str, method: str) -> Protocol:

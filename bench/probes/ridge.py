@@ -1,4 +1,6 @@
-"""Steps 1 and 2: ridge regression on one-hot labels, with every left-out prediction in closed form.
+"""Ridge regression on one-hot labels, with every left-out prediction in closed form.
+
+These are steps 1 and 2 of the linear probe in docs/protocol.md.
 
 A ridge's residuals are M·Y for a matrix M = I − H that depends on the inputs and the penalty alone. Refitting without
 the rows g would leave them the residuals (M_gg)⁻¹·(M·Y)_g, and one eigendecomposition gives M for every penalty.
@@ -140,9 +142,7 @@ def _solve_by_rows(matrix: _ResidualMatrix, basis: Tensor, residuals: Tensor) ->
 
 
 def _solve_by_dimensions(matrix: _ResidualMatrix, basis: Tensor, residuals: Tensor) -> Tensor:
-    """Solves as `_solve_by_rows` does, by Woodbury's identity, for groups with more rows than the inputs have
-    dimensions.
-    """
+    """Solves as `_solve_by_rows` does, by Woodbury's identity. It is for groups with more rows than dimensions."""
     basis = basis.double()[:, None]
     inner = torch.diag_embed(-1 / matrix.weights.double()) - basis.mT @ basis
     return residuals + basis @ _solve(inner, basis.mT @ residuals)

@@ -92,7 +92,7 @@ class CorpusVectors:
         vectors, cut = fresh_vectors(embedder, texts, self._layers, self._request.max_tokens, self._request.in_windows)
         if cut:
             notice("Some of the corpus's texts were cut short; without --max-tokens they are read whole.", once=True)
-        return {f"layer{layer}": its for layer, its in zip(self._layers, vectors, strict=True)}
+        return {f"layer{layer}": layer_vectors for layer, layer_vectors in zip(self._layers, vectors, strict=True)}
 
     def _make_room(self, size: int) -> bool:
         """Deletes the oldest batches, but never this run's, or a very large corpus would find none again."""
@@ -268,8 +268,8 @@ class EntailmentSource:
 
         def pairs_of(texts: Sequence[str]) -> tuple[np.ndarray, Sequence[EncodingRecord]]:
             how = request.task, texts, "last", request.max_tokens, request.in_windows
-            vectors, records = zip(*(cached_vectors(each, *how) for each in embedders), strict=True)
-            return np.stack([its.load([0])[0] for its in vectors], axis=1), records
+            vectors, records = zip(*(cached_vectors(embedder, *how) for embedder in embedders), strict=True)
+            return np.stack([of_description.load([0])[0] for of_description in vectors], axis=1), records
 
         pairs, records = pairs_of(request.texts)
         usual = pairs_of(reference_texts())[0][:, :, -1].mean(axis=0)

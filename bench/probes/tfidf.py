@@ -108,7 +108,7 @@ class Tfidf:
     def of_own_texts(self) -> Matrix:
         """[text][term], for the texts that were counted with the training ones."""
         parts = []
-        for kind, counts in enumerate(each.matrix for each in self._kinds):
+        for kind, counts in enumerate(kind.matrix for kind in self._kinds):
             weights = self._weights(counts, self._idf(self._documents[kind])[counts.indices])
             parts.append(self._matrix(kind, counts, weights, counts.indices))
         return sparse.hstack(parts, format="csr")

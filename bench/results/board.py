@@ -67,7 +67,7 @@ class JointBoard:
             shared = tuple(task for task in tasks_to_rank_fine_tuning(entries) if task in rule.tasks)
             rule = replace(rule, tasks=shared or rule.tasks)
         board = rank(entries, with_results(entries, rule, reading))
-        return cls(suite, own, results, entries, board, Names(each.result for each in results))
+        return cls(suite, own, results, entries, board, Names(stored.result for stored in results))
 
     def is_own(self, standing: Standing) -> bool:
         paths = {stored.path for stored in self.own}
@@ -78,14 +78,16 @@ class JointBoard:
     def shown(self, models: Sequence[str]) -> list[Standing]:
         """Picks the rows to show. If `models` names any, only those and the user's own are shown."""
         wanted = {
-            self.names.key(each.result.model): name for name in models for each in named_among(name, self.results)
+            self.names.key(stored.result.model): name for name in models for stored in named_among(name, self.results)
         }
-        here = {self.names.key(each.entry.model) for each in self.board.standings}
+        here = {self.names.key(standing.entry.model) for standing in self.board.standings}
         if absent := set(models) - {wanted[key] for key in here & set(wanted)}:
             raise InputError(f"{min(absent)} has no {what_is_ranked(self.suite, self.board.rule)}.")
         standings = self.board.standings
         return [
-            each for each in standings if not models or self.is_own(each) or self.names.key(each.entry.model) in wanted
+            standing
+            for standing in standings
+            if not models or self.is_own(standing) or self.names.key(standing.entry.model) in wanted
         ]
 
     def table(self, models: Sequence[str]) -> Table:
@@ -114,7 +116,7 @@ class JointBoard:
                 standing.range_in_words,
             ]
             if has_beside:
-                row.append(_figure(next((each.score for each in beside if each.entry is standing.entry), None)))
+                row.append(_figure(next((other.score for other in beside if other.entry is standing.entry), None)))
             if has_firmness:
                 row.append(places_in_words(firm.best, firm.worst) if firm else "")
             if has_other_suite:
@@ -131,7 +133,7 @@ class JointBoard:
         shown = self.shown(models)
         tasks = [*rule.tasks, *rule.controls]
         own_tasks = self._scores_on_own_tasks()
-        short = short_names({name: name for name in (self.names.of(each.entry.model) for each in shown)})
+        short = short_names({name: name for name in (self.names.of(standing.entry.model) for standing in shown)})
         rows = []
         for standing in shown:
             # A score on a task that the model was trained on shows nothing.
@@ -140,9 +142,12 @@ class JointBoard:
             scores += [None if task in seen else standing.by_task.get(task) for task in tasks]
             scores += [by_model.get(self.names.key(standing.entry.model)) for by_model in own_tasks.values()]
             rows.append(
-                [short[self.names.of(standing.entry.model)], *(f"{each.value:z.3f}" if each else "" for each in scores)]
+                [
+                    short[self.names.of(standing.entry.model)],
+                    *(f"{score.value:z.3f}" if score else "" for score in scores),
+                ]
             )
-            rows.append(["", *(span(*each.interval) if each else "" for each in scores)])
+            rows.append(["", *(span(*score.interval) if score else "" for score in scores)])
         header = ["model", "mean", *(f"{task} (control)" if task in rule.controls else task for task in tasks)]
         header += [f"{task} (yours)" for task in own_tasks]
         return Table(f"{what_is_ranked(self.suite, rule)}, with 95% intervals", header, rows)
@@ -194,7 +199,7 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
     for suite, probe, reading in product(BOARD_SUITES, probes, READINGS):
         rule = replace(main_rule(suite, probe), reading=reading)
         runs = [[entry.find(task, rule) for task in rule.tasks] for entry in entries]
-        covered = [its[0].result for its in runs if its and all(its) and its[0]]
+        covered = [of_model[0].result for of_model in runs if of_model and all(of_model) and of_model[0]]
         if not any(result.is_whole == (reading == "whole") for result in covered):
             continue
         joint = JointBoard.of(own, suite, rule, reading)

@@ -66,7 +66,7 @@ def compare(
     methods = tuple(name.lower() for name in _several(probe))
     data = DataChoice(label_column, _several(text_column), fingerprint)
     asked: Any = [] if layers is None else [layers] if isinstance(layers, str | int) else list(layers)
-    readings: Any = tuple(str(each).lower() for each in asked)
+    readings: Any = tuple(str(word).lower() for word in asked)
     numbers = None
     if len(readings) > 2 or not set(readings) <= set(READINGS):
         readings, numbers = (), parse_layers(",".join(readings))
@@ -174,8 +174,8 @@ def _compare(pairs: Sequence[Pair], metric: str, layers: Sequence[int | None]) -
             "probe": pairs[0].first.result.probe,
             "train_sizes": {task.id: pair.sizes for task, pair in zip(tasks, pairs, strict=True)},
             "by_task": {
-                task.id: its[index] | both_scores(pair, layer)
-                for task, pair, its in zip(tasks, pairs, by_task, strict=True)
+                task.id: on_task[index] | both_scores(pair, layer)
+                for task, pair, on_task in zip(tasks, pairs, by_task, strict=True)
             },
             "columns": {task.id: task.read_from.describe() for task in tasks if task.read_from},
         }

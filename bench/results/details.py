@@ -23,7 +23,12 @@ from bench.tables.printing import Table
 def confusion_by_seed(stored: Stored) -> np.ndarray:
     """[seed][true class][predicted class]"""
     evidence = stored.evidence_at(stored.result.settings.train_sizes[-1])
-    return np.array([confusion(its, evidence.labels, evidence.classes, evidence.weights) for its in evidence.by_seed])
+    return np.array(
+        [
+            confusion(predictions, evidence.labels, evidence.classes, evidence.weights)
+            for predictions in evidence.by_seed
+        ]
+    )
 
 
 def class_scores(stored: Stored) -> dict[str, np.ndarray]:

@@ -99,7 +99,7 @@ def records(results: Iterable[Stored]) -> list[Record]:
     """
     listed = list(results)
     standing: dict[tuple[Any, ...], tuple[Stored, Score]] = {}
-    for stored, variant in zip(listed, variants([each.result for each in listed]), strict=True):
+    for stored, variant in zip(listed, variants([stored.result for stored in listed]), strict=True):
         result = stored.result
         for score in result.scores:
             key = (*_run(result), score.layer, score.train_size, score.metric), result.probe, variant
@@ -111,7 +111,7 @@ def records(results: Iterable[Stored]) -> list[Record]:
         kept = estimate_if_kept(stored, score)
         values = (*place, score.mean, score.std, score.values, probe, *(kept.interval if kept else (None, None)))
         extras = {"by_phrasing": score.by_phrasing, "variant": variant}
-        flat.append(dict(zip(FIELDS, values, strict=True)) | {name: its for name, its in extras.items() if its})
+        flat.append(dict(zip(FIELDS, values, strict=True)) | {name: value for name, value in extras.items() if value})
     return flat
 
 

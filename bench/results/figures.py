@@ -93,7 +93,7 @@ def draw_curves(
 
     The x axis is linear for `layer`, logarithmic for any other label, and a row of models for none.
     """
-    curves = [curve for its in panels.values() for curve in its]
+    curves = [curve for in_panel in panels.values() for curve in in_panel]
     looks = [list(dict.fromkeys(curve.name for curve in curves if curve.is_reference == kind)) for kind in (0, 1)]
     columns = min(len(panels), 4 if len(panels) > 6 else 3)
     rows = math.ceil(len(panels) / columns)
@@ -102,10 +102,10 @@ def draw_curves(
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         legend = {}
-        for position, (title, its) in enumerate(panels.items(), 1):
+        for position, (title, in_panel) in enumerate(panels.items(), 1):
             wrapped = textwrap.fill(title, int(13 * width / columns))
             panel = figure.add_subplot(rows, columns, position, title=wrapped, xlabel=x_label)
-            for curve in its:
+            for curve in in_panel:
                 order = looks[curve.is_reference].index(curve.name)
                 draw = _line if x_label else _point
                 if curve.is_reference or curve.is_expected:
@@ -113,7 +113,7 @@ def draw_curves(
                 legend[curve.name] = draw(panel, curve, order)
             if about_zero:
                 panel.axhline(0, color="#666666", linewidth=0.8)
-            xs = {point.x for curve in its if not curve.is_reference or curve.points[1:] for point in curve.points}
+            xs = {point.x for curve in in_panel if not curve.is_reference or curve.points[1:] for point in curve.points}
             _mark_x_axis(panel, x_label, sorted(xs))
             low, high = panel.get_ylim()
             padding = max(0, LEAST_Y_SPAN - (high - low)) / 2

@@ -71,20 +71,20 @@ def in_percent(share: Estimate) -> str:
 
 def together(estimates: Sequence[Estimate]) -> list[Estimate]:
     """Widens estimates alike, so that all their intervals hold at once in 95% of draws (a sup-t band)."""
-    draws = np.array([each.draws for each in estimates])
+    draws = np.array([score.draws for score in estimates])
     middles = np.median(draws, axis=1, keepdims=True)
     reaches = np.abs(np.percentile(draws, TAILS, axis=1)[:, :, None] - middles).clip(min=1e-12)
     farthest = (np.abs(draws - middles) / np.where(draws < middles, *reaches)).max(axis=0)
     widened = middles + (draws - middles) * max(1, np.percentile(farthest, TAILS[1] - TAILS[0]))
-    return [replace(each, draws=its) for each, its in zip(estimates, widened, strict=True)]
+    return [replace(score, draws=wider) for score, wider in zip(estimates, widened, strict=True)]
 
 
 def intervals_between(estimates: Sequence[Estimate]) -> list[np.ndarray]:
     """For each estimate, [later estimate][2]: the interval of its difference from each that follows it."""
-    draws = np.array([each.draws for each in estimates])
+    draws = np.array([score.draws for score in estimates])
     intervals = []
-    values = np.array([each.value for each in estimates])
-    bounds = np.array([each.bounds for each in estimates])
+    values = np.array([score.value for score in estimates])
+    bounds = np.array([score.bounds for score in estimates])
     # Sorting is several times faster than `np.percentile`, and gives the same.
     below, share = np.divmod(np.array(TAILS) / 100 * (DRAWS - 1), 1)
     for first in range(len(draws)):
@@ -187,10 +187,9 @@ def over_tasks(values: Sequence[float], against: float | None = None) -> Estimat
 def estimate(
     stored: Stored, metric: str, sizes: Sequence[int] = (), layer: int | None = None, instead: str | None = None
 ) -> Estimate:
-    """Estimates a result's metric, by default at its highest layer and largest training size, or as the mean over
-    `sizes`.
+    """Estimates a result's metric, by default at its highest layer and largest training size.
 
-    `instead` names other predictions, kept beside the result's own, to score in their place.
+    With `sizes`, it is the mean over those. `instead` names other predictions, which the result keeps beside its own.
     """
     key = estimate_key(stored.result, metric, sizes, layer, instead)
     if key not in stored.estimates:

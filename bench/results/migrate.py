@@ -37,7 +37,9 @@ def migrated_result(fields: Any) -> Any:
     departures = fields.get("departures")
     if isinstance(departures, list) and "departure_keys" not in fields:
         keys = [
-            key for words, key in FIRST_DEPARTURES.items() if any(str(each).startswith(words) for each in departures)
+            key
+            for words, key in FIRST_DEPARTURES.items()
+            if any(str(departure).startswith(words) for departure in departures)
         ]
         fields = fields | {"departure_keys": keys}
     return fields

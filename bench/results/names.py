@@ -17,7 +17,10 @@ def _known_sources(runs: Sequence[Result]) -> list[set[str]]:
     sources: list[set[str]] = []
     for model in (run.model for run in runs):
         own = {model.revision, *model.same_as}
-        sources = [own.union(*(each for each in sources if each & own)), *(each for each in sources if not each & own)]
+        sources = [
+            own.union(*(source for source in sources if source & own)),
+            *(source for source in sources if not source & own),
+        ]
     return [source & {run.model.revision for run in runs} for source in sources]
 
 
@@ -46,7 +49,7 @@ def _sources(runs: Sequence[Result]) -> list[set[str]]:
 class Names:
     def __init__(self, results: Iterable[Result]) -> None:
         listed = list(results)
-        self._keys = {(each.id, each.revision): (each.id, each.revision) for each in (run.model for run in listed)}
+        self._keys = {(model.id, model.revision): (model.id, model.revision) for model in (run.model for run in listed)}
         by_name = defaultdict(list)
         for result in (result for result in listed if result.model.origin in ("vectors", "column", "joined")):
             by_name[result.model.id].append(result)
@@ -77,7 +80,7 @@ def short_names(ids: Mapping[str, str]) -> dict[str, str]:
     """For each name, its model's id without the owner. Where two would then be alike, the name stays."""
     short = {name: without_owner(model) for name, model in ids.items()}
     alike = Counter(short.values())
-    return {name: name if alike[its] > 1 else its for name, its in short.items()}
+    return {name: name if alike[brief] > 1 else brief for name, brief in short.items()}
 
 
 _IN_PROSE = {
@@ -111,7 +114,7 @@ def named_weights(model: Model, weights: Mapping[int, Mapping[int, float]]) -> d
     """Puts each source's name in place of its number, in a whole model's layer weights."""
     names = [part.id for part in model.parts] or [model.name]
     return {
-        names[source]: {layer: round(float(its), 4) for layer, its in layers.items()}
+        names[source]: {layer: round(float(weight), 4) for layer, weight in layers.items()}
         for source, layers in weights.items()
     }
 

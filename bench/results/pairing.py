@@ -202,7 +202,7 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
     tasks = question.tasks or author_tasks
     small_samples = question.mean_over_sizes
     if question.suite and (few_labels or is_tuned or question.train_size is not None):
-        of_a, of_b = (few_labels_rule(question.suite, each, question.train_size).tasks for each in (a, b))
+        of_a, of_b = (few_labels_rule(question.suite, protocol, question.train_size).tasks for protocol in (a, b))
         tasks = tuple(task for task in of_a if task in of_b) or few_labels_rule(question.suite, a).tasks or author_tasks
         small_samples |= metric == "macro_f1"
     controls = of_suite.controls if of_suite and tasks == author_tasks else ()
@@ -219,7 +219,7 @@ def _shared_reading(first: Results, second: Results, rules: Rules, question: Que
         for side, rule in zip((first, second), rules, strict=True)
         for task in rule.tasks
     ]
-    are_whole = all(any(stored.result.is_read_as("whole") for stored in its) for its in runs)
+    are_whole = all(any(stored.result.is_read_as("whole") for stored in on_task) for on_task in runs)
     return "whole" if are_whole and not question.layers else "last"
 
 

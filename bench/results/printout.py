@@ -156,7 +156,7 @@ def _model_section(stored_results: Sequence[Stored], with_details: bool) -> str:
     lines += [
         f"{task}: {count:,} validation labels come on top of each training size." for task, count in curves.items()
     ]
-    if departures := list(dict.fromkeys(each for result in results for each in result.departures)):
+    if departures := list(dict.fromkeys(departure for result in results for departure in result.departures)):
         lines.append(f"Not for the leaderboard: {', '.join(departures)}.")
     return "\n".join(lines)
 
@@ -256,11 +256,11 @@ def warnings(results: Sequence[Stored]) -> list[str]:
             )
         if texts.without_tokens:
             lines.append(f"{where}: {texts.without_tokens:,} texts have no tokens, and got the zero vector.")
-        failed = [each for each in result.scores if each.metric == "compression" and each.mean < FAILED_COMPRESSION]
+        failed = [score for score in result.scores if score.metric == "compression" and score.mean < FAILED_COMPRESSION]
         if failed and _reads_validation(result):
             lines.append(
                 f"{where}: the probe's code is over twice as long as blind guessing's at layer "
-                f"{', '.join(str(each.layer or 0) for each in failed)}. The mlp probe is sensitive to the "
+                f"{', '.join(str(score.layer or 0) for score in failed)}. The mlp probe is sensitive to the "
                 "scale of vectors, so this does not show that the layer lacks the information; try --probe linear."
             )
     return list(dict.fromkeys(lines))

@@ -79,9 +79,9 @@ def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], ear
             for name in archive.namelist():
                 kept.setdefault(Path(name).stem, {})[name] = archive.read(name)
     for stored in results:
-        its = kept.get(stored.result.key, {})
-        is_same = stored.result.evidence_sha256.encode() in its.get(f"{stored.result.key}.json", b"")
-        members |= its if is_same else dict(_members(stored))
+        earlier_members = kept.get(stored.result.key, {})
+        is_same = stored.result.evidence_sha256.encode() in earlier_members.get(f"{stored.result.key}.json", b"")
+        members |= earlier_members if is_same else dict(_members(stored))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in sorted(members.items()):
@@ -98,10 +98,10 @@ def _unpacked(archive: zipfile.ZipFile, name: Path) -> Published:
         return Published(result, name, content=archive.read(f"{name.stem}.npz"))
     stored = Published(result, name)
     steps = np.frombuffer(archive.read(f"{name.stem}.draws"), "<i2")
-    for (metric, (value, reach)), its in zip(
+    for (metric, (value, reach)), in_steps in zip(
         fields["draws"].items(), np.split(steps, len(fields["draws"])), strict=True
     ):
-        stored.estimates[estimate_key(result, metric)] = Estimate(value, value + its * (reach / STEPS))
+        stored.estimates[estimate_key(result, metric)] = Estimate(value, value + in_steps * (reach / STEPS))
     return stored
 
 

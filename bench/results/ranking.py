@@ -144,7 +144,7 @@ def _results_under(entries: Collection[Entry], rule: Rule) -> list[Result]:
 def readings_under(entries: Collection[Entry], rule: Rule) -> list[Reading]:
     """Lists the readings in which models have been run on the rule's tasks, with the default first."""
     rules = (with_results(entries, rule, reading) for reading in READINGS)
-    return readings_in([result for each in rules for result in _results_under(entries, each)])
+    return readings_in([result for in_reading in rules for result in _results_under(entries, in_reading)])
 
 
 def with_results(entries: Collection[Entry], rule: Rule, reading: Reading | None = None) -> Rule:
@@ -277,24 +277,24 @@ def _standing(entry: Entry, rule: Rule) -> Standing:
 
 def rank(entries: Sequence[Entry], rule: Rule) -> Board:
     sign = rule.sign
-    measured = [each for each in (_standing(entry, rule) for entry in entries) if each.by_task]
+    measured = [standing for standing in (_standing(entry, rule) for entry in entries) if standing.by_task]
     standings = sorted(
         measured,
-        key=lambda each: (
-            each.entry.model.is_baseline,
-            bool(each.why_unranked),
-            each.score is None,
-            -sign * each.score.value if each.score else 0,
+        key=lambda standing: (
+            standing.entry.model.is_baseline,
+            bool(standing.why_unranked),
+            standing.score is None,
+            -sign * standing.score.value if standing.score else 0,
         ),
     )
-    scores = {index: each.score for index, each in enumerate(standings) if each.score}
+    scores = {index: standing.score for index, standing in enumerate(standings) if standing.score}
     intervals = (ends for to_later in intervals_between(list(scores.values())) for ends in to_later.tolist())
     for (first, second), ends in zip(combinations(scores, 2), intervals, strict=True):
         if lead := sign * side_of(*ends):
             winner, loser = (first, second) if lead > 0 else (second, first)
             standings[winner].beats.append(loser)
 
-    ranked = [index for index, each in enumerate(standings) if not each.why_unranked]
+    ranked = [index for index, standing in enumerate(standings) if not standing.why_unranked]
     for index in ranked:
         above = sum(index in standings[other].beats for other in ranked)
         below = sum(other in standings[index].beats for other in ranked)
@@ -304,9 +304,7 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
 
 
 def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:
-    """Estimates what a doubling of the labels adds, from the rule's size to the next measured one, as a mean over
-    tasks.
-    """
+    """Estimates what a doubling of the labels adds over the tasks, from the rule's size to the next measured one."""
     gains = []
     size = rule.train_size
     if not size:
@@ -368,14 +366,14 @@ def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> lis
     elsewhere = {}
     if suite in OTHER_SUITE:
         ranked = rank(entries, replace(board.rule, tasks=author_tasks(OTHER_SUITE[suite]), controls=())).ranked
-        elsewhere = {each.entry: (each.rank, len(ranked)) for each in ranked if each.rank}
+        elsewhere = {standing.entry: (standing.rank, len(ranked)) for standing in ranked if standing.rank}
 
     firmness: list[Firmness | None] = []
     for standing in board.standings:
         if not standing.rank or not choices or board.rule.small_samples:
             firmness.append(None)
             continue
-        leads = [[each.sum_over(tasks) - standing.sum_over(tasks) for each in board.ranked] for tasks in choices]
+        leads = [[rival.sum_over(tasks) - standing.sum_over(tasks) for rival in board.ranked] for tasks in choices]
         ranks = (1 + (board.rule.sign * np.array(leads) > 0).sum(axis=1)).tolist()
         firmness.append(Firmness(min(ranks), max(ranks), elsewhere.get(standing.entry)))
     return firmness

@@ -121,7 +121,7 @@ def one_model(name: str, results: Sequence[Stored]) -> list[Stored]:
         results = [stored for stored in results if is_wanted(stored.result.model)] or list(results)
     names = Names(stored.result for stored in results)
     models = sorted(
-        f"{model}@{revision[:12]}" for model, revision in {names.key(each.result.model) for each in results}
+        f"{model}@{revision[:12]}" for model, revision in {names.key(stored.result.model) for stored in results}
     )
     if len(models) > 1:
         raise InputError(f"'{name}' could be any of {', '.join(models)}; name one of them.")
@@ -208,7 +208,9 @@ def choose_probe(results: Sequence[Result], asked: str | None) -> str:
 def in_newest_versions(results: Sequence[Stored]) -> list[Stored]:
     """Drops the results of a retired protocol, if some result is from the version that replaced it."""
     current = {stored.result.method for stored in results if stored.result.protocol in protocols()}
-    return [each for each in results if each.result.protocol in protocols() or each.result.method not in current]
+    return [
+        stored for stored in results if stored.result.protocol in protocols() or stored.result.method not in current
+    ]
 
 
 def in_one_reading(results: Sequence[Stored], reading: Reading | None = None) -> list[Stored]:

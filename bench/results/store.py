@@ -50,9 +50,7 @@ class Stored:
 
     @cached_property
     def evidence(self) -> dict[str, np.ndarray]:
-        """The highest layer's arrays: `labels`, perhaps `groups` and `weights`, and `n<size>` with any
-        `n<size>.<name>`.
-        """
+        """The highest layer's arrays: `labels`, any `groups` and `weights`, `n<size>`, and any `n<size>.<name>`."""
         return _unpacked(self.evidence_bytes())
 
     @cached_property

@@ -133,14 +133,14 @@ def choose_runs(
         kept = newest
     if not (alike := in_one_reading(kept, reading)):
         raise InputError(f"No result on {task} was run with --layers {reading}.")
-    if others := sorted({each.result.model.id for each in kept if not any(each is its for its in alike)}):
+    if others := sorted({stored.result.model.id for stored in kept if not any(stored is shown for shown in alike)}):
         other = "last" if reading != "last" else "whole"
         notes.append(
             f"Whole models and single layers are ranked apart; --layers {other} shows other runs of {listing(others)}."
         )
     kept = alike
     names = Names(stored.result for stored in kept)
-    several = len({each.result.probe for each in kept} - {None}) > 1
+    several = len({stored.result.probe for stored in kept} - {None}) > 1
     runs = {_name(stored.result, names, several): stored for stored in sorted(kept, key=preference)}
     way = max(stored.result.settings.way_of_scoring for stored in kept)
     comparable = [

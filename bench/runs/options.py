@@ -105,7 +105,7 @@ def select_tasks(
     named = [*map(load_task, names), *([own] if own else [])]
     suites = [suite] if suite and isinstance(suite, str) else suite or ([] if named else [DEFAULT_SUITE])
     tasks: dict[str, Task] = {}
-    for task in [*(builtin_task(name) for each in suites for name in suite_tasks(each)), *named]:
+    for task in [*(builtin_task(name) for suite_name in suites for name in suite_tasks(suite_name)), *named]:
         if tasks.setdefault(task.id, task) != task:
             raise InputError(f"Two different tasks are named '{task.id}'; rename one's file or `id:`.")
     return Selection(list(tasks.values()), {task.id for task in named})

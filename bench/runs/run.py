@@ -60,7 +60,7 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
         )
     if options.control and jobs and not any(job.control for job in jobs):
         raise InputError("--control is measured by the linear probe's mdl protocol, which this run does not have.")
-    return [each for job in map(identified, jobs) for each in _with_whole_model_job(job)]
+    return [needed for job in map(identified, jobs) for needed in _with_whole_model_job(job)]
 
 
 def _with_whole_model_job(job: Job) -> list[Job]:

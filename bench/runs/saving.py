@@ -31,7 +31,9 @@ def _namesakes(model: Model, folder: Path) -> dict[str, list[str]]:
     if model.vectors is None:
         return {}
     results = store.load_readable(folder / store.slug(model.name))
-    others = {each.result.model.revision for each in results if each.result.model.id == model.name} - {model.revision}
+    others = {stored.result.model.revision for stored in results if stored.result.model.id == model.name} - {
+        model.revision
+    }
     verdicts = {other: model.vectors.is_same_source(model.revision, other) for other in sorted(others)}
     return {
         "same_as": [other for other, is_same in verdicts.items() if is_same],
@@ -116,7 +118,10 @@ def find_stored(job: Job) -> store.Stored | None:
         for in_windows in ((True, False) if job.reads_whole_texts else (False,))
         for precision in (get_args(Precision) if asked == "auto" or not has_precision else (asked,))
     ]
-    paths = [store.result_path(job.options.output, model.name, model.revision, job.task_info, its) for its in possible]
+    paths = [
+        store.result_path(job.options.output, model.name, model.revision, job.task_info, settings)
+        for settings in possible
+    ]
     if model.alias or model.is_checkpoint:
         _check_name_is_free(model, paths[0].parent)
     for path in paths:

@@ -129,7 +129,7 @@ def _run(protocol: Protocol, problem: Problem, representation: Any) -> list[Outc
     try:
         outcomes = protocol.run(problem, representation)
         return (
-            [representation.as_one_layer(problem, each) for each in outcomes]
+            [representation.as_one_layer(problem, outcome) for outcome in outcomes]
             if isinstance(representation, Answers)
             else outcomes
         )

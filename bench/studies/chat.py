@@ -73,16 +73,16 @@ def _answer(by_model: ByModel, bases: Mapping[str, str]) -> Iterator[str]:
     for name, by_attribute in by_model.items():
         if name in bases.values():
             continue
-        for attribute, its in by_attribute.items():
+        for attribute, measured in by_attribute.items():
             yield (
-                f"On {attribute}, {name} holds an MDL gain of {its.holds.in_prose()}, and {_what_it_says(its)}. "
-                f"Their AUC is {its.auc.describe()}, where 0.5 is chance."
+                f"On {attribute}, {name} holds an MDL gain of {measured.holds.in_prose()}, "
+                f"and {_what_it_says(measured)}. Their AUC is {measured.auc.describe()}, where 0.5 is chance."
             )
             if name in bases:
                 base = by_model[bases[name]][attribute]
                 yield (
-                    f"Against {bases[name]}, instruction tuning {_change('holds', its.holds - base.holds)} and "
-                    f"{_change('says', its.says - base.says)} about {attribute}."
+                    f"Against {bases[name]}, instruction tuning {_change('holds', measured.holds - base.holds)} and "
+                    f"{_change('says', measured.says - base.says)} about {attribute}."
                 )
 
 
@@ -91,15 +91,18 @@ def _tables(by_model: ByModel, bases: Mapping[str, str]) -> dict[str, Table]:
     phrasings = []
     changes = []
     for name, by_attribute in by_model.items():
-        for attribute, its in by_attribute.items():
-            scores.append([name, attribute, *(each.describe() for each in (its.holds, its.says, its.auc))])
+        for attribute, measured in by_attribute.items():
+            scores.append(
+                [name, attribute, *(score.describe() for score in (measured.holds, measured.says, measured.auc))]
+            )
             spreads = (
-                ", ".join(f"{value:z.3f}" for value in each) for each in (its.says_by_phrasing, its.auc_by_phrasing)
+                ", ".join(f"{value:z.3f}" for value in values)
+                for values in (measured.says_by_phrasing, measured.auc_by_phrasing)
             )
             phrasings.append([name, attribute, *spreads])
             if name in bases:
                 base = by_model[bases[name]][attribute]
-                gaps = its.holds - base.holds, its.says - base.says, its.auc - base.auc
+                gaps = measured.holds - base.holds, measured.says - base.says, measured.auc - base.auc
                 changes.append(
                     [name, attribute, *(with_interval(gap.value, *gap.interval, "+", digits=4) for gap in gaps)]
                 )
@@ -122,12 +125,12 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
         panels: dict[str, list[Curve]] = {attribute: [] for attribute in attributes}
         data = []
         for attribute, (field, label) in product(attributes, series.items()):
-            scores: list[Estimate] = [getattr(its[attribute], field) for its in by_model.values()]
+            scores: list[Estimate] = [getattr(by_attribute[attribute], field) for by_attribute in by_model.values()]
             points = [Point.of(index, score) for index, score in enumerate(scores)]
             panels[attribute].append(Curve(label, points))
             data += [
-                [name, attribute, field, each.value, *each.interval]
-                for name, each in zip(by_model, scores, strict=True)
+                [name, attribute, field, score.value, *score.interval]
+                for name, score in zip(by_model, scores, strict=True)
             ]
         header = ["model", "attribute", "score", "value", "low", "high"]
         findings.figures[figure] = draw_groups(panels, list(by_model), y_label, False, level), csv_text(header, data)
@@ -140,7 +143,7 @@ def asking(name: str) -> str:
 
 
 def with_bases(models: Sequence[str], bases: Mapping[str, str]) -> list[str]:
-    return list(dict.fromkeys(each for name in models for each in (name, bases.get(name, name))))
+    return list(dict.fromkeys(model for name in models for model in (name, bases.get(name, name))))
 
 
 def chat(

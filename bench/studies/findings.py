@@ -123,7 +123,7 @@ def _gaps(runs: ResultsByModel, metric: str) -> Table | None:
     first, *others = scores
     # A published result may lack a metric that a new run has, and a mean over fewer tasks would be another figure.
     tasks = {result.task.id for _, result in named_results(runs)}
-    if not others or any(its.keys() != tasks for its in scores.values()):
+    if not others or any(by_task.keys() != tasks for by_task in scores.values()):
         return None
     gaps = {task: [scores[name][task] - base for name in others] for task, base in scores[first].items()}
     roles = {result.task.id: result.task.role for _, result in named_results(runs)}
@@ -153,7 +153,7 @@ def draw(findings: Findings, metric: str) -> Figure:
         for point in (point for point in among if (point.metric, point.task) == (metric, task)):
             low, high = (point.mean, point.mean) if are_references else band(point)
             series.setdefault(point.series, []).append(Point(point.x, point.mean, low, high))
-        return [Curve(name, its, are_references) for name, its in series.items()]
+        return [Curve(name, of_series, are_references) for name, of_series in series.items()]
 
     tasks = dict.fromkeys(point.task for point in points)
     panels = {task: curves(points, task, False) + curves(findings.references, task, True) for task in tasks}
@@ -168,15 +168,15 @@ def data_of(findings: Findings, metric: str) -> str:
     rows = (
         [
             name,
-            each.task,
-            each.series,
-            each.x,
-            each.mean,
-            each.std,
+            point.task,
+            point.series,
+            point.x,
+            point.mean,
+            point.std,
             *parent,
-            *(each.score.interval if each.score else ("", "")),
+            *(point.score.interval if point.score else ("", "")),
         ]
-        for each in (*findings.points, *findings.references)
-        if each.metric == metric
+        for point in (*findings.points, *findings.references)
+        if point.metric == metric
     )
     return csv_text([*header, *(["difference_from"] if parent else []), "low", "high"], rows)

@@ -64,8 +64,8 @@ def _headline(runs: ResultsByModel) -> Headline:
     kind = "tasks about authors" if tasks else "tasks"
     tasks = tasks or list(roles)
     results = {
-        name: [stored for stored in its if stored.result.task.id in tasks and stored.result.score(metric)]
-        for name, its in by_short_name(runs).items()
+        name: [stored for stored in of_model if stored.result.task.id in tasks and stored.result.score(metric)]
+        for name, of_model in by_short_name(runs).items()
     }
     return Headline(metric, f"over the {len(tasks)} {kind}" if tasks[1:] else f"on {tasks[0]}", results)
 
@@ -87,7 +87,10 @@ def _ranking(
     rivals = {name: results[name] for name in rest[:1]} | ({"word counts": words} if words else {})
     return [
         f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {highest.in_prose()}.",
-        *(_against(best, name, highest - score(its), metric, [*results[best], *its]) for name, its in rivals.items()),
+        *(
+            _against(best, name, highest - score(of_rival), metric, [*results[best], *of_rival])
+            for name, of_rival in rivals.items()
+        ),
     ]
 
 
@@ -164,17 +167,19 @@ def _pretraining_answer(runs: ResultsByModel, words: Mapping[str, int]) -> list[
 def _small_sample_answer(runs: ResultsByModel, controls: ResultsByModel) -> list[str]:
     def over_samples(results: Sequence[Stored]) -> Estimate:
         rules = (
-            Rule((), "macro_f1", each.result.protocol, small_samples=True) for each in results if each.result.protocol
+            Rule((), "macro_f1", stored.result.protocol, small_samples=True)
+            for stored in results
+            if stored.result.protocol
         )
         return mean_of(list(map(Rule.estimate, rules, results)))
 
     def under(protocol: str, results: Sequence[Stored]) -> list[Stored]:
-        return [each for each in results if each.result.settings.protocol == protocol]
+        return [stored for stored in results if stored.result.settings.protocol == protocol]
 
     lines = []
     first_models = (stored.result for stored in next(iter(runs.values())))
     for protocol in dict.fromkeys(result.settings.protocol for result in first_models if result.score("macro_f1")):
-        results = {name: under(protocol, its) for name, its in by_short_name(runs).items()}
+        results = {name: under(protocol, of_model) for name, of_model in by_short_name(runs).items()}
         what = f"{'fine-tuned' if protocol == 'finetune' else 'frozen'} macro-F1 over the sample sizes"
         lines += _ranking(results, over_samples, "macro_f1", what, under(protocol, controls.get(TFIDF, [])))
     return lines
@@ -278,7 +283,7 @@ def pretraining_cost(words: int) -> tuple[float, float]:
 def pretraining_data(runs: ResultsByModel, controls: ResultsByModel, words: Mapping[str, int]) -> Findings:
     pooled: dict[tuple[str, str, int], list[float]] = {}
     for name, results in runs.items():
-        for result in (each.result for each in results):
+        for result in (stored.result for stored in results):
             for metric in STUDY_METRICS:
                 if score := result.score(metric):
                     pooled.setdefault((metric, result.task.id, words[name]), []).extend(score.values)
@@ -336,7 +341,7 @@ def small_sample(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
         )
         if gain is not None
     ]
-    by_size = [replace(each, task=f"{each.task}, n = {each.x}") for each in points]
+    by_size = [replace(point, task=f"{point.task}, n = {point.x}") for point in points]
     gains = Table(
         "The TESS paper's statistic",
         ["model", "protocol", f"mean relative gain over the others below {SMALL_SAMPLE_BELOW:,}"],

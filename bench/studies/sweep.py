@@ -59,8 +59,8 @@ def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: 
             jobs[name] = make_jobs([resolve_named(name)], ready, options)
     if ray:
         # A file of vectors is read here, so it is probed here too.
-        remote = {name: its for name, its in jobs.items() if not its[0].model.vectors}
-        pending = [(name, group) for name, its in remote.items() for group in _groups(its)]
+        remote = {name: model_jobs for name, model_jobs in jobs.items() if not model_jobs[0].model.vectors}
+        pending = [(name, group) for name, model_jobs in remote.items() for group in _groups(model_jobs)]
         outcome.failures |= run_on_cluster(ray, pending) if pending else {}
     for name, its_jobs in jobs.items():
         if name not in outcome.failures:

@@ -57,8 +57,8 @@ class AttributeTask:
 
 def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
     """Makes one problem of every task's rows, one task after another."""
-    texts, sides = each_text_once([[text] for each in corpora for text in each.texts])
-    labels = np.concatenate([each.labels for each in corpora])
+    texts, sides = each_text_once([[text] for corpus in corpora for text in corpus.texts])
+    labels = np.concatenate([corpus.labels for corpus in corpora])
     none = np.zeros(0, int)
     return Problem("transfer", Examples([], labels, 2, none, none, none), texts, sides, [0], [])
 
@@ -87,7 +87,7 @@ def transfer_matrix(
     corpora: Sequence[AttributeTask], problem: Problem, representation: Representation
 ) -> TransferMatrix:
     """Measures AUC from each task to each task, on all the rows whose texts the probe did not learn from."""
-    starts = np.cumsum([0, *(len(each.texts) for each in corpora)])
+    starts = np.cumsum([0, *(len(corpus.texts) for corpus in corpora)])
     matrix = {}
     for source, start in zip(corpora, starts, strict=False):
         samples = [source.train, *_halves(source)]
@@ -99,7 +99,7 @@ def transfer_matrix(
             effects = np.zeros(len(rows))
             aucs = np.zeros(len(samples))
             for scores in by_phrasing:
-                measured = [auc_and_effects(its[rows[tested]], is_positive) for its in scores]
+                measured = [auc_and_effects(of_source[rows[tested]], is_positive) for of_source in scores]
                 aucs += [auc / len(by_phrasing) for auc, _ in measured]
                 effects[tested] += measured[0][1] / len(by_phrasing)
             auc = float(aucs[0])
@@ -190,11 +190,11 @@ def _by_attribute(selection: Selection, strict: bool) -> dict[str, list[tuple[Ta
     for task, dataset in prepare_all(about_age_or_gender(selection), strict)[0]:
         assert task.card.attribute
         by_attribute.setdefault(task.card.attribute.name, []).append((task, dataset))
-    if not any(its[1:] for its in by_attribute.values()):
+    if not any(of_attribute[1:] for of_attribute in by_attribute.values()):
         raise InputError(
             "The transfer study needs two tasks about age, or two about gender; leave out --suite and --task."
         )
-    return {name: its for name, its in by_attribute.items() if its[1:]}
+    return {name: of_attribute for name, of_attribute in by_attribute.items() if of_attribute[1:]}
 
 
 @full_precision()
@@ -210,7 +210,9 @@ def transfer(
     ready = _by_attribute(selection, options.strict)
     device = choose_device(options.device)
     attempts = Sweep()
-    corpora = {attribute: [AttributeTask.of(*pair) for pair in its] for attribute, its in ready.items()}
+    corpora = {
+        attribute: [AttributeTask.of(*pair) for pair in of_attribute] for attribute, of_attribute in ready.items()
+    }
     matrices_by_model: dict[str, dict[str, TransferMatrix]] = {}
     ids = {}
     for name in dict.fromkeys([*models, *references]):
@@ -220,21 +222,22 @@ def transfer(
                 raise InputError(f"{model.name} is made for one task's classes, and cannot be transferred.")
             source = open_source(model, device, options.precision, options.batch_tokens)
             matrices = {}
-            for attribute, its in corpora.items():
+            for attribute, of_attribute in corpora.items():
                 notice(f"Transferring {attribute} with {model.name}")
-                problem = joint_problem(its)
+                problem = joint_problem(of_attribute)
                 cards = [task.card for task, _ in ready[attribute]]
                 max_tokens = max(card.max_tokens for card in cards)
                 # An attribute's tasks share their phrasings, and a probe ignores the order of the answer words.
                 request = ReadRequest(attribute, problem.texts, max_tokens, reading, phrasings=cards[0].phrasings)
-                matrices[attribute] = transfer_matrix(its, problem, source.read(request)[0])
+                matrices[attribute] = transfer_matrix(of_attribute, problem, source.read(request)[0])
             matrices_by_model[name] = matrices
             ids[name] = model.name
     if not matrices_by_model.keys() & set(models):
         raise BenchError(f"The study cannot be made without {models[0]}; the lines above say why it failed.")
     short = short_names(ids)
     by_attribute = {
-        attribute: {short[name]: its[attribute] for name, its in matrices_by_model.items()} for attribute in corpora
+        attribute: {short[name]: matrices[attribute] for name, matrices in matrices_by_model.items()}
+        for attribute in corpora
     }
     return findings_of(
         by_attribute, [short[name] for name in references if name in short and name not in models], reading

@@ -152,7 +152,9 @@ class Variable:
             new = dict(zip_longest(missing, letters))
             ranges = [(letter, letter) for letter in letters]
         labels = {new.get(code, code): label for code, label in self.value_labels.items()}
-        labels = {int(code) if type(code) is float else code: its for code, its in labels.items() if code is not None}
+        labels = {
+            int(code) if type(code) is float else code: label for code, label in labels.items() if code is not None
+        }
         return [new.get(code, code) for code in codes], Variable(ending, self.label, labels, ranges, "", "unknown")
 
 

@@ -72,7 +72,11 @@ def variable_names(headings: Sequence[str], valid: Collection[str] = ()) -> list
         if wish.lower() in names or (wish != heading and times_wished[wish.lower()] > 1):
             tags = ("".join(letters) for size in count(1) for letters in product(ascii_lowercase, repeat=size))
             tries = (_cut_to_fit(wish, f"_{tag}") for tag in tags)
-            name = next(each for each in tries if each.lower() not in names and each.lower() not in times_wished)
+            name = next(
+                candidate
+                for candidate in tries
+                if candidate.lower() not in names and candidate.lower() not in times_wished
+            )
         names[name.lower()] = name
     return list(names.values())
 
@@ -141,7 +145,7 @@ def write_frame(
 
     body = iter(rows)
     header = list(map(str, next(body)))
-    carried = {name: its for name, its in variables.items() if _can_carry(its, ending)}
+    carried = {name: variable for name, variable in variables.items() if _can_carry(variable, ending)}
     parts: list[list[Any]] = [[] for _ in header]
     while batch := list(islice(body, ROWS_AT_ONCE)):
         for heading, its_parts, cells in zip(header, parts, zip(*batch, strict=True), strict=True):
@@ -154,7 +158,7 @@ def write_frame(
     import pandas
     import pyreadstat
 
-    names = variable_names(header, [name for name, its in variables.items() if its.ending == ending])
+    names = variable_names(header, [name for name, variable in variables.items() if variable.ending == ending])
     if renamed := [f"{heading!r} is {name}" for heading, name in zip(header, names, strict=True) if heading != name]:
         notice(f"A {ending} file cannot take every column's name, so {listing(renamed, most=len(renamed))}.")
     columns = {}
@@ -207,13 +211,17 @@ def _write_statistics_file(
             f"An SPSS file's cell holds {SPSS_TEXT_BYTES:,} bytes, and a text has more; write a .dta file."
         )
     about: dict[str, Any] = {
-        "variable_value_labels": {name: dict(its.value_labels) for name, its in variables.items() if its.value_labels},
+        "variable_value_labels": {
+            name: dict(variable.value_labels) for name, variable in variables.items() if variable.value_labels
+        },
         # A text's format is its width, which the writer works out.
         "variable_format": {
-            name: its.format for name, its in variables.items() if not re.match(r"A\d|.*s$|$", its.format)
+            name: variable.format
+            for name, variable in variables.items()
+            if not re.match(r"A\d|.*s$|$", variable.format)
         },
     }
-    missing = {name: its.missing for name, its in variables.items() if its.missing}
+    missing = {name: variable.missing for name, variable in variables.items() if variable.missing}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / f"copy{ending}"
         if ending == ".dta":
@@ -224,7 +232,7 @@ def _write_statistics_file(
                 name: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
                 for name, ranges in missing.items()
             }
-            about["variable_measure"] = {name: its.measure for name, its in variables.items()}
+            about["variable_measure"] = {name: variable.measure for name, variable in variables.items()}
             pyreadstat.write_sav(frame, path, column_labels=labels, row_compress=True, **about)
         with path.open("rb") as written:
             shutil.copyfileobj(written, file)
@@ -330,7 +338,7 @@ def _write_workbook(rows: Iterable[Sequence[object]], file: IO[bytes], is_for_pe
         rows = [header, *zip(*columns, strict=True)]
         sheet.freeze_panes = "A2"
         for number, cells in enumerate(zip(*rows, strict=True), 1):
-            longest = max(len(as_text(each)) for each in cells)
+            longest = max(len(as_text(cell)) for cell in cells)
             sheet.column_dimensions[get_column_letter(number)].width = min(WIDEST_COLUMN, longest + 3)
 
     def cell(value: object) -> object:

@@ -48,7 +48,7 @@ def votes_by_text(rows: Iterable[Row]) -> list[Votes]:
 
 def usual_coders(votes: Sequence[Votes]) -> int:
     """The number of rows that most texts have exactly. Equal answers would give all kinds of numbers."""
-    coders, texts = next(iter(Counter(len(each.copies) for each in votes).most_common(1)), (1, 0))
+    coders, texts = next(iter(Counter(len(vote.copies) for vote in votes).most_common(1)), (1, 0))
     return coders if texts > len(votes) / 2 else 1
 
 
@@ -56,8 +56,8 @@ def majority_rows(votes: Sequence[Votes], *, keeps_equal_answers: bool) -> list[
     """Gives a row for each text that is not tied, or one for each person who gave that text."""
     coders = usual_coders(votes)
     rows = []
-    for each in (each for each in votes if not each.is_tied):
-        rows += [each.row_with(each.leaders[0])] * (each.times_given(coders) if keeps_equal_answers else 1)
+    for vote in (vote for vote in votes if not vote.is_tied):
+        rows += [vote.row_with(vote.leaders[0])] * (vote.times_given(coders) if keeps_equal_answers else 1)
     return rows
 
 
@@ -67,14 +67,14 @@ def notes_on(votes: Sequence[Votes], places: Places, until_then: str) -> list[st
     The notes give places and labels and never a text, since a report repeats them.
     """
     notes = []
-    ties = sorted((each for each in votes if each.is_tied), key=lambda tie: places[tie.copies[0].key][0])
-    if repeated := sum(len(each.copies) > 1 for each in votes):
-        contested = sum(each.copies[0].label != each.copies[-1].label for each in votes) - len(ties)
+    ties = sorted((vote for vote in votes if vote.is_tied), key=lambda tie: places[tie.copies[0].key][0])
+    if repeated := sum(len(vote.copies) > 1 for vote in votes):
+        contested = sum(vote.copies[0].label != vote.copies[-1].label for vote in votes) - len(ties)
         majority = f"; {contested:,} of them have several labels, and take their majority's" if contested else ""
         notes.append(f"{repeated:,} {'text stands' if repeated == 1 else 'texts stand'} in several rows{majority}")
     if ties:
         texts = f"{len(ties):,} text{'s' if ties[1:] else ''}"
-        shown = "; ".join(_describe_tie(each, places) for each in ties[:TIES_LISTED])
+        shown = "; ".join(_describe_tie(tie, places) for tie in ties[:TIES_LISTED])
         more = f"; and {len(ties) - TIES_LISTED:,} more" if len(ties) > TIES_LISTED else ""
         notes.append(f"the labels of {texts} are tied. Until you settle that, {until_then}. See {shown}{more}")
     return notes

@@ -161,7 +161,7 @@ def _after_votes(given: GivenRows, splits: Sequence[str]) -> tuple[dict[str, lis
     notes = []
     for split in splits:
         votes = votes_by_text([*given.rows[split], *given.other_classes.get(split, ())])
-        votes = [each for each in votes if any(label in given.label_counts for label in each.leaders)]
+        votes = [vote for vote in votes if any(label in given.label_counts for label in vote.leaders)]
         rows[split] = majority_rows(votes, keeps_equal_answers=split != "train")
         notes += notes_on(votes, given.places, "such texts are left out")
     return rows, notes

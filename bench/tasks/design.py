@@ -60,7 +60,7 @@ def record_advice(task: Task, advice: Iterable[Advice]) -> None:
     earlier = read_advice(task)
     everything = list(dict.fromkeys([*earlier, *advice]))
     if path and len(everything) > len(earlier):
-        write_text(path, "".join(json.dumps(each._asdict()) + "\n" for each in everything))
+        write_text(path, "".join(json.dumps(record._asdict()) + "\n" for record in everything))
         notice(
             f"{path.name} records this advice, so that following it flatters no score. Keep it with your coded file."
         )

@@ -164,9 +164,9 @@ def add_files(task: Task, files: Sequence[Path]) -> None:
     sources = [source for source in task.card.sources if source.file]
     by_name = {_name(source).lower(): source for source in sources}
     files = [
-        each
+        path
         for file in files
-        for each in ([inner for inner in file.iterdir() if inner.name.lower() in by_name] if file.is_dir() else [file])
+        for path in ([inner for inner in file.iterdir() if inner.name.lower() in by_name] if file.is_dir() else [file])
     ]
     if files and all(file.name.lower() in by_name for file in files):
         sources = [by_name[file.name.lower()] for file in files]

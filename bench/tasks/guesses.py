@@ -141,7 +141,9 @@ def phrasings_for(card: Card, classes: Sequence[str]) -> list[Phrasing]:
 
 def digest_of(phrasings: Sequence[Phrasing]) -> str:
     """Hashes all that a model is shown. Class names are not shown, so tasks with other names share their answers."""
-    return digest([[each.question, each.reply, each.reply_alone, *each.words.values()] for each in phrasings])[:16]
+    return digest(
+        [[phrasing.question, phrasing.reply, phrasing.reply_alone, *phrasing.words.values()] for phrasing in phrasings]
+    )[:16]
 
 
 _YES = ("1", "true", "yes")

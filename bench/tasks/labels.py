@@ -122,7 +122,7 @@ def check_no_stray_classes(
     `places` say where each class's rows are, and `described` are the classes of a codebook.
     """
     rows = sum(map(len, places.values()))
-    tiny = [label for label, its in places.items() if len(its) < min(max(FEW_ROWS, rows / 100), rows / 10)]
+    tiny = [label for label, of_label in places.items() if len(of_label) < min(max(FEW_ROWS, rows / 100), rows / 10)]
     common = [label for label in places if label not in tiny]
     for label in tiny:
         if label in _declared(card) or card.label.ranges:

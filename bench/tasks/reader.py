@@ -151,7 +151,7 @@ class Reader:
     def _after_voting(self, records: Sequence[Record], name: str) -> Iterator[Record]:
         """Gathers the named coders' votes, and gives each text its majority's label."""
         card = self._card
-        ids = {place.line: its for place, its in self.ids.items() if place.file == name}
+        ids = {place.line: row_id for place, row_id in self.ids.items() if place.file == name}
         # A line that --where leaves out is no vote. It is passed on apart, only to be counted as left out.
         left_out = {line: cells for line, cells in records if failed_filters(card, cells) - {card.label.column}}
         units = units_of(card, ((line, cells) for line, cells in records if line not in left_out), name, ids)
@@ -222,7 +222,9 @@ def _pool_other_classes(units: Sequence[CodedText], kept_labels: Sequence[str]) 
     """
     kept = set(map(class_name, kept_labels))
     for unit in units:
-        unit.votes = {coder: its if its in kept or is_missing_code(its) else OTHER for coder, its in unit.votes.items()}
+        unit.votes = {
+            coder: vote if vote in kept or is_missing_code(vote) else OTHER for coder, vote in unit.votes.items()
+        }
 
 
 def each_variable(task: Task) -> list[Task]:
@@ -263,7 +265,7 @@ def _labels_in_cells(task: Task) -> list[str]:
         raise InputError(f"{task.id} has {len(places):,} labels in '{rule.column}', and needs 1 to {MAX_CLASSES}.")
     if rule.classes and (unknown := sorted(set(places) - set(map(class_name, rule.classes)))):
         raise InputError(f"{places[unknown[0]][0]}: the label '{unknown[0][:40]}' is not among the card's `classes:`.")
-    counts = {label: len(its) for label, its in places.items()}
+    counts = {label: len(of_label) for label, of_label in places.items()}
     has_card = task.card_path is not None
     check_no_missing_codes(card, counts, has_card)
     if joined := [label for label in joined_labels(counts) if not rule.classes and not card.kept_labels]:
@@ -313,7 +315,7 @@ def read_rows(task: Task, for_labelling: bool = False, described: Collection[str
             if task.is_own:
                 places[row.key].append((name, line))
                 by_place[Place(name, line)].append(row)
-    rows = [row for its in by_split.values() for row in its]
+    rows = [row for of_split in by_split.values() for row in of_split]
     counts = dict(sorted(Counter(row.label for row in rows).items()))
     dropped = reader.dropped
     check_kept_labels(card, counts)
@@ -326,7 +328,7 @@ def read_rows(task: Task, for_labelling: bool = False, described: Collection[str
     if described is None or len(counts) > MAX_CLASSES:
         check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
     if task.is_own:
-        learnt = Counter(counts) + Counter(row.label for its in others.values() for row in its)
+        learnt = Counter(counts) + Counter(row.label for of_split in others.values() for row in of_split)
         learnt |= Counter(vote for unit in reader.units for vote in unit.votes.values())
         check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
         check_one_label_each(card, counts, has_card=task.card_path is not None)

@@ -1,4 +1,4 @@
-"""Steps 1 to 3 of preparing rows: cells become keyed, labelled rows."""
+"""Turns cells into keyed, labelled rows. These are steps 1 to 3 of preparing rows in docs/protocol.md."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Steps 4 to 7 of preparing rows: the pool, the splits and their fingerprint.
+"""Deals rows into splits, and fingerprints those. These are steps 4 to 7 of preparing rows in docs/protocol.md.
 
 Near-duplicates, such as a retweet or a reprint, stay in one split, since a probe that has seen one knows the others.
 """
@@ -48,9 +48,7 @@ _LETTERS = _Letters()
 
 
 def likeness(texts: Iterable[str]) -> str:
-    """Reduces a text, so that copies are equal if they differ only in case, spacing, punctuation, a link or an RT
-    prefix.
-    """
+    """Hashes a text without its case, spacing, punctuation, links and RT prefix, so that its copies match."""
     plain = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
     return text_digest("\x1f".join(_RETWEET_OR_LINK.sub("", text).translate(_LETTERS) or text for text in plain))
 
@@ -72,10 +70,10 @@ def _originals(texts: Sequence[str]) -> list[int]:
     _, number, counts = np.unique(np.concatenate(phrases), return_inverse=True, return_counts=True)
     is_telling = counts <= max(BOILERPLATE_TEXTS, BOILERPLATE_SHARE * len(texts))
     telling = []
-    for its in np.split(number, np.cumsum(sizes)[:-1]):
+    for of_text in np.split(number, np.cumsum(sizes)[:-1]):
         # A text with hardly a word of its own is a reprint, however often its story is printed.
-        has_own_words = is_telling[its].sum() >= 2 * FEWEST_SHARED
-        telling.append(its[is_telling[its] | (not has_own_words and counts[its] <= len(texts) / 2)])
+        has_own_words = is_telling[of_text].sum() >= 2 * FEWEST_SHARED
+        telling.append(of_text[is_telling[of_text] | (not has_own_words and counts[of_text] <= len(texts) / 2)])
     original = list(range(len(texts)))
     holders = defaultdict[int, list[int]](list)
     for index in sorted(original, key=lambda index: -len(telling[index])):
@@ -93,9 +91,9 @@ def _originals(texts: Sequence[str]) -> list[int]:
 def sets_of(rows: Iterable[Row]) -> dict[str, str]:
     """Gives each row's key a name that it shares with its near-duplicates."""
     texts = {row.key: row.texts for row in sorted(rows)}
-    alike = {key: likeness(its) for key, its in texts.items()}
+    alike = {key: likeness(sides) for key, sides in texts.items()}
     # One side of a pair often recurs with other partners, as a task means it to.
-    distinct = {alike[key]: its[0] for key, its in texts.items() if len(its) == 1}
+    distinct = {alike[key]: sides[0] for key, sides in texts.items() if len(sides) == 1}
     if not distinct:
         return alike
     names = list(distinct)
