@@ -38,7 +38,7 @@ class CorpusFiles:
             unknown = Counter[str]()
             for file in sorted(path.rglob("*")):
                 ending = file.suffix.lower()
-                is_hidden = any(p.startswith(".") for p in file.relative_to(path).parts)
+                is_hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
                 if not file.is_file() or is_hidden:
                     continue
                 if ending in (*PLAIN_ENDINGS, *READERS, *ENDINGS):
@@ -121,6 +121,7 @@ class Survey:
 
     @property
     def highest_held_out(self) -> int:
+        """The highest hash of a held-out document. Every document with a higher one is trained on."""
         return text_hash(self.held_out[-1])
 
 
@@ -129,6 +130,7 @@ def survey(corpus: CorpusFiles, hashes: IO[bytes], scratch: IO[bytes]) -> Survey
     documents = Documents(scratch)
     characters = 0
     fingerprint = hashlib.sha256()
+    # The documents with the lowest hashes so far, by hash.
     lowest: dict[int, str] = {}
     with progress("reading the corpus", None, " documents") as bar:
         for document in corpus.documents():

@@ -69,7 +69,7 @@ def _load(model: Model, folder: Path, device: torch.device) -> Any:
             if hasattr(body, part):
                 setattr(network.base_model, part, getattr(body, part))
     if config.model_type == "albert" and not network.predictions.decoder.bias.any():
-        # The published checkpoints also hold zeros under this name, and transformers then leaves the real bias unused.
+        # Published ALBERTs hold zeros as `decoder.bias`, and transformers then leaves the real bias unused.
         network.predictions.decoder.bias = network.predictions.bias
     if missing:
         raise InputError(
@@ -115,7 +115,10 @@ def _register_shared_attention_once(network: Any) -> None:
 
 
 def save_for_transformers(network: Any, tokenizer: Any, folder: Path) -> None:
-    """Gives each layer a copy of a shared attention block, so this network cannot be trained afterwards."""
+    """Saves the network and its tokenizer in a form that plain transformers loads.
+
+    Each layer first gets its own copy of a shared attention block, so this network cannot be trained afterwards.
+    """
     for layer in albert_layers(network.base_model)[1:] if is_shared(network) else ():
         layer.attention = copy.deepcopy(vars(layer).pop("attention"))
     network.save_pretrained(folder)

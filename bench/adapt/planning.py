@@ -22,7 +22,7 @@ from bench.models.loading import length_limit
 
 DEFAULT_MINUTES = 30
 MOST_PASSES = 10
-"""Unless a length is asked for: a small corpus is soon learnt by heart."""
+"""The most passes over the corpus, unless steps or minutes are asked for. A small corpus is soon learnt by heart."""
 WARMUP_STEPS = 1000
 SHORT_SEQUENCE = 128
 PAPERS_SEQUENCES = 120_000 * 2_000

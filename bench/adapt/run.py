@@ -130,7 +130,10 @@ def _adapt(
 
 
 def _keep_hashes(hashes: IO[bytes], parent: Model, request: AdaptRequest) -> None:
-    """Keeps the hashes of this corpus and the parent's. Without the parent's it keeps none, so both stay unchecked."""
+    """Stores the hashes of this corpus and of the parent's corpus in the cache.
+
+    If the parent's are missing it stores none, so that a later run knows that it cannot check for seen texts.
+    """
     if lacks_hashes(parent):
         return
     with writing(place_for_hashes(request.model_dump())) as kept:

@@ -78,7 +78,7 @@ def masked(
 
 
 def word_starts_of(word_ids: Sequence[int | None], longest: int) -> list[int]:
-    """Marks the tokens that start a word.
+    """Returns the positions of the tokens that start a word.
 
     A word of more than `longest` tokens, as a sentence is in a script without spaces, counts token by token.
     """
@@ -148,7 +148,7 @@ def held_out_examples(splitter: Splitter, survey: Survey) -> list[Example]:
 
 class Sequences(torch.utils.data.IterableDataset[Example]):
     def __init__(self, survey: Survey, splitter: Splitter, batch: int, seed: int, done: int) -> None:
-        """The first `done` steps' sequences are passed over."""
+        """Makes an endless stream of masked sequences, which skips those of the first `done` steps."""
         self._survey = survey
         self._splitter = splitter
         self._batch = batch

@@ -17,8 +17,8 @@ from bench.console import notice, progress
 from bench.storage import digest, file_digest, write_text
 
 SEAL = "whole"
-"""Written last into a checkpoint, with the checksum of each other file."""
-KEPT = 2
+"""The name of the file that is written last into a checkpoint. It holds the checksum of each other file."""
+CHECKPOINTS_KEPT = 2
 FINISHED = "finished"
 
 
@@ -47,7 +47,7 @@ def seal(folder: Path, step: int) -> None:
     """Marks a checkpoint as complete. The one before it is kept too, in case this one is damaged later."""
     newest = checkpoint_at(folder, step)
     write_text(newest / SEAL, json.dumps(checksums_in(newest)))
-    kept = [earlier for earlier in _sealed_steps(folder) if earlier <= step][:KEPT]
+    kept = [earlier for earlier in _sealed_steps(folder) if earlier <= step][:CHECKPOINTS_KEPT]
     for other in set(folder.glob("checkpoint-*")) - {checkpoint_at(folder, kept_step) for kept_step in kept}:
         shutil.rmtree(other)
 
@@ -66,7 +66,7 @@ def last_sound_step(folder: Path) -> int:
 
 
 def remove_sealed(folder: Path) -> None:
-    """Removes only our own checkpoints. The user may have trained further, into a folder with such a name."""
+    """Removes the sealed checkpoints. Any others stay, since they may be from the user's own further training."""
     for step in _sealed_steps(folder):
         shutil.rmtree(checkpoint_at(folder, step))
     for emptied in (folder / FINISHED, folder):
@@ -110,7 +110,7 @@ def held_out_loss(
 class _OneDeviceEach(transformers.TrainingArguments):  # type: ignore[misc]
     @property
     def n_gpu(self) -> int:
-        """Left alone, one process would copy the network to every GPU and multiply the batch."""
+        """Reports at most one GPU. Otherwise Trainer would copy the network to every GPU and multiply the batch."""
         return min(1, super().n_gpu)
 
 
@@ -187,5 +187,5 @@ def train(
         # It would print on standard output.
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=str(checkpoint_at(folder, done)) if done else None)
-    # Or the network would stay in bf16, and the loss after would not be measured as the loss before was.
+    # Unwrapping takes the network out of bf16, so that the held-out loss is measured as it was before training.
     trainer.accelerator.unwrap_model(network, keep_fp32_wrapper=False)

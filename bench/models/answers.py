@@ -37,7 +37,7 @@ Word = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Prompted(Tokens):
-    """One text. Its own fields are those of its longest prompt."""
+    """One text's prompts, as tokens. The fields that it inherits describe the longest prompt."""
 
     prompts: Sequence[Tokens] = ()
     """One for each phrasing."""
@@ -110,7 +110,10 @@ class Answerer(Encoder):
 
 
 class DecoderAnswerer(Answerer):
-    """The model's reply is begun for it, and each word is a way to go on. A chat model reads this in its template."""
+    """Writes the start of the model's reply, and scores each word as its continuation.
+
+    A chat model reads the prompt in its chat template.
+    """
 
     def _render(self, phrasing: Phrasing, text: str, word: str = "") -> str:
         turn = text if phrasing.reply_alone else f"{text}\n\n{phrasing.question}"
@@ -164,7 +167,7 @@ class DecoderAnswerer(Answerer):
 
 
 class EncoderDecoderAnswerer(Answerer):
-    """The encoder reads the text and the question, and each word is a way for the decoder to begin."""
+    """The encoder reads the text and the question, and each word is scored as the start of the decoder's output."""
 
     def use_kernel(self, kernel: Kernel) -> None:
         super().use_kernel(kernel)

@@ -25,7 +25,7 @@ MAX_FILE_BYTES = 16_000_000_000
 
 
 def as_layers(values: Any, texts: int, name: str) -> np.ndarray:
-    """[layer][text][dimension] in fp32, from that or from [text][dimension]."""
+    """Checks a source's vectors, and returns them as [layer][text][dimension] in fp32. A matrix is one layer."""
     try:
         vectors = np.asarray(_as_numpy(values))
         if vectors.dtype.kind not in "fiub":
@@ -150,6 +150,7 @@ def _read_vector_file(path: Path) -> tuple[list[str], np.ndarray]:
 
 DIRECTIONS = 4
 ROUNDING = 1e-3
+"""How far two signatures of one text may differ and still agree, as a share of the vector's length."""
 
 
 def signatures_of(vectors: list[np.ndarray]) -> np.ndarray:
@@ -170,15 +171,15 @@ def keep_signatures(revision: str, cut_at: int | None, signatures: dict[str, np.
 
 def signatures_agree(first: str, second: str) -> bool | None:
     """Whether two revisions gave the texts that they share the same vectors. None if that cannot be known."""
-    a = read_arrays(_signatures_path(first))
-    b = read_arrays(_signatures_path(second))
-    if a is None or b is None:
+    first_file = read_arrays(_signatures_path(first))
+    second_file = read_arrays(_signatures_path(second))
+    if first_file is None or second_file is None:
         return None
-    shared, in_a, in_b = np.intersect1d(a["texts"], b["texts"], return_indices=True)
+    shared, in_first, in_second = np.intersect1d(first_file["texts"], second_file["texts"], return_indices=True)
     if not len(shared):
         return None
-    ours = a["rows"][in_a]
-    theirs = b["rows"][in_b]
+    ours = first_file["rows"][in_first]
+    theirs = second_file["rows"][in_second]
     return bool((np.abs(ours - theirs) <= ROUNDING * ours[:, :1]).all())
 
 
@@ -188,6 +189,8 @@ class Seen(NamedTuple):
 
 
 class KnownByVectors:
+    """Wraps an embedder that has no commit or files to identify it, and makes its revision by hashing its vectors."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._scratch = tempfile.TemporaryDirectory(prefix="sociobench-")
@@ -227,10 +230,10 @@ class KnownByVectors:
             for batch in self._embedder.encode(new, None, max_tokens) if new else ():
                 layers = range(len(batch.vectors))
                 cache.add(np.array(batch.positions), batch, layers)
-                signed = signatures_of(batch.vectors)
+                batch_signatures = signatures_of(batch.vectors)
                 for row, position in enumerate(batch.positions):
                     values = b"".join(hashlib.sha256(layer[row].tobytes()).digest() for layer in batch.vectors)
-                    seen[new[position]] = Seen(hashlib.sha256(values).digest(), signed[row])
+                    seen[new[position]] = Seen(hashlib.sha256(values).digest(), batch_signatures[row])
                 bar.update(len(batch.positions))
         cache.flush(layers)
         revision = hashlib.sha256(b"".join(seen[text].digest for text in sorted(texts))).hexdigest()

@@ -1,7 +1,8 @@
 """Attention without padding, for the blocks in `unpadded.py`.
 
-A batch's tokens lie end to end in one matrix. Attention takes one span of equally long texts at a time, and so needs no
-mask for padding. In a decoder, the tokens with which several texts begin have one place, and are computed once.
+A batch's tokens lie end to end in one matrix, and a token's "place" is its row there. Attention takes one span of
+equally long texts at a time, and so needs no mask for padding. In a decoder, the tokens with which several texts begin
+have one place, and are computed once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +17,9 @@ from torch.nn.functional import scaled_dot_product_attention
 FEWEST_SHARED_TOKENS = 4
 """Sharing fewer would save less than it costs to give those texts a span of their own."""
 LONGEST_BY_PRODUCTS = 512
-"""Up to this length, the scores of every pair of tokens take little memory."""
+"""The longest text for which `attend` forms the scores of all pairs of tokens itself. Longer ones take much memory."""
 SAFE_TOTALS = (1e-20, 1e20)
+"""The range in which a row's sum of exp(score) has neither underflowed nor overflowed."""
 TOKENS_AT_ONCE = 32
 
 

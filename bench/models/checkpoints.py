@@ -39,7 +39,10 @@ def albert_layers(network: Any) -> list[Any]:
 
 
 def tie_attention(network: Any) -> bool:
-    """Makes the copies one block again, unless training elsewhere has let them drift apart."""
+    """Makes the layers' copies of a shared attention block one block again, and returns whether it did.
+
+    Copies that training elsewhere has let drift apart are left as they are.
+    """
     if not getattr(network.config, SHARED_ATTENTION, False):
         return False
     first, *others = albert_layers(network)
@@ -91,7 +94,7 @@ def _albert_names(name: str, layers_per_group: int) -> list[str]:
     return [f"encoder.albert_layer_groups.{number}.albert_layers.0.{rest}" for number in numbers]
 
 
-_WRAPPED = "base_model.model."
+_PEFT_PREFIX = "base_model.model."
 
 
 def has_adapter(model: Model) -> bool:
@@ -118,7 +121,7 @@ def base_folder(model: Model) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def _is_spare(name: str) -> bool:
+def _is_peft_copy(name: str) -> bool:
     """Whether this weight is one of peft's inner copies of an embedding matrix that was fully trained.
 
     peft never reads them back.
@@ -137,7 +140,10 @@ def _make_room_for_new_tokens(network: Any, weights: dict[str, torch.Tensor], bo
 
 
 def merge_adapter(network: Any, model: Model) -> None:
-    """Refuses an adapter unless it sets every LoRA weight that its config adds, and all of its own are used."""
+    """Merges the model's LoRA adapter into the network, in place.
+
+    It refuses an adapter that leaves one of its config's LoRA weights unset, or has a weight that would go unused.
+    """
     peft = optional_library("peft", "sources", f"the adapter {model.id}")
     folder = local_folder(model)
     config = peft.PeftConfig.from_pretrained(str(folder))
@@ -152,15 +158,15 @@ def merge_adapter(network: Any, model: Model) -> None:
         )
     weights = read_weights(folder / adapter_files(model.files)[0])
     holder = network
-    body = _WRAPPED
-    if any(name.startswith(f"{_WRAPPED}{network.base_model_prefix}.") for name in weights):
+    body = _PEFT_PREFIX
+    if any(name.startswith(f"{_PEFT_PREFIX}{network.base_model_prefix}.") for name in weights):
         # It was trained with a task head, whose model holds this network under that name.
         holder = torch.nn.Module()
-        body = f"{_WRAPPED}{network.base_model_prefix}."
+        body = f"{_PEFT_PREFIX}{network.base_model_prefix}."
         holder.add_module(network.base_model_prefix, network)
         holder.get_input_embeddings = network.get_input_embeddings
     parts = tuple(f"{body}{name}." for name, _ in network.named_children())
-    in_body = {name: weight for name, weight in weights.items() if name.startswith(parts) and not _is_spare(name)}
+    in_body = {name: weight for name, weight in weights.items() if name.startswith(parts) and not _is_peft_copy(name)}
     _make_room_for_new_tokens(network, in_body, body)
     # Without a task type peft adds no head. The initialisation stays, since one such as PiSSA's changes the base too.
     config.task_type = None

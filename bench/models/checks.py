@@ -1,4 +1,7 @@
-"""The general check at load time. It tests behaviour, so it also covers architectures not yet written."""
+"""Checks at load time that a model's vectors can be trusted.
+
+The checks test behaviour, so they also cover architectures not yet written.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -115,7 +118,10 @@ def check_not_quantised(unused: Iterable[str], name: str) -> None:
 
 
 def check_blocks_use_their_weights(body: Any, encoder: Any, unused: Iterable[str], name: str) -> None:
-    """Refuses a spare weight inside a block, which then computes something else. A spare head is harmless."""
+    """Refuses a checkpoint with a weight that a block would leave unused, since that block computes something else.
+
+    An unused head is harmless.
+    """
     stacks = [module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList)]
     blocks = tuple(
         f"{prefix}{path}.{number}."
@@ -150,7 +156,7 @@ def layer_notices(encoder: Encoder, name: str) -> list[str]:
 def close_to_fp32(vectors: Sequence[np.ndarray], exact: Sequence[np.ndarray]) -> bool:
     """Whether vectors are close to fp32's.
 
-    Errors count against how texts differ, since a shared offset would hide them.
+    The error is compared with the spread between texts, since a large offset that all vectors share would hide it.
     """
     return all(
         np.linalg.norm(layer - truth) <= BF16_TOLERANCE * np.linalg.norm(truth - truth.mean(0))

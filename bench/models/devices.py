@@ -29,7 +29,10 @@ OUT_OF_MEMORY = re.compile(
     "out of memory|can't allocate memory|not enough memory|invalid buffer size|_status_alloc_failed|cusolver error",
     re.IGNORECASE,
 )
-"""How the CPU, MPS, cuBLAS and cuDNN say it. cuSOLVER names no cause when it cannot get its workspace."""
+"""The messages with which the CPU, MPS, cuBLAS and cuDNN run out of memory.
+
+Any cuSOLVER error counts, since it names no cause when it cannot get its workspace.
+"""
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -145,7 +148,8 @@ def full_precision() -> Iterator[None]:
 def release_memory() -> None:
     """Hands back the freed memory that is kept for reuse.
 
-    cuBLAS and cuSOLVER cannot take it from PyTorch. On Linux, the C library can hold gigabytes in scattered pieces.
+    cuBLAS and cuSOLVER cannot use memory that PyTorch keeps. On Linux, the C library can hold gigabytes in scattered
+    pieces.
     """
     torch.cuda.empty_cache()
     if torch.backends.mps.is_available():

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 CUT, EMPTY, UNKNOWN_TOKENS, OWN_TOKENS = range(4)
+"""The columns of `Batch.counts`."""
 MUCH_CUT = 0.05
 
 

@@ -29,9 +29,10 @@ from bench.models.tokens import Frame, Tokens
 from bench.models.unpadded import UnpaddedStack
 
 CANDIDATES = 3
+"""How many of a network's module lists are tried as its stack of blocks."""
 
 
-class _FarEnough(Exception):
+class _StopForwardPass(Exception):
     pass
 
 
@@ -42,7 +43,7 @@ def states_up_to(blocks: Sequence[Any], forward: Callable[[], object], layer: in
     def keep(state: Tensor) -> None:
         states.append(state)
         if len(states) > layer:
-            raise _FarEnough
+            raise _StopForwardPass
 
     def before(_: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if not states:
@@ -51,7 +52,7 @@ def states_up_to(blocks: Sequence[Any], forward: Callable[[], object], layer: in
     def after(_: Any, __: Any, output: Any) -> None:
         keep(output if isinstance(output, Tensor) else output[0])
 
-    with ExitStack() as hooks, suppress(_FarEnough):
+    with ExitStack() as hooks, suppress(_StopForwardPass):
         hooks.enter_context(blocks[0].register_forward_pre_hook(before, with_kwargs=True))
         for block in dict.fromkeys(blocks):
             hooks.enter_context(block.register_forward_hook(after))
@@ -59,11 +60,12 @@ def states_up_to(blocks: Sequence[Any], forward: Callable[[], object], layer: in
     return states
 
 
-def _stacks(network: Any, forward: Callable[[], object], layer: int) -> list[tuple[Any, list[Tensor]]]:
+def _candidate_stacks(network: Any, forward: Callable[[], object], layer: int) -> list[tuple[Any, list[Tensor]]]:
+    """Returns each module list that may be the network's blocks, with the states that it gives up to `layer`."""
     lists = [module for module in network.modules() if isinstance(module, torch.nn.ModuleList) and len(module)]
     stacks = []
     for blocks in lists[:CANDIDATES]:
-        # A list of other things than blocks can take and give anything.
+        # A list that does not hold blocks may take and give anything, so the hooks can fail on it.
         with suppress(KeyError, IndexError, TypeError):
             stacks.append((list(blocks), states_up_to(list(blocks), forward, layer)))
     return stacks
@@ -77,13 +79,13 @@ def _same(first: Sequence[Any], second: Sequence[Tensor]) -> bool:
 
 
 def find_blocks(network: Any, forward: Callable[[], object], hidden: Sequence[Tensor]) -> Sequence[Any] | None:
-    """The blocks that give exactly these hidden states below the last, which may have a final norm."""
-    stacks = _stacks(network, forward, len(hidden) - 2) if len(hidden) > 1 else []
+    """Finds the blocks that give exactly these hidden states. The last is not compared: it may have a final norm."""
+    stacks = _candidate_stacks(network, forward, len(hidden) - 2) if len(hidden) > 1 else []
     return next((blocks for blocks, states in stacks if _same(states, hidden[:-1])), None)
 
 
 def starts_after_first_block(network: Any, forward: Callable[[], object], hidden: Sequence[Tensor]) -> bool:
-    return any(_same(states[1:], hidden[:1]) for _, states in _stacks(network, forward, 1))
+    return any(_same(states[1:], hidden[:1]) for _, states in _candidate_stacks(network, forward, 1))
 
 
 TEXTS_AT_ONCE = 8192
@@ -164,14 +166,16 @@ class Encoder:
             frame = Frame.of_chat(self.tokenizer, self.chat)
             return [frame.tokenize(text, limit) for text in texts]
         # One token of slack tells a text that was cut from one that just fits.
-        rows = self._split(texts, seconds, limit + 1)
+        rows = self._run_tokenizer(texts, seconds, limit + 1)
         long = [index for index, row in enumerate(rows) if len(row) > limit]
-        again = self._split([texts[index] for index in long], [seconds[index] for index in long if seconds], limit)
+        again = self._run_tokenizer(
+            [texts[index] for index in long], [seconds[index] for index in long if seconds], limit
+        )
         for index, row in zip(long, again, strict=True):
             rows[index] = Tokens(row.ids, row.own, row.types, cut=True)
         return rows
 
-    def _split(self, texts: Sequence[str], seconds: Sequence[str], limit: int) -> list[Tokens]:
+    def _run_tokenizer(self, texts: Sequence[str], seconds: Sequence[str], limit: int) -> list[Tokens]:
         rows = []
         for start in range(0, len(texts), 256):
             part = slice(start, start + 256)
@@ -213,7 +217,7 @@ class Encoder:
         return partial(self.network, **self.inputs(batch), **self._options, return_dict=True)
 
     @cached_property
-    def _stack(self) -> tuple[Sequence[Any] | None, int]:
+    def _blocks_and_last_layer(self) -> tuple[Sequence[Any] | None, int]:
         """The network's blocks, if a pass can stop after one of them, and the number of its last layer."""
         forward = self.forward_pass(self.tokenize(["So it begins.", "One more text, and a longer one."], ANY_LENGTH))
         hidden = forward(output_hidden_states=True).hidden_states
@@ -222,7 +226,7 @@ class Encoder:
     def _states(self, batch: Sequence[Tokens], layers: Sequence[int] | None) -> Sequence[torch.Tensor]:
         forward = self.forward_pass(batch)
         if layers is not None and min(layers) >= 0:
-            blocks, last = self._stack
+            blocks, last = self._blocks_and_last_layer
             if blocks is not None and max(layers) < last:
                 states = states_up_to(blocks, forward, max(layers))
                 return [states[layer] for layer in layers]

@@ -79,7 +79,7 @@ class PairEncoder(Encoder):
 
 
 class EntailmentModel:
-    """Loaded once, when first needed, for all of a codebook's statements. It runs in fp32."""
+    """An NLI model that is loaded once, when first needed, for all of a codebook's statements. It runs in fp32."""
 
     def __init__(self, model: Model, device: torch.device, batch_tokens: int | None) -> None:
         self.model = model

@@ -24,7 +24,10 @@ from bench.models.embedder import CUT, Batch, CacheableEmbedder, Embedder, Encod
 from bench.storage import cache_path, read_arrays, text_digest, write_arrays, write_text
 
 CACHE_FORMAT = 3
-"""A correction to vectors belongs in `FIXES` in `bench.models.files` instead, which changes results' keys as well."""
+"""The version of the shards' layout.
+
+Do not raise it to correct some vectors. Use `FIXES` in `bench.models.files`, which changes results' keys as well.
+"""
 SHARD_BYTES = 64_000_000
 SHARD_SECONDS = 20
 
@@ -125,13 +128,13 @@ class FeatureCache:
 
 
 FULLNESS = 0.9
-"""Windows are cut by characters, and some of those hold more tokens than others."""
+"""The share of the token limit that a window aims to fill. Windows are cut by characters, so their tokens vary."""
 
 
 @dataclass(frozen=True)
 class Windows:
     pieces: list[str]
-    """Each once. A text that fits is its own piece."""
+    """The distinct windows. A text that fits is its own piece."""
     weights: Any
     """[text][piece]: the piece's share of the text's tokens."""
     texts_split: int
@@ -244,7 +247,7 @@ def cached_vectors(
 def fresh_vectors(
     embedder: Embedder, texts: Sequence[str], layers: Sequence[int], max_tokens: int, reads_windows: bool
 ) -> tuple[list[np.ndarray], int]:
-    """[layer][text][dimension], past the cache, and how many of the texts were cut."""
+    """Encodes texts without the cache. Returns [layer][text][dimension] vectors, and how many texts were cut."""
     windows = in_windows(embedder, texts, max_tokens) if reads_windows else as_they_are(texts)
     vectors = [np.empty((len(windows.pieces), embedder.profile.widths[layer]), np.float32) for layer in layers]
     cut = 0
@@ -269,7 +272,7 @@ class TaskFeatures:
         return {layer: self._embedder.profile.widths[layer] for layer in self._layers}
 
     def encode_missing(self, description: str) -> float:
-        """Returns the seconds that it took, not counting the loading of the model."""
+        """Encodes the texts that the cache lacks. Returns the seconds taken, not counting the model's loading."""
         missing = self.cache.missing(self._layers)
         if not len(missing):
             return 0
@@ -302,7 +305,7 @@ class TaskFeatures:
             return
         embedder = self._embedder
         alike = f"{self._embedder.name} gives every text the same vector"
-        # Below the last layer that can be as meant, as for the first token at layer 0.
+        # Below the last layer, equal vectors can be right: at layer 0 the first token is the same in every text.
         if embedder.cut_at(self._max_tokens) and layer == len(embedder.profile.widths) - 1:
             raise InputError(f"{alike}; check its tokenizer (--tokenizer) and --max-tokens.")
         notice(f"{alike} at layer {layer}, so a probe can learn nothing from it.", once=True)

@@ -97,8 +97,10 @@ def look_up(name: str, revision: str | None) -> tuple[str, str, dict[str, int]]:
     try:
         info = hub_info(name, revision)
     except BenchError as error:
-        passing = error.is_about_credentials if isinstance(error, HubRefused) else not isinstance(error, InputError)
-        listing = (known or _in_hub_cache(name, revision)) if passing else None
+        is_temporary = (
+            error.is_about_credentials if isinstance(error, HubRefused) else not isinstance(error, InputError)
+        )
+        listing = (known or _in_hub_cache(name, revision)) if is_temporary else None
         if not listing:
             raise
         if isinstance(error, HubRefused):
@@ -132,7 +134,7 @@ def sizes_in(folder: Path) -> dict[str, int]:
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPT_RECORD = "sociobench-adapt.json"
 CORPUS_HASHES = "sociobench-corpus.u64"
-"""In the folders of models that were adapted by version 0.2."""
+"""The file of corpus hashes that a model's folder holds if version 0.2 adapted it."""
 SAFE_LOADING = {"weights_only": True, "use_kernels": False}
 """For `from_pretrained`: a checkpoint runs no code, and transformers fetches none, as on a GPU it would by default."""
 SUPPORT_FILES = (".json", ".txt", ".model", ".spm", ".codes", ".tiktoken", ".py")
@@ -143,6 +145,7 @@ _ADAPTER_FILES = (r"adapter_model\.safetensors", r"adapter_model\.bin")
 
 
 def _first_format(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
+    """Returns the names that match a pattern, for the first pattern that matches any."""
     listed = list(names)
     by_format = ([name for name in listed if re.fullmatch(pattern, name)] for pattern in patterns)
     return next(filter(None, by_format), [])
@@ -286,7 +289,7 @@ def fixes_for(model: Model) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Size:
-    """What one token passes through, which is enough to estimate time. Memory needs `count_parameters`."""
+    """The size of the layers that one token passes through, to estimate time. For memory, use `count_parameters`."""
 
     layers: int
     width: int

@@ -23,7 +23,10 @@ from bench.storage import recall, remember, remembered
 
 OFFLOADED_BATCH_TOKENS = 16384
 FASTER_PRECISION = 1.3
-"""bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice."""
+"""How many times as fast as fp32 bf16 must be to be chosen.
+
+bf16 moves scores a little, so a wide margin keeps the noise of timing from changing the choice.
+"""
 
 
 def kernel_rates(device: torch.device, precision: str) -> dict[str, float]:
@@ -48,7 +51,7 @@ class FrozenModel:
         self.model = model
         self.name = model.id
         self.device = device
-        self._requested = requested_precision
+        self._requested_precision = requested_precision
         self._batch_tokens = batch_tokens
         self._key = [model.key, version("transformers")]
         if model.untrained:
@@ -61,7 +64,7 @@ class FrozenModel:
         """Whether this machine has loaded it before, and so can describe it without loading it again."""
         if not recall("models", self._key):
             return False
-        return bool(self._requested != "auto" or self._bf16_weights or recall("machine", self._precision_key))
+        return bool(self._requested_precision != "auto" or self._bf16_weights or recall("machine", self._precision_key))
 
     def cut_at(self, max_tokens: int) -> int:
         return shorter_limit(max_tokens, self.profile.limit)
@@ -92,10 +95,11 @@ class FrozenModel:
     @property
     def _bf16_weights(self) -> bool:
         """Whether there is no room for fp32 weights and their bf16 copy, and fp32 is not asked for."""
-        return self._requested != "fp32" and self._copies_that_fit < 1.5
+        return self._requested_precision != "fp32" and self._copies_that_fit < 1.5
 
     @property
     def is_spread(self) -> bool:
+        """Whether its weights do not fit on the device, so that some go to other GPUs, to memory or to disk."""
         return self._copies_that_fit < (0.5 if self._bf16_weights else 1)
 
     def _load(self, dtype: torch.dtype) -> tuple[Encoder, Profile]:
@@ -117,8 +121,8 @@ class FrozenModel:
 
     @cached_property
     def precision(self) -> str:
-        if self._requested != "auto":
-            return self._requested
+        if self._requested_precision != "auto":
+            return self._requested_precision
         if self._bf16_weights:
             return "bf16"
         return remembered(

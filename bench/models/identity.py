@@ -19,7 +19,7 @@ DATE_CODES = {f"%{code}": TEMPLATE_DATE.strftime(f"%{code}") for code in "aAbBcd
     "%-d": "1",
     "%-m": "1",
 }
-# Templates get the date from a function, and transformers lets only plain data be passed in, so a macro hides it.
+# Templates get the date from `strftime_now`. transformers lets only plain data be passed in, so a macro overrides it.
 FIXED_CLOCK = (
     "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}{% for code, value in date_codes.items() %}"
     "{% set date.text = date.text | replace(code, value) %}{% endfor %}{{ date.text }}{% endmacro %}\n"
@@ -120,7 +120,7 @@ class Model:
 
     @property
     def has_layers(self) -> bool:
-        """Whether it has more than one. A source that is known by its vectors can say so once it has given some."""
+        """Whether it has several layers. A source that is known by its vectors can tell only once it has given some."""
         if self.parts:
             return any(part.has_layers for part in self.parts)
         if self.vectors:

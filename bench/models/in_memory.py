@@ -54,9 +54,8 @@ def evaluating(network: Any) -> Iterator[None]:
 def _fresh_recording_hooks(network: Any) -> Iterator[None]:
     """Lets transformers record hidden states after the user's own hooks have run.
 
-    transformers records hidden states by hooks that it adds once, and these miss what any later hook changes.
-
-    So earlier ones are set aside, and those added here do not stay.
+    transformers records hidden states by hooks that it adds once, and these miss what any later hook changes. So its
+    old hooks are removed, which makes it add new ones. On leaving, every module gets its original hooks back.
     """
     flag = "_output_capturing_hooks_installed"
     before = [(module, module._forward_hooks.copy(), vars(module).pop(flag, False)) for module in network.modules()]
@@ -82,6 +81,8 @@ def precision_of(network: Any) -> str:
 
 
 class PairEmbedder:
+    """An `Embedder` for a user's (model, tokenizer) pair."""
+
     def __init__(
         self, name: str, network: Any, tokenizer: Any, pooling: str, prefix: str, chat: Chat | None = None
     ) -> None:
@@ -93,8 +94,8 @@ class PairEmbedder:
             if hasattr(network, "active_peft_config") and network.active_peft_config.is_prompt_learning:
                 raise InputError(f"{name} learns a prompt, which adds tokens of its own; pass a function instead.")
             self._network = text_encoder(whole.base_model)
-            # A copy, since encoding sets a tokenizer's truncation.
             limit = length_limit(self._network, tokenizer)
+            # A copy, since encoding sets a tokenizer's truncation.
             own_tokenizer = copy.deepcopy(tokenizer)
             self._encoder = Encoder(self._network, own_tokenizer, limit, pooling=pooling, prefix=prefix, chat=chat)
             with evaluating(self._network):
@@ -191,7 +192,7 @@ def _check_transformers_in(model: Model, device: torch.device) -> None:
 
 
 class SavedSentenceModel(SentenceEmbedder):
-    """One from the Hub or a folder, for `--pooling model`. It runs in fp32."""
+    """A sentence-transformers model from the Hub or a folder, for `--pooling model`. It runs in fp32."""
 
     def __init__(self, model: Model, device: torch.device, precision: str) -> None:
         if precision == "bf16":

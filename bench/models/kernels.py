@@ -13,7 +13,10 @@ from bench.models.devices import default_batch_tokens, full_precision
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 FASTER_KERNEL = 1.05
-"""Kernels differ only in rounding, so a lead need only be above the noise of timing."""
+"""How many times as fast as the usual kernel another must be to be chosen.
+
+Kernels differ only in rounding, so the lead need only be above the noise of timing.
+"""
 TIMED_SECONDS = 0.7
 
 KERNELS = ("plain", "onednn")

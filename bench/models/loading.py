@@ -143,7 +143,7 @@ def load_weights(
         **placement,
     )
     if is_spread:
-        # The encoder of a model with two halves outlives the whole.
+        # The folder is deleted with the encoder, since an encoder-decoder's other parts are dropped before it.
         weakref.finalize(text_encoder(network.base_model), shutil.rmtree, placement["offload_folder"], True)
     unused = list(report["unexpected_keys"])
     check_not_quantised(unused, model.id)
@@ -186,16 +186,16 @@ def load_encoder(model: Model, device: torch.device, dtype: torch.dtype) -> tupl
 
 
 def describe_network(encoder: Encoder, has_decoder: bool, missing: list[str], name: str) -> Profile:
-    """Refuses a network that fails the general check."""
+    """Returns the network's profile. It refuses a network that fails `check_vectors`."""
     parameters = sum(
         weight.numel()
         for key, weight in encoder.network.named_parameters()
         if key not in missing and not key.startswith("pooler.")
     )
-    # The check's own texts, pooled as the protocol says, whatever the run asks for.
+    # The checks use mean pooling with no prefix or chat template, whatever the run asks for.
     plain = Encoder(encoder.network, encoder.tokenizer, encoder.limit, device=encoder.device)
     widths = check_vectors(plain, missing, name)
-    architecture = "encoder-decoder" if has_decoder else _direction(plain)
+    architecture = "encoder-decoder" if has_decoder else _encoder_or_decoder(plain)
     return Profile(architecture, parameters, widths, encoder.limit, layer_notices(plain, name))
 
 
@@ -270,7 +270,7 @@ def _has_two_halves(network: Any) -> bool:
 
 
 @torch.no_grad()
-def _direction(encoder: Encoder) -> str:
+def _encoder_or_decoder(encoder: Encoder) -> str:
     """Says whether a network is an encoder or a decoder.
 
     In a decoder, the first token's state ignores the second token.

@@ -279,7 +279,7 @@ def _mention_own_modules(model: Model) -> None:
     if model.untrained or not kinds:
         return
     for folder in (folder for folder, kind in kinds.items() if kind == "Pooling"):
-        if _pools_otherwise(model, f"{folder}/config.json"):
+        if _has_pooling_other_than_mean(model, f"{folder}/config.json"):
             extras.append("another pooling than the mean")
     extras += [f"a {kind} module" for kind in kinds.values() if kind not in ("Transformer", "Pooling", "Normalize")]
     if config := _sentence_config(model):
@@ -298,11 +298,11 @@ def _mention_own_modules(model: Model) -> None:
         )
 
 
-def _pools_otherwise(model: Model, name: str) -> bool:
+def _has_pooling_other_than_mean(model: Model, name: str) -> bool:
     try:
         config = read_config(model, name)
     except (BenchError, OSError):
-        # It decides only whether there is a notice, which must not stop a run without a network.
+        # This file decides only whether there is a notice, which must not stop a run without a network.
         return False
     modes = [key for key, chosen in config.items() if key.startswith("pooling_mode_") and chosen]
     return config.get("pooling_mode", "mean") not in ("mean", ["mean"]) or modes not in (

@@ -74,11 +74,12 @@ def count_seen(model: Model, rows: Sequence[Sequence[str]]) -> int | None:
     paths = [path for part in _with_bases(model) if (path := hashes_file(part))]
     if not paths:
         return None
-    ways = {text: ({text_hash(text)}, set(map(text_hash, _sentences(text)))) for row in rows for text in row}
-    wanted = np.array([value for sets in ways.values() for values in sets for value in values], HASH)
+    # Each text has two sets: the hash of the whole text, and the hashes of its sentences.
+    hash_sets = {text: ({text_hash(text)}, set(map(text_hash, _sentences(text)))) for row in rows for text in row}
+    wanted = np.array([value for sets in hash_sets.values() for values in sets for value in values], HASH)
     seen_hashes: set[int] = set()
     for path in paths:
         with path.open("rb") as file:
             while len(block := np.fromfile(file, HASH, HASHES_AT_ONCE)):
                 seen_hashes.update(wanted[np.isin(wanted, block)].tolist())
-    return sum(any(values and values <= seen_hashes for text in row for values in ways[text]) for row in rows)
+    return sum(any(values and values <= seen_hashes for text in row for values in hash_sets[text]) for row in rows)

@@ -33,7 +33,7 @@ class Frame:
     """Fixed words before and after a text. A long text is cut, and the frame never is."""
 
     def __init__(self, tokenizer: Any, render: Callable[[str], str], added: Added = ((), ())) -> None:
-        """`added` go round the rendered text. A chat template needs none, since it writes its own special tokens."""
+        """`added` are the special tokens to put round the rendered text. A chat template writes its own."""
         if not tokenizer.is_fast:
             raise InputError("This tokenizer cannot say where its tokens lie in a text, so it cannot read a prompt.")
         self._tokenizer = tokenizer
@@ -49,10 +49,10 @@ class Frame:
         return cls(tokenizer, lambda text: chat.render(tokenizer, text))
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return [len(self._split(text)[0]) for text in texts]
+        return [len(self._tokens_and_starts(text)[0]) for text in texts]
 
     def tokenize(self, text: str, limit: int) -> Tokens:
-        tokens, starts = self._split(text)
+        tokens, starts = self._tokens_and_starts(text)
         is_cut = len(tokens) > limit
         while (excess := len(tokens) - limit) > 0:
             if excess >= len(starts):
@@ -62,10 +62,10 @@ class Frame:
                 )
             # The cut is made in the text, since one token can hold both its last character and the frame's first.
             text = text[: min(starts[-excess], len(text) - 1)]
-            tokens, starts = self._split(text)
+            tokens, starts = self._tokens_and_starts(text)
         return replace(tokens, cut=is_cut)
 
-    def _split(self, text: str) -> tuple[Tokens, list[int]]:
+    def _tokens_and_starts(self, text: str) -> tuple[Tokens, list[int]]:
         """Returns the framed text's tokens, and where each of the text's own tokens starts in the text."""
         framed = self._render(text)
         if not framed.startswith(self._opening) or not framed.endswith(self._closing):

@@ -50,7 +50,10 @@ class BertBlock:
     def __init__(
         self, parts: Sequence[Any], heads: int, kernel: Kernel, positions: tuple[Tensor, Tensor] | None
     ) -> None:
-        """`positions` are DeBERTa's table, and its row for each distance."""
+        """`positions` are DeBERTa's table of relative positions, and its row for each distance.
+
+        Among the `parts`, `mix` is attention's output projection, and `widen` and `narrow` are the feed-forward layers.
+        """
         query, key, value, mix, self._attention_norm, widen, narrow, self._output_norm = parts
         self._heads = heads
         self._dtype = kernel.dtype

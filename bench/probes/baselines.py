@@ -44,6 +44,8 @@ def view_of_numbers(
 
 @dataclass(frozen=True)
 class Terms:
+    """A `Representation`: the TF-IDF weights of the terms that `count` finds in each text."""
+
     name: str
     count: Count
     descriptions: Sequence[str] = ()

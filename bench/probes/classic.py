@@ -67,7 +67,7 @@ def _outcomes(problem: Problem, fits: Sequence[tuple[_Place, TrainingSample, Mix
             predictions[0, place.seeds][:, columns] = fitted.classes(new)
             learnt = [scores for scores in mixture.scores if not scores.trust]
             if size and 0 < len(learnt) < len(mixture.scores):
-                # What the guesses were worth shows against the same ridges without them.
+                # Predictions from the ridges alone show how much the guesses added.
                 from_labels_alone = classifier(learnt, sample.known).classes([scores.new for scores in learnt])
                 beside.setdefault("labels_alone", np.zeros(shape, np.uint8))[0, place.seeds][:, columns] = (
                     from_labels_alone

@@ -22,7 +22,10 @@ from bench.tasks.catalog import reference_texts
 
 
 class Scale(NamedTuple):
-    """Turns one kind of score into a guess. These were chosen on the coding tasks' training and validation rows."""
+    """Turns one kind of score into a guess.
+
+    The constants were chosen on the coding tasks' training and validation rows.
+    """
 
     threshold: float
     """A description must score above this to beat a class that has none, such as "other"."""
@@ -97,8 +100,9 @@ SHARPNESS = 3
 TEXTS_READ = 10_000
 LABELS_FOR_HALF_TRUST = 100
 TRUST_IN_SMOOTHED = 0.6
+"""The weight of another source's guesses once a ridge on a model's vectors has smoothed them."""
 TRUST_BESIDE_GUESSES = 0.1
-"""Likeness to a description says less than an entailment model or a user's own guesses do."""
+"""The codebook's weight beside an entailment model or a user's own guesses, which say more than likeness does."""
 
 
 def standardiser(training: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -124,7 +128,10 @@ Guess = tuple[np.ndarray, Callable[[Any], np.ndarray]]
 
 
 def learnt_from(first: np.ndarray, view: LayerFeatures, training: np.ndarray) -> Guess:
-    """Trains a ridge on the classes that the `first` scores give the training texts, then on those that both give."""
+    """Trains a ridge without labels, on the soft classes that the `first` scores give the training texts.
+
+    Each later round takes its classes from the mean of `first` and the last ridge's left-out scores.
+    """
     texts = view.rows.inputs[training].double().cpu().numpy()
     rows, width = texts.shape
     solver = np.linalg.solve(texts.T @ texts + rows / width * np.eye(width), texts.T)

@@ -105,19 +105,19 @@ def linear_mdl(work: Workload, machine: Machine, planned: Planned) -> float:
     from bench.probes.mdl import blocks_of, cache_paths
 
     problem = work.problem
-    known = cuts(len(work.problem.examples.train))[:-1]
-    calibration = sum(8e-4 + 3e-7 * rows * problem.examples.classes**1.5 for rows in known)
+    known_row_counts = cuts(len(work.problem.examples.train))[:-1]
+    calibration = sum(8e-4 + 3e-7 * rows * problem.examples.classes**1.5 for rows in known_row_counts)
     seconds = 3.0 * len(problem.seeds) * calibration
     # A seed's largest block stands for all of its blocks.
     largest = [block for seed in problem.seeds for block in blocks_of(problem, seed)[:1]]
     for terms in (baselines.WORDS, baselines.TYPING):
         if missing := {path for path in cache_paths(problem, terms, largest) if not path.is_file()} - planned:
             planned.update(missing)
-            fits = sum(_word_ridge_seconds(work, rows, machine) for rows in known)
+            fits = sum(_word_ridge_seconds(work, rows, machine) for rows in known_row_counts)
             seconds += _counting_seconds(work) + len(missing) * fits
     if work.baseline:
         return seconds
-    ridges = sum(_ridge_seconds(rows, work.width * work.sides, machine) for rows in known)
+    ridges = sum(_ridge_seconds(rows, work.width * work.sides, machine) for rows in known_row_counts)
     return seconds + work.layers * (len(problem.seeds) * (ridges + 3 * calibration) + _reading_seconds(work))
 
 
@@ -162,8 +162,8 @@ def mlp_mdl(work: Workload, machine: Machine, planned: Planned) -> float:
     seeds = len(work.problem.seeds)
     if work.baseline == MAJORITY:
         return 0.1
-    known = cuts(len(examples.train))[:-1]
-    seconds = sum(_mlp_seconds(work, rows, len(examples.validation), seeds, machine) for rows in known)
+    known_row_counts = cuts(len(examples.train))[:-1]
+    seconds = sum(_mlp_seconds(work, rows, len(examples.validation), seeds, machine) for rows in known_row_counts)
     return seconds + (_svd_seconds(work, len(examples.train), machine) if work.baseline else 0)
 
 

@@ -124,7 +124,7 @@ def calibrate(known: KnownLabels, held_out: Sequence[np.ndarray]) -> Softmax:
 
 
 def weigh(labels: np.ndarray, classes: int, held_out: Sequence[np.ndarray], trusts: Sequence[float]) -> Softmax:
-    """Step 3 for several scorers. With no labels each has its trust.
+    """Step 3 for several scorers: fits their weights. With no labels, a guess's weight is its trust.
 
     Good guesses should hardly be moved by a few labels, and bad ones overruled at once. So it fits under a tight, a
     middling and a loose prior, and averages the three by how well each foresaw the labels.
@@ -209,16 +209,16 @@ class Committee:
             given = np.eye(known.classes)[(log_p - exponent * log_shares).argmax(axis=1)]
             return float(class_f1((given * p).sum(axis=0), p.sum(axis=0), given.sum(axis=0)).mean())
 
-        self._handicap = log_shares * (max(reversed(EXPONENTS), key=expected_f1) if len(known.labels) else 0)
+        self._share_penalty = log_shares * (max(reversed(EXPONENTS), key=expected_f1) if len(known.labels) else 0)
 
-    def _weigh(self, learns: np.ndarray) -> Softmax:
-        held_out = [scorer.held_out[learns] for scorer in self._scores]
+    def _weigh(self, is_fitted_on: np.ndarray) -> Softmax:
+        held_out = [scorer.held_out[is_fitted_on] for scorer in self._scores]
         return weigh(
-            self._known.labels[learns], self._known.classes, held_out, [scorer.trust for scorer in self._scores]
+            self._known.labels[is_fitted_on], self._known.classes, held_out, [scorer.trust for scorer in self._scores]
         )
 
     def _predictions(self, log_p: np.ndarray) -> Predictions:
-        return Predictions((log_p - self._handicap).argmax(axis=1).astype(np.uint8), np.exp(log_p))
+        return Predictions((log_p - self._share_penalty).argmax(axis=1).astype(np.uint8), np.exp(log_p))
 
     def classes(self, new: Sequence[np.ndarray]) -> np.ndarray:
         return self.predict(new).classes

@@ -100,7 +100,7 @@ class Classifier(torch.nn.Module):
                 self.budget = halved(error, self.budget, "tokens")
 
     def find_gradients(self, rows: Sequence[Tokens], labels: torch.Tensor) -> None:
-        """The gradient of the batch's mean loss, summed over parts that fit and need little padding."""
+        """Sets the weights' gradients for the batch's mean loss, in parts that fit and need little padding."""
 
         def accumulate() -> None:
             self.zero_grad()

@@ -10,7 +10,7 @@ from bench.storage import text_digest
 
 FOLDS = 5
 EVEN_TO_RANDOM = (15, 45)
-"""A class of up to so many rows or groups is spread evenly, and one of at least so many by their hashes alone."""
+"""Two class sizes, in rows or groups. Up to the first a class is spread evenly, and from the second by hash alone."""
 CLASS_STAGGER = 0.618
 """Each class starts at another point, so that the small ones do not all fall in the same folds."""
 
@@ -54,4 +54,5 @@ PERCENTAGES = ("0.1", "0.2", "0.4", "0.8", "1.6", "3.2", "6.25", "12.5", "25", "
 
 
 def cuts(n: int) -> list[int]:
+    """Returns where each block of the online code ends, for n rows."""
     return sorted({n * Fraction(percentage) // 100 for percentage in PERCENTAGES} - {0})

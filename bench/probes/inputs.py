@@ -135,7 +135,7 @@ FALSE_ALARM = 1e-6
 LARGEST_SHARE = 0.5
 """No vectors are refused whose class means are over this share of the distance that chance would give."""
 SMALLEST_SHARE = 1e-3
-"""A few features can be exactly balanced by a study's design, so no smaller share counts as stronger evidence."""
+"""A smaller share of that distance counts as this one, since a study's design can balance a few features exactly."""
 UNITS_COMPARED = 500
 
 

@@ -126,7 +126,8 @@ class Mixture:
 class Refits:
     """Fits a whole model anew without each part of the known rows, for held-out scores that are fit to be reported.
 
-    A mixture's own are too good: among many layers one looks good by luck, and so gets a light penalty and much weight.
+    A mixture's own held-out scores are too good: among many layers one looks good by luck, and so gets a light penalty
+    and much weight.
     """
 
     def __init__(self, known: KnownLabels, rows: np.ndarray) -> None:
@@ -202,7 +203,8 @@ def fit_samples(
                     yield from (partial(fit, probe, views, sample) for sample in one_round.samples)
                 bar.update()
 
-    # The largest fits outweigh the rest, and one that stands alone should have every core.
+    # Only the large fits count towards the number of workers: they take most of the time, and a lone one should have
+    # every core.
     largest = max((len(sample.labelled) for sample in samples), default=0)
     large_fits = representation.layer_count * sum(3 * len(sample.labelled) > largest for sample in samples)
     fits = in_parallel(work(), large_fits, ridge_bytes(problem, representation, largest), device_for(problem))

@@ -76,7 +76,10 @@ def cache_paths(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> list
 
 
 def cached_block_scores(problem: Problem, terms: Terms, blocks: Sequence[Block]) -> BlockScores:
-    """The scores of words or typing depend on the task and seed alone, so all models and layers share them."""
+    """Returns the ridge's scores on each block for words or typing, and fits only the blocks that the cache lacks.
+
+    These scores depend on the task and seed alone, so all models and layers share them.
+    """
     paths = cache_paths(problem, terms, blocks)
     saved = {index: arrays for index, path in enumerate(paths) if (arrays := read_arrays(path, "held_out", "new"))}
     if lacking := [index for index in range(len(blocks)) if index not in saved]:
@@ -125,7 +128,7 @@ def mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     def outcome(model: list[BlockScores], weights: LayerWeights) -> list[Outcome]:
         beside = {"blind": blind[None]}
         for name, control in controls.items():
-            # Words add nothing to words, and are not charged for a second term.
+            # A ridge that is already in the control is not added again, since its second term would only cost bits.
             added = [reader for reader in model if all(reader is not of_control for of_control in control)]
             beside[name] = (bits_of_control[name] - bits(control + added))[None]
         return [

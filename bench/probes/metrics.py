@@ -117,7 +117,10 @@ def _jackknife_f1(evidence: Evidence, predictions: np.ndarray) -> tuple[float, n
 
 
 def _macro_f1(evidence: Evidence, total: Total) -> np.ndarray:
-    """Computes macro-F1. A resample would lose whole classes, so each draw sums the rows' own effects instead."""
+    """Computes macro-F1.
+
+    Computed anew on a resample it could lose whole classes, so each resample sums its rows' jackknife effects instead.
+    """
     values, effects, shortfalls = map(
         np.array, zip(*(_jackknife_f1(evidence, predictions) for predictions in evidence.by_seed), strict=True)
     )

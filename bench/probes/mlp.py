@@ -176,7 +176,7 @@ def train_probes(features: Tensor, examples: Examples, fit: Fit) -> np.ndarray:
 
         predicted = _predict(stack.weights, active, features, validation)
         losses = -predicted.gather(2, labels[validation].expand(len(active), -1).unsqueeze(2)).mean((1, 2))
-        # The epoch's one wait for the device.
+        # `tolist` is the only point in an epoch at which the CPU waits for the device.
         for position, (probe, loss) in enumerate(zip(active, losses.tolist(), strict=True)):
             if probe.record(loss):
                 for kept, weight in zip(best, stack.weights, strict=True):

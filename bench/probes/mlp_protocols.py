@@ -88,14 +88,14 @@ def cross_validate(learn: Trainer, examples: Examples, seeds: Sequence[int], siz
         parts = []
         for rest, held_out in rounds:
             labelled = rest if size == full_size(len(rows)) else examples.in_hash_order(rest, seed)[:size]
-            parts.append(learn(examples, _fit(examples, seed, labelled, held_out)).argmax(axis=3))
+            parts.append(learn(examples, _split_off_validation(examples, seed, labelled, held_out)).argmax(axis=3))
         row_order = np.argsort(np.concatenate([held_out for _, held_out in rounds]))
         return np.concatenate(parts, axis=2)[:, :, row_order].astype(np.uint8)
 
     return [Outcome(size, rows, np.concatenate([predictions(size, seed) for seed in seeds], axis=1)) for size in sizes]
 
 
-def _fit(examples: Examples, seed: int, labelled: np.ndarray, test: np.ndarray) -> Fit:
+def _split_off_validation(examples: Examples, seed: int, labelled: np.ndarray, test: np.ndarray) -> Fit:
     """The fold that is nearest to a fifth of the labelled rows validates, and the rest train."""
     folds = assign_folds(examples, labelled, seed)
     numbers, sizes = np.unique(folds, return_counts=True)

@@ -62,6 +62,7 @@ class KnownLabels:
 
     @property
     def can_teach(self) -> bool:
+        """Whether a ridge can learn from these rows: they hold two classes, and enough rows or groups."""
         return self.units.max(initial=-1) + 1 >= FEWEST_UNITS and len(self.counts.nonzero()[0]) > 1
 
 
@@ -104,6 +105,7 @@ class LayerFeatures:
     ridge: RidgeSolver
     """The solver that suits its inputs."""
     later: Callable[[Sequence[NewRow]], Features]
+    """Makes the features of rows that are not in the problem, such as those of a corpus to label."""
     descriptions: Any = None
     """[class][dimension]: the inputs of a codebook's descriptions, and zeros for a class without one."""
     layer: int = 0
@@ -276,7 +278,7 @@ class Problem:
     own_data: bool = False
     device: str = "cpu"
     is_pinned: bool = False
-    """Whether its card fixes its rows, as a copy of a shipped one does."""
+    """Whether the task's card fixes its rows, as a shipped card or a copy of one does."""
     control: "Representation | None" = None
     """A source of the user's choice, beyond which the online code also measures the gain."""
 

@@ -37,7 +37,7 @@ if typing.TYPE_CHECKING:
 
 SEEDS = (0, 1, 2, 3, 4)
 STUDY_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface")
-"""What studies draw, and what the wheel keeps of the published board."""
+"""The metrics that studies draw, which are also those that the wheel keeps of the published board."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -372,6 +372,7 @@ def with_probe(name: str, probe: str) -> Protocol:
 
 
 def giving(metric: str, method: str) -> Protocol | None:
+    """Finds the protocol that gives this metric under this method. Where `measuring` would refuse, it returns None."""
     return next(
         (candidate for candidate in protocols() if candidate.method.name == method and candidate.metric(metric)), None
     )

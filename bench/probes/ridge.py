@@ -175,10 +175,13 @@ MAX_STEPS = 300
 
 
 class _DualRidge:
-    """Solves (C·X·Xᵀ·C + λ)·α = C·y for each column, where C centres a column on the rows that it learns from."""
+    """Solves (C·X·Xᵀ·C + λ)·α = C·y for each column, where C centres a column on the rows that it learns from.
+
+    Those rows are marked with 1 in `learns`, which is [row][column].
+    """
 
     def __init__(self, inputs: Matrix) -> None:
-        # A term of one row adds only to that row's product with itself, and most terms are of one row.
+        # Most terms occur in only one row. Such a term adds only to that row's product with itself.
         is_shared = np.bincount(inputs.indices, minlength=inputs.shape[1]) > 1
         # In single precision, a term that nearly every row has drowns the rest, and the steps can diverge.
         self._shared = inputs[:, is_shared].tocsc().astype(float)
@@ -222,7 +225,7 @@ def _with_last_class(scores: np.ndarray) -> np.ndarray:
 
 
 def _best_penalty(ridge: _DualRidge, targets: np.ndarray, is_left_out: np.ndarray) -> tuple[float, np.ndarray]:
-    """Walks along the penalties while one part's squared error falls. Returns that penalty's solution too."""
+    """Walks along the penalties while the left-out rows' squared error falls. Returns the best, and its solution."""
     learns = np.broadcast_to(~is_left_out[:, None], targets.shape).astype(float)
 
     def tried(index: int, start: np.ndarray) -> tuple[float, np.ndarray]:

@@ -56,7 +56,10 @@ CORPUS_CACHE_BYTES = 5_000_000_000
 
 
 class CorpusVectors:
-    """Keeps each batch's vectors, so that a second round of labelling encodes nothing. The oldest make room."""
+    """Encodes a corpus's texts and caches each batch, so that a second round of labelling encodes nothing.
+
+    When the cache is full, the oldest batches are deleted.
+    """
 
     def __init__(self, embedder: CacheableEmbedder, request: ReadRequest, layers: Sequence[int]) -> None:
         self._embedder = embedder
@@ -74,7 +77,7 @@ class CorpusVectors:
         embedder = self._embedder
         request = self._request
         if isinstance(embedder, KnownByVectors):
-            # Nothing but its values says that it is the same source next time.
+            # Such a source is not cached, since only its vectors could show that it is the same source next time.
             return self._encode(embedder.uncached, texts)
         key = [embedder.cache_folder(request.max_tokens).name, self._layers, request.in_windows, texts]
         path = cache_path("corpus", key, ".npz")
@@ -95,7 +98,10 @@ class CorpusVectors:
         return {f"layer{layer}": layer_vectors for layer, layer_vectors in zip(self._layers, vectors, strict=True)}
 
     def _make_room(self, size: int) -> bool:
-        """Deletes the oldest batches, but never this run's, or a very large corpus would find none again."""
+        """Deletes the oldest batches until `size` bytes fit, and returns whether they do.
+
+        This run's batches stay. Otherwise a very large corpus would push out each batch before the next run read it.
+        """
         if self._room < size:
             files = []
             for path in cache_folder("corpus").glob("[0-9a-f]" * 32 + ".npz"):

@@ -75,7 +75,7 @@ class Tfidf:
         self._kinds = kinds
         self._texts = len(training)
         times_listed = np.bincount(training, minlength=kinds[0].matrix.shape[0])
-        self._documents = [
+        self._document_frequencies = [
             np.bincount(counts.indices, np.repeat(times_listed, np.diff(counts.indptr)), counts.shape[1])
             for counts in (kind.matrix for kind in kinds)
         ]
@@ -92,7 +92,7 @@ class Tfidf:
         return weights / lengths.clip(min=1e-30)[rows]
 
     def _matrix(self, kind: int, counts: Matrix, weights: np.ndarray, columns: np.ndarray) -> Matrix:
-        shape = counts.shape[0], max(1, len(self._documents[kind]))
+        shape = counts.shape[0], max(1, len(self._document_frequencies[kind]))
         matrix = sparse.csr_matrix((weights, columns.copy(), counts.indptr.copy()), shape)
         matrix.eliminate_zeros()
         return matrix
@@ -103,13 +103,13 @@ class Tfidf:
         own = self._kinds[kind].columns
         columns[list(later.columns.values())] = [own.get(term, -1) for term in later.columns]
         columns = columns[later.matrix.indices]
-        return columns.clip(min=0), np.append(self._documents[kind], 0)[columns]
+        return columns.clip(min=0), np.append(self._document_frequencies[kind], 0)[columns]
 
     def of_own_texts(self) -> Matrix:
         """[text][term], for the texts that were counted with the training ones."""
         parts = []
         for kind, counts in enumerate(kind.matrix for kind in self._kinds):
-            weights = self._weights(counts, self._idf(self._documents[kind])[counts.indices])
+            weights = self._weights(counts, self._idf(self._document_frequencies[kind])[counts.indices])
             parts.append(self._matrix(kind, counts, weights, counts.indices))
         return sparse.hstack(parts, format="csr")
 
@@ -129,7 +129,10 @@ class Tfidf:
         return sparse.hstack(parts, format="csr")
 
     def cosines_of_later_pairs(self, kinds: Sequence[Counts]) -> np.ndarray:
-        """Returns each text's cosine with the next. A term that both have counts, even if no training text has it."""
+        """Returns the cosine of each pair of texts: the first with the second, the third with the fourth, and so on.
+
+        A term that both texts have counts, even if no training text has it.
+        """
         cosines = np.zeros(kinds[0].matrix.shape[0] // 2)
         for kind, later in enumerate(kinds):
             counts = later.matrix
