@@ -162,7 +162,7 @@ class CodedRows:
 
     @property
     def documents(self) -> int | None:
-        """How many the drawn rows are from."""
+        """How many documents the drawn rows are from. None if the rows have no documents."""
         drawn = {row.group for row, is_drawn in zip(self.dataset.rows, self.is_drawn, strict=True) if is_drawn}
         return len(drawn) if self.has_documents else None
 
@@ -207,7 +207,7 @@ def placeholders(corpus: Corpus, coded_ids: np.ndarray) -> np.ndarray:
         chance_of_none = hypergeom.pmf(0, corpus.texts + len(coded_ids), copies[candidates], len(coded_ids))
     missing_codes = ids[is_uncoded & np.isin(ids, list(corpus.missing_codes))]
     placeholder_ids = np.union1d(ids[candidates][chance_of_none < FALSE_ALARM], missing_codes)
-    # A corpus of nothing else is simply unlike the coded rows.
+    # If every text looks like a placeholder, none is one: the corpus is simply unlike the coded rows.
     return placeholder_ids if len(placeholder_ids) < len(ids) else placeholder_ids[:0]
 
 
@@ -225,21 +225,21 @@ def _place_sheet(task: Task, design: Design, draw: Draw, corpus: Corpus) -> Plac
     check_rows_are_in_place(task, corpus, order)
     drawn = [case for case in design.cases if case.is_drawn]
     added = [case for case in design.cases if not case.is_drawn]
-    turns = np.array([int(case.id) - 1 for case in drawn], int)
+    places_in_order = np.array([int(case.id) - 1 for case in drawn], int)
     # The corpus has the texts as they were before any spreadsheet altered them.
-    rows = corpus.rows_at(order[turns].tolist())
+    rows = corpus.rows_at(order[places_in_order].tolist())
     drawn = [
         replace(case, row=case.row._replace(key=key_of(rows[index].texts), texts=rows[index].texts))
-        for case, index in zip(drawn, order[turns].tolist(), strict=True)
+        for case, index in zip(drawn, order[places_in_order].tolist(), strict=True)
     ]
     cases = drawn + added
-    positions = np.append(order[turns], _first_copies(corpus, _text_ids(added))).astype(int)
+    positions = np.append(order[places_in_order], _first_copies(corpus, _text_ids(added))).astype(int)
 
-    reached = turns.max(initial=-1) + 1
-    passed = np.setdiff1d(np.arange(to_end_of_document(corpus, order, reached)), turns)
-    passed_ids = corpus.text_ids[order[passed]]
+    reached = places_in_order.max(initial=-1) + 1
+    passed_over = np.setdiff1d(np.arange(to_end_of_document(corpus, order, reached)), places_in_order)
+    passed_ids = corpus.text_ids[order[passed_over]]
     unlabelled = np.intersect1d(placeholders(corpus, _text_ids(cases)), [*passed_ids, *corpus.missing_codes])
-    skipped = passed[~np.isin(passed_ids, unlabelled)]
+    skipped = passed_over[~np.isin(passed_ids, unlabelled)]
     if corpus.documents is not None and skipped.max(initial=-1) >= reached:
         # The coding stopped inside a document, whose first part is no fair sample of it.
         unfinished = corpus.documents[order[reached - 1]]
@@ -356,8 +356,8 @@ def coded_rows(task: Task, given: GivenRows, corpus: Corpus) -> CodedRows:
     notes += design.notes_on_votes + design.notes
     if not design.is_random and not has_documents:
         # Near-duplicates flatter a score, unless the sample is random: then the corpus has as many of them.
-        rows, _, on_near_copies = keep_together(rows, {})
-        notes += on_near_copies
+        rows, _, notes_on_copies = keep_together(rows, {})
+        notes += notes_on_copies
     if given.other_classes:
         notes.append(f"the classes that are not kept are learnt together, as '{OTHER}'")
 
@@ -419,7 +419,7 @@ def refuse_author_tasks(task: Task) -> None:
         )
         has_its_labels = column_key(card.label.column) == column_key(task.card.label.column)
         if card.role == "sociodemographic" and (
-            is_its_file or (has_its_labels and (has_its_name or _is_its_frame(task, shipped)))
+            is_its_file or (has_its_labels and (has_its_name or _frame_holds_rows_of(task, shipped)))
         ):
             raise InputError(
                 f"These are the rows of {card.id}, a task about authors. sociobench measures models with them, and "
@@ -427,7 +427,7 @@ def refuse_author_tasks(task: Task) -> None:
             )
 
 
-def _is_its_frame(task: Task, shipped: Task) -> bool:
+def _frame_holds_rows_of(task: Task, shipped: Task) -> bool:
     """Whether a data frame holds a shipped task's rows. It has no checksum, so its texts are compared."""
     if not task.in_memory or missing_sources(shipped):
         return False

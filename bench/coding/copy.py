@@ -35,6 +35,8 @@ def _checksum(row: CorpusRow, verdict: Any) -> int:
 
 
 class Verdicts:
+    """Each row's predicted classes and probabilities so far, kept in a hidden file beside the output."""
+
     def __init__(self, output: Path, key: str, kind: np.dtype[Any], goes_on: bool) -> None:
         self._path = hidden_beside(output, f".{key[:16]}{PARTIAL_SUFFIX}")
         self._kind = kind
@@ -44,7 +46,7 @@ class Verdicts:
         self.count = 0
 
     def take_saved(self, rows: Sequence[CorpusRow]) -> bool:
-        """Whether an earlier run left sound verdicts on these next rows, which then count."""
+        """Takes over an earlier run's verdicts on these next rows, if they are intact. Returns whether it did."""
         saved = np.fromfile(self._path, self._kind, len(rows), offset=self.count * self._kind.itemsize)
         if len(saved) < len(rows) or saved["checksum"].tolist() != list(map(_checksum, rows, saved)):
             return False
@@ -107,7 +109,7 @@ def _can_be_corrected(coded: CodedRows) -> bool:
     return is_complete and coded.is_in_corpus and not has_too_few_documents(coded)
 
 
-def _share_found(coded: CodedRows) -> float:
+def _share_found_in_corpus(coded: CodedRows) -> float:
     return float((coded.positions[coded.is_drawn] >= 0).mean())
 
 
@@ -123,7 +125,7 @@ class AddedColumns:
         has_coding: bool = True,
         has_shares: bool = True,
     ) -> None:
-        """`name` goes before each column's, so that a corpus can be labelled for a second variable."""
+        """`name` is a prefix for the new columns, so that a corpus can be labelled for a second variable."""
         self.name = name
         self._variables = variables
         self._separator = separator
@@ -133,7 +135,9 @@ class AddedColumns:
         self._has_coding = has_coding and any(self._rows_at)
         self._is_corrected = self._has_coding and has_shares and all(map(_can_be_corrected, variables))
         # Rows that could not be found in the corpus have no cell, so the others stand for them too.
-        self._weights = [coded.weights / _share_found(coded) for coded in variables] if self._is_corrected else []
+        self._weights = (
+            [coded.weights / _share_found_in_corpus(coded) for coded in variables] if self._is_corrected else []
+        )
         shown = self._labels or self._classes
         names = ["predicted", *(f"p_{class_name}" for class_name in shown), *(["coded_as"] if self._has_coding else ())]
         if self._is_corrected:

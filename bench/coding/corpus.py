@@ -83,7 +83,7 @@ class GroupColumn:
         return " to ".join(map(str, dict.fromkeys(ends)))
 
     def rank(self, group: str) -> tuple[object, ...]:
-        """The order that was given, or else that of the file's codes; and then the natural one."""
+        """Returns a group's sort key: by the order that was given, then by the file's codes or the natural order."""
         labels = self.variable.value_labels if self.variable else {}
         place_of = {class_name(name): place for place, name in enumerate(self.order)}
         codes = {class_name(label): cell_text(code) for code, label in labels.items()}
@@ -136,18 +136,22 @@ class Groups:
         """
         pairs: list[tuple[int, int]] = []
         for varied in range(len(self.columns)):
-            lines: dict[Key, list[int]] = {}
+            by_other_column: dict[Key, list[int]] = {}
             for index, key in enumerate(self.keys):
-                lines.setdefault(key[:varied] + key[varied + 1 :], []).append(index)
-            for line in lines.values():
-                if len(line) <= EVERY_PAIR_UP_TO:
-                    pairs += combinations(line, 2)
+                by_other_column.setdefault(key[:varied] + key[varied + 1 :], []).append(index)
+            for comparable in by_other_column.values():
+                if len(comparable) <= EVERY_PAIR_UP_TO:
+                    pairs += combinations(comparable, 2)
                 else:
-                    pairs += pairwise(line) if self.columns[varied].is_ordered else product(line[:1], line[1:])
+                    pairs += (
+                        pairwise(comparable)
+                        if self.columns[varied].is_ordered
+                        else product(comparable[:1], comparable[1:])
+                    )
         return pairs
 
 
-def _as_in_first_sheets(cell: object, column: GroupColumn) -> object:
+def _as_in_format_1(cell: object, column: GroupColumn) -> object:
     """Reads a cell as sheets of format 1 did. Their chances hold only for groups that are read in that way."""
     if isinstance(cell, CodedCell):
         is_labelled = column.variable and cell.code in column.variable.value_labels
@@ -180,7 +184,7 @@ class Grouper:
     def add(self, line: int, values: Sequence[object]) -> None:
         cells = [values[index] for index in self._positions]
         if self._is_first_format:
-            cells = list(map(_as_in_first_sheets, cells, self._columns))
+            cells = list(map(_as_in_format_1, cells, self._columns))
         key = tuple(cell if isinstance(cell, str) or type(cell) in (int, float) else cell_text(cell) for cell in cells)
         self._of_rows.append(self._distinct.setdefault(key, len(self._distinct)))
         if len(self._distinct) > len(self._first_lines):
@@ -266,7 +270,7 @@ class Corpus:
     documents: np.ndarray | None = None
     """Each row's document, numbered as they first appear. None unless whole documents are drawn."""
     too_long_for_a_sheet: int | None = None
-    """The first line with such a cell."""
+    """The first line with a cell that is too long for a workbook."""
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
@@ -283,7 +287,7 @@ class Corpus:
         return np.where(known[places] == ids, copies[places], 0)
 
     def rows(self) -> Iterator[CorpusRow]:
-        """Refuses, at the latest in place of ending, if they may no longer be the rows that were first read."""
+        """Reads the rows again. It raises, at the latest after the last row, if the file has changed meanwhile."""
         try:
             with open_rows(self.file) as (_, rows):
                 yield from (row for row, _ in zip(rows, self.text_ids, strict=True))
@@ -320,7 +324,7 @@ def read_corpus(file: TableFile, by: Sequence[str] = (), draw: Draw | None = Non
     documents = array("i")
     document_numbers: dict[str, int] = {}
     codes = set()
-    several_lines = too_long = None
+    first_multiline = too_long = None
     with open_rows(file) as (table, rows):
         groupers = [Grouper(by, table, file.name), Grouper(draw.by, table, file.name, draw.format)]
         document_columns = column_positions(
@@ -340,12 +344,12 @@ def read_corpus(file: TableFile, by: Sequence[str] = (), draw: Draw | None = Non
             if not too_long and not all(map(fits_a_cell, row.values)):
                 too_long = row.line
             if len(row.values) == 1 and "\n" in row.texts[0]:
-                several_lines = several_lines or row.line
+                first_multiline = first_multiline or row.line
     for note in table.notes:
         notice(note)
-    if several_lines:
+    if first_multiline:
         notice(
-            f"{file.name}, line {several_lines}, starts a text of several lines; if they are several texts, remove "
+            f"{file.name}, line {first_multiline}, starts a text of several lines; if they are several texts, remove "
             "the quote at its start"
         )
     groups, strata = (grouper.groups() for grouper in groupers)

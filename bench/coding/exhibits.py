@@ -67,9 +67,9 @@ def _most_doubted(stored: Stored, dataset: Dataset) -> dict[str, np.ndarray]:
         # The validation rows are never read, and so have no probabilities.
         rows = dataset.splits["test"] + dataset.splits["train"]
         p = np.vstack([p, stored.evidence["train_probabilities"]])
-    own = p[np.arange(len(rows)), [stored.result.task.classes.index(row.label) for row in rows]]
-    order = np.argsort(own / p.max(axis=1), kind="stable")
-    return {rows[index].key: p[index] for index in order if own[index] < p[index].max()}
+    p_of_label = p[np.arange(len(rows)), [stored.result.task.classes.index(row.label) for row in rows]]
+    order = np.argsort(p_of_label / p.max(axis=1), kind="stable")
+    return {rows[index].key: p[index] for index in order if p_of_label[index] < p[index].max()}
 
 
 def rows_to_check(stored: Stored, task: Task, count: int) -> tuple[list[Doubt], int]:

@@ -83,7 +83,7 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: LabelO
         outputs.append(Output(request.code_next, "rows to code next", inputs))
     _check_outputs(outputs, request.write_up)
     if request.write_up:
-        folder = OutputFolder(request.write_up, "write-up", _variable(task, file, request, options))
+        folder = OutputFolder(request.write_up, "write-up", _write_up_subject(task, file, request, options))
         folder.check()
     codebook = codebook_for(task, options.codebook) if task and method.reads_codebook else options.codebook
     with ExitStack() as claims:
@@ -123,7 +123,7 @@ def label_file(model: Model, task: Task | None, file: TableFile, request: LabelO
     summary: Summary = {"model": model.name, "revision": model.revision or None, "probe": method.name}
     summary["layer_weights"] = named_weights(model, mean_weights([probe.mixture for probe in labeller.probes]))
     summary |= summarise(measured, corpus)
-    summary["warnings"] = [*_doubts(measured), *warnings]
+    summary["warnings"] = [*_warnings_about_figures(measured), *warnings]
     if request.write_up:
         from bench.coding.write_up import write_up
 
@@ -137,7 +137,7 @@ def _variable_name(task: Task | None, request: LabelOptions) -> str | None:
     return task.card.label.column
 
 
-def _variable(task: Task | None, file: TableFile, request: LabelOptions, options: Options) -> str:
+def _write_up_subject(task: Task | None, file: TableFile, request: LabelOptions, options: Options) -> str:
     """Describes what is being labelled. A write-up replaces only an earlier one with the same description."""
     coding = f"'{task.card.label.column}' in {task.id}" if task else options.codebook and options.codebook.name
     return f"{file.name}, labelled from {coding}" + (f" as '{request.name}'" if request.name else "")
@@ -200,8 +200,7 @@ def _fit_key(labeller: Labeller) -> str:
     return content.hexdigest()
 
 
-def _doubts(variables: Sequence[VariableFigures]) -> list[str]:
-    """Returns warnings about the figures."""
+def _warnings_about_figures(variables: Sequence[VariableFigures]) -> list[str]:
     warnings = []
     for variable in variables:
         coded = variable.probe.coded
@@ -250,7 +249,7 @@ def rows_to_measure(count: int) -> np.ndarray:
 
 
 def _judge_rows(corpus: Corpus, labeller: Labeller, verdicts: Verdicts) -> list[str]:
-    """Returns a warning for each text that is left unlabelled."""
+    """Labels every row that has no saved verdict yet. Returns a warning for each placeholder text, which gets none."""
     is_placeholder = np.isin(corpus.text_ids, labeller.probes[0].coded.unlabelled_ids)
     ids = np.where(is_placeholder, NO_TEXT, corpus.text_ids)
     measured = rows_to_measure(len(corpus.text_ids))

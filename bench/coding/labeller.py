@@ -45,7 +45,10 @@ NEIGHBOURS = 2000
 FAR_SHARE = 0.05
 """A text is far from the coded ones if it is farther from its nearest than all but this share of them are."""
 NEVER_FAR = 0.9
-"""Where nearly every coded text has a copy, rounding alone would otherwise make a new copy far."""
+"""A text with this similarity to a coded one is never far.
+
+Where nearly every coded text has a copy, rounding alone would otherwise make a new copy far.
+"""
 FEWEST_UNLABELLED = 100
 
 
@@ -208,12 +211,12 @@ def check_can_label(model: Model, method: Method, layer: int | str | None) -> No
 
 
 def _unlabelled_rows(corpus: Corpus) -> list[CorpusRow]:
-    """The same in every round, whichever rows are coded."""
+    """Draws a fixed random sample of the corpus's rows. It is the same in every round, whichever rows are coded."""
     positions = np.flatnonzero(corpus.text_ids != NO_TEXT)
     return list(corpus.rows_at(np.random.default_rng(0).permutation(positions)[:UNLABELLED_ROWS].tolist()).values())
 
 
-def _column(
+def _column_of_guesses(
     task: Task | None, name: str, coded: CodedRows, corpus: Corpus, unlabelled: list[CorpusRow]
 ) -> ColumnValues:
     """Reads a column of guesses for the whole corpus, so that a bad cell is refused before any model loads."""
@@ -293,8 +296,8 @@ def fit(
     layer: int | str | None,
     options: Options,
 ) -> tuple[Labeller, Model]:
-    """Returns the model too, since values that a user brings get their revision here."""
-    # Guesses and codebooks are for one variable, and then this is it.
+    """Fits the probes. Returns the model too, since values that a user brings get their revision here."""
+    # Guesses and codebooks are allowed only with a single variable, so they can use the first.
     coded = variables[0]
     dataset = coded.dataset
     if len(dataset.rows) > MOST_ROWS_FOR_TERMS and any(member.id in (TFIDF, TYPING) for member in model.members):
@@ -307,7 +310,7 @@ def fit(
     layers = [layer] if isinstance(layer, int) else layer or "whole"
     descriptions = codebook.of(dataset.classes) if codebook else ()
     request = ReadRequest(corpus.file.name, texts, max_tokens, layers, in_windows, dataset.classes, descriptions)
-    model = with_columns(model, lambda name: _column(task, name, coded, corpus, unlabelled))
+    model = with_columns(model, lambda name: _column_of_guesses(task, name, coded, corpus, unlabelled))
     model = with_vectors_known(model, request)
     source = open_source(model, choose_device(options.device), options.precision, options.batch_tokens)
 

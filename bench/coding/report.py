@@ -159,10 +159,10 @@ PAGE = "index.html"
 
 
 def _best_run_with_probabilities(runs: TaskResults) -> NamedResult:
-    judges = [run for run in runs.ranked if has_probabilities(run.stored)]
-    if not judges:
+    with_probabilities = [run for run in runs.ranked if has_probabilities(run.stored)]
+    if not with_probabilities:
         raise InputError("Doubted labels need the linear probe's results on your own file; run with --probe linear.")
-    return judges[0]
+    return with_probabilities[0]
 
 
 def write_report(runs: TaskResults, own_rows: Task | None, doubts: int, folder: Path) -> list[str]:

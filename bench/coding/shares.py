@@ -40,7 +40,7 @@ class Tally:
     distances_measured: int
     far: int
     predicted: np.ndarray
-    """[group][class], as is the next."""
+    """[group][class]: how many rows were predicted as each class. `probability_sums` has the same shape."""
     probability_sums: np.ndarray
     expected_confusion: np.ndarray
     """[predicted class][class]: the sums of the probabilities."""
@@ -126,7 +126,7 @@ class CodedSample:
         return len(np.unique(self.units)) < len(self.units)
 
     def quantile(self, tail: float) -> float:
-        """How many standard errors leave so much above them. A variance from few documents needs Student's t."""
+        """Returns the critical value with probability `tail` above it: Student's t for clustered rows, else normal."""
         return float(student.isf(tail, len(np.unique(self.units)) - 1) if self.has_clusters else norm.isf(tail))
 
     def variance(self, values: np.ndarray) -> np.ndarray:
@@ -172,13 +172,13 @@ def shares_of(
 
     # Half a row that the probe got wrong is added, since a class with no error so far can still have some.
     half_a_row = 0.5 / whole.effective_rows
-    missed, spread = part.effective_units * (part.spreads() + half_a_row) + BORROWED_UNITS * (
+    error_variance, label_variance = part.effective_units * (part.spreads() + half_a_row) + BORROWED_UNITS * (
         whole.spreads() + half_a_row
     )
     # The corpus's own rows fall short by chance too. Where they are the coded rows, the two errors cancel.
-    of_corpus = (1 - 2 * whole.is_in_corpus.mean()) / size
-    per_row = max(1 / part.effective_rows + of_corpus, 1e-12)
-    rows = spread / missed / per_row
+    corpus_term = (1 - 2 * whole.is_in_corpus.mean()) / size
+    per_row = max(1 / part.effective_rows + corpus_term, 1e-12)
+    rows = label_variance / error_variance / per_row
 
     # Wilson's interval at that equivalent number of coded rows. A symmetric one is too short for a rare class.
     z = whole.quantile(0.025)
@@ -189,10 +189,10 @@ def shares_of(
     low = np.where(part.labels.any(axis=0), (centre - reach - skipped).clip(0, shares), 0)
     high = (centre + reach + skipped).clip(shares, 1)
     # By chance a share can be near 0 or 1, and would then seem exact. So its variance borrows rows too.
-    usual = (whole.mean(whole.labels) * whole.effective_rows + 0.5) / (whole.effective_rows + 1)
-    steadied = (rows * shares + BORROWED_UNITS * usual) / (rows + BORROWED_UNITS)
+    overall_shares = (whole.mean(whole.labels) * whole.effective_rows + 0.5) / (whole.effective_rows + 1)
+    steadied = (rows * shares + BORROWED_UNITS * overall_shares) / (rows + BORROWED_UNITS)
     variance = np.maximum(shares * (1 - shares), steadied * (1 - steadied)) / rows
-    rows_alone = 1 / max(missed.sum() / spread.sum() * per_row - of_corpus, 1e-12)
+    rows_alone = 1 / max(error_variance.sum() / label_variance.sum() * per_row - corpus_term, 1e-12)
     return Shares(shares, low, high, z * np.sqrt(variance), skipped, rows_alone)
 
 
@@ -226,22 +226,22 @@ class Accuracy:
 
 
 def _draws_of_f1(sample: CodedSample, expected_confusion: np.ndarray, seed: int) -> np.ndarray:
-    """[draw][class]. `expected_confusion` is as in `Tally`."""
+    """Draws each class's F1 by a Bayesian bootstrap, as [draw][class]. `expected_confusion` is as in `Tally`."""
     classes = len(expected_confusion)
-    given = expected_confusion.sum(axis=1)
+    times_predicted = expected_confusion.sum(axis=1)
     weights = sample.weights * sample.weights.sum() / np.square(sample.weights).sum()
     units = np.unique(sample.units, return_inverse=True)[1]
     cells = sample.predicted.astype(int) * classes + sample.labels.argmax(axis=1)
     by_unit = sparse.csr_matrix((weights, (units, cells)), shape=(units.max() + 1, classes**2))
-    imagined = IMAGINED_ROWS * ratio(expected_confusion, given[:, None])
+    imagined = IMAGINED_ROWS * ratio(expected_confusion, times_predicted[:, None])
 
     random = np.random.default_rng(seed)
     draws = []
     for _ in range(DRAWS // DRAWS_AT_ONCE):
         counts = (random.exponential(size=(DRAWS_AT_ONCE, by_unit.shape[0])) @ by_unit).reshape(-1, classes, classes)
         counts += random.gamma(imagined, size=counts.shape)
-        confusion = given[:, None] * ratio(counts, counts.sum(axis=2, keepdims=True))
-        draws.append(class_f1(confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=1), given))
+        confusion = times_predicted[:, None] * ratio(counts, counts.sum(axis=2, keepdims=True))
+        draws.append(class_f1(confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=1), times_predicted))
     return np.vstack(draws)
 
 

@@ -103,7 +103,7 @@ def to_end_of_document(corpus: Corpus, order: np.ndarray, rows: int) -> int:
     return rows + int(np.count_nonzero(corpus.documents[order[rows:]] == corpus.documents[order[rows - 1]]))
 
 
-def _units(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+def _units_by_stratum(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
     """For each stratum, how many documents these rows are from, or without documents how many rows they are."""
     if corpus.documents is not None:
         positions = positions[np.unique(corpus.documents[positions], return_index=True)[1]]
@@ -138,7 +138,7 @@ def _columns_to_add(corpus: Corpus, request: SheetRequest) -> list[str]:
 
 
 def draw_sheet(file: TableFile, request: SheetRequest) -> str:
-    """Returns what to tell the user."""
+    """Draws the rows to code and writes them as a sheet. Returns what to tell the user."""
     output = Output(request.output, "sample", [file.path, request.after])
     output.check()
     if request.after:
@@ -162,8 +162,8 @@ def draw_sheet(file: TableFile, request: SheetRequest) -> str:
     end = to_end_of_document(corpus, order, start + request.rows)
     if end - start > MOST_ROWS:
         raise InputError(f"Those documents have {end - start:,} rows, and a sheet has at most {MOST_ROWS:,}.")
-    in_corpus = _units(corpus, order)
-    in_sample = _units(corpus, order[:end])
+    in_corpus = _units_by_stratum(corpus, order)
+    in_sample = _units_by_stratum(corpus, order[:end])
     if (in_sample[in_corpus > 0] == 0).any():
         raise InputError(f"There are {np.count_nonzero(in_corpus)} groups, and each needs rows; raise --rows.")
     _write_sheet(
@@ -172,10 +172,10 @@ def draw_sheet(file: TableFile, request: SheetRequest) -> str:
 
     how = f"evenly from {np.count_nonzero(in_corpus)} groups" if draw.by else "at random"
     if draw.document_column:
-        how = f"as {_units(corpus, order[start:end]).sum():,} whole documents of {in_corpus.sum():,}, {how}"
-    first = f"Paste them under the rows of {request.after.name}" if request.after else f"Fill in `{LABEL_COLUMN}`"
+        how = f"as {_units_by_stratum(corpus, order[start:end]).sum():,} whole documents of {in_corpus.sum():,}, {how}"
+    to_do = f"Paste them under the rows of {request.after.name}" if request.after else f"Fill in `{LABEL_COLUMN}`"
     return (
-        f"Wrote {output.path}: {end - start:,} of {corpus.texts:,} rows, {how}. {first}, from the top, skipping none."
+        f"Wrote {output.path}: {end - start:,} of {corpus.texts:,} rows, {how}. {to_do}, from the top, skipping none."
     )
 
 

@@ -1,4 +1,4 @@
-"""What `bench label` says of a corpus: only the figures that hold."""
+"""Gathers and words what `bench label` reports. It withholds any figure that the sample cannot support."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

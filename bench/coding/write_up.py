@@ -128,11 +128,11 @@ def figure(summary: Summary, groups: Groups) -> Figure:
     if "groups" not in summary:
         curve = Curve("", [point(x, classes[name]) for x, name in enumerate(largest[: 2 * PANELS])])
         return draw_groups({"": [curve]}, largest[: 2 * PANELS], y_label, is_ordered=False)
-    along = groups.columns[-1]
+    axis_column = groups.columns[-1]
     keys = dict(zip(groups.names, groups.keys, strict=True))
-    places = sorted({key[-1] for key in groups.keys}, key=along.rank)
+    places = sorted({key[-1] for key in groups.keys}, key=axis_column.rank)
     # Unordered groups are listed down each panel, so many of them leave room for few panels.
-    panel_count = PANELS if along.is_ordered else min(PANELS, 3 * max(1, GROUP_LINES // len(places)))
+    panel_count = PANELS if axis_column.is_ordered else min(PANELS, 3 * max(1, GROUP_LINES // len(places)))
     series: dict[str, dict[str, list[Point]]] = {name: {} for name in largest[:panel_count]}
     for of_group in summary["groups"]:
         if of_group["class"] in series and of_group["share"] is not None:
@@ -140,7 +140,7 @@ def figure(summary: Summary, groups: Groups) -> Figure:
             line = f"{groups.columns[0].name}: {first[0]}" if first else ""
             series[of_group["class"]].setdefault(line, []).append(point(places.index(last), of_group))
     panels = {name: [Curve(*curve) for curve in curves.items()] for name, curves in series.items()}
-    return draw_groups(panels, places, y_label, is_ordered=along.is_ordered, places_title=along.name)
+    return draw_groups(panels, places, y_label, is_ordered=axis_column.is_ordered, places_title=axis_column.name)
 
 
 def write_up(

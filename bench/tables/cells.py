@@ -57,8 +57,8 @@ class TableSource(Schema):
 MAX_CELL_CHARACTERS = 5_000_000
 MAX_LINE_CHARACTERS = 200_000_000
 MAX_FILE_BYTES = 2_000_000_000
-# UTF-32's mark starts like UTF-16's.
-_MARKS = {
+# UTF-32 is tried first, since its mark starts like UTF-16's.
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
@@ -79,8 +79,9 @@ class TableFile:
     """The columns that must be there, a text first. The header is found by them."""
     source: TableSource
     encoding_option: str = "--encoding"
-    """What the user would name this file's encoding with."""
+    """The option that sets this file's encoding, for error messages."""
     every_column: bool = False
+    """Whether to read all columns with their cells unchanged, as is needed to write a copy of the table."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ def text_lines(file: TableFile) -> Iterator[str]:
     """
     with file.path.open("rb") as raw:
         start = raw.read(4)
-    encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), file.source.encoding)
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), file.source.encoding)
     try:
         with file.path.open(encoding=encoding or "utf-8", newline="") as lines:
             line = lines.readline(MAX_LINE_CHARACTERS).removeprefix("\ufeff")
@@ -153,12 +154,12 @@ def text_lines(file: TableFile) -> Iterator[str]:
         raise InputError(f"{file.encoding_option} '{encoding}' is not a known encoding; try cp1252.") from error
 
 
-def _pattern(decimal_mark: str, separator: str) -> re.Pattern[str]:
+def _number_pattern(decimal_mark: str, separator: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?P<separator>[{separator}' \u00a0\u202f])\d{{3}}(?:(?P=separator)\d{{3}})*"
     return re.compile(rf"[+-]?(?:(?:{grouped}|\d+)(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)(?:[eE][+-]?\d{{1,2}})?")
 
 
-_BY_DECIMAL_MARK = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_BY_DECIMAL_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def _number(cell: str, decimal_mark: str) -> float | None:

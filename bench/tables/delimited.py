@@ -15,7 +15,7 @@ Lines = Callable[[], Iterator[str]]
 
 
 def without_backslashes(lines: Lines, separator: str) -> Lines:
-    r"""Returns the same lines with quotes doubled, if the table is even only when `\"` stands for a quote."""
+    r"""Rewrites `\"` as `""` where that is needed to give all rows one number of cells. Otherwise returns `lines`."""
     if not any('\\"' in line for line in lines()) or is_even(lines(), separator):
         return lines
     # R leaves a text's own backslashes as they are, so one can also stand before a cell's closing quote.
@@ -30,6 +30,7 @@ def without_backslashes(lines: Lines, separator: str) -> Lines:
 
 
 def is_even(lines: Iterator[str], separator: str) -> bool:
+    """Whether the lines parse as rows that all have the same number of cells."""
     try:
         return len({len(cells) for cells in csv.reader(lines, delimiter=separator, strict=True) if cells}) == 1
     except csv.Error:
@@ -122,12 +123,15 @@ def read_delimited(file: TableFile) -> InputTable:
         header = Header(header.row, ["", *header.names])
         width = width + 1
         positions = [index + 1 for index in positions]
-    rows = _whole_rows(parsed(), width, positions[0], name) if file.every_column else parsed()
-    return InputTable(header.names, _checked(rows, file, separator, width, max(positions)), notes)
+    rows = _refusing_half_rows(parsed(), width, positions[0], name) if file.every_column else parsed()
+    return InputTable(header.names, _padded_rows(rows, file, separator, width, max(positions)), notes)
 
 
 def _has_space_before_a_quote(lines: Iterator[str], separator: str) -> bool:
-    """Outside quotes. Where such a cell is text, whatever wrote it has put quotes round it."""
+    """Whether spaces stand between a separator and an opening quote, as in the hand-typed row `1, "a text"`.
+
+    Only what is outside quotes counts: a program puts quotes round any text that holds such a stretch.
+    """
     is_inside = False
     for line in lines:
         *before_quotes, _ = line.split('"')
@@ -156,7 +160,8 @@ def _check_quotes_join_no_texts(lines: Iterator[str], first_line: int, name: str
             in_quotes.update(mark for mark in ('""', ";") if mark in line)
         else:
             outside.update(mark for mark in '",;' if mark in line)
-    # Commas need no quotes where the separator is another: a doubled quote shows a program, as do semicolons kept in.
+    # Commas need no quotes if the file's separator is not a comma. The signs of that are a .tsv name, a doubled
+    # quote (which only a program writes), or semicolons that occur only inside quotes.
     has_another_separator = name.lower().endswith(".tsv") or bool(in_quotes - outside)
     if first_joined and ('"' in outside or ("," in outside and not has_another_separator)):
         raise InputError(
@@ -165,10 +170,10 @@ def _check_quotes_join_no_texts(lines: Iterator[str], first_line: int, name: str
         )
 
 
-def _whole_rows(
+def _refusing_half_rows(
     rows: Iterator[tuple[int, list[str]]], width: int, text: int, name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Refuses a row that ends within its text, where others go on: an unquoted line break leaves such a one.
+    """Yields the rows, but refuses a short one that ends in its text column: an unquoted line break leaves those.
 
     Half a row has no label, and so is dropped from a coded file. In a corpus it would pass for a whole one.
     """
@@ -183,7 +188,7 @@ def _whole_rows(
             if len(cells) < shortest and (ends_in_its_text or follows_a_half):
                 shortest = len(cells)
                 shortest_line = line
-            # Enough commas fill the first half, so that only the second is short.
+            # A first half with enough commas in its text has the full width, and then only the second half is short.
             follows_a_half = ends_in_its_text and len(cells) > text + 1
             longest = max(longest, min(len(cells), width))
             if shortest < longest:
@@ -225,7 +230,7 @@ def _parsed(
         ) from error
 
 
-def _checked(
+def _padded_rows(
     rows: Iterator[tuple[int, list[str]]], file: TableFile, separator: str, width: int, last_wanted: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Pads each row to the header's width. It refuses a row whose cells have slipped."""
@@ -250,7 +255,7 @@ def _checked(
                     f"{file.name}, line {line if overflows else first_wide}, has more cells than the header's "
                     f"{width}; put quotes around a text that holds {separator!r}."
                 )
-            if separator == "\t" and file.source.quoting is None and _holds_rows(cells, width):
+            if separator == "\t" and file.source.quoting is None and _has_swallowed_rows(cells, width):
                 raise InputError(
                     f"{file.name}, line {line}, opens a quote that runs over what look like other rows; save the "
                     "file as CSV, or say `quoting: true` or `false` in a card."
@@ -258,7 +263,7 @@ def _checked(
         yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
 
 
-def _holds_rows(cells: Sequence[str], width: int) -> bool:
+def _has_swallowed_rows(cells: Sequence[str], width: int) -> bool:
     return any(cell.count("\n") >= 2 and cell.count("\t") >= 2 * (width - 1) for cell in cells)
 
 

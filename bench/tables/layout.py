@@ -27,18 +27,19 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).strip().strip('"')).casefold()
 
 
-def _filled(row: Sequence[str]) -> int:
+def _count_filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _is_inside_a_table(rows: Sequence[Sequence[str]], number: int) -> bool:
     """Whether this row is part of a table's body.
 
-    A text can be a column's name, as "comment" can. A title is not made of several rows like the header.
+    A text in the body can equal a column's name, such as "comment". Such a row is told from the header by the rows
+    just above it, which have as many filled cells as it has. A title's rows do not.
     """
     above = rows[max(0, number - ROWS_OF_A_TABLE) : number]
-    filled = _filled(rows[number])
-    return filled > 1 and len(above) == ROWS_OF_A_TABLE and all(_filled(row) == filled for row in above)
+    filled = _count_filled(rows[number])
+    return filled > 1 and len(above) == ROWS_OF_A_TABLE and all(_count_filled(row) == filled for row in above)
 
 
 def _is_a_title(rows: Sequence[Sequence[str]], number: int, keys: set[str]) -> bool:
@@ -46,11 +47,13 @@ def _is_a_title(rows: Sequence[Sequence[str]], number: int, keys: set[str]) -> b
 
     A title can be a column's name too. The next row that holds anything is then the header of a wider table.
     """
-    if _filled(rows[number]) > 1:
+    if _count_filled(rows[number]) > 1:
         return False
-    header, *body = [row for row in rows[number + 1 : number + 1 + 2 * ROWS_OF_A_TABLE] if _filled(row)] or [[]]
-    has_the_name = _filled(header) > 1 and not keys.isdisjoint(column_key(cell) for cell in header if len(cell) < 1000)
-    return has_the_name and any(len(row) >= _filled(header) and _filled(row) > 1 for row in body)
+    header, *body = [row for row in rows[number + 1 : number + 1 + 2 * ROWS_OF_A_TABLE] if _count_filled(row)] or [[]]
+    has_the_name = _count_filled(header) > 1 and not keys.isdisjoint(
+        column_key(cell) for cell in header if len(cell) < 1000
+    )
+    return has_the_name and any(len(row) >= _count_filled(header) and _count_filled(row) > 1 for row in body)
 
 
 def note_lines_above(header: Header, top: Sequence[str], name: str) -> list[str]:
@@ -59,7 +62,7 @@ def note_lines_above(header: Header, top: Sequence[str], name: str) -> list[str]
     return [f"the header of {name} is on line {header.row + 1}, and what is above it is left out"] if above else []
 
 
-def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], Header]:
+def _likeliest_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], Header]:
     """Picks the first row with the most wanted names, or failing any, the widest row. Returns its merit too."""
     keys = set(map(column_key, wanted))
     best = (0, 0), Header(0, [])
@@ -67,14 +70,14 @@ def _likeliest(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tu
         matches = len(keys & {column_key(cell) for cell in row if len(cell) < 1000})
         if matches == 1 and (_is_inside_a_table(rows, number) or _is_a_title(rows, number, keys)):
             continue
-        merit = matches, 0 if matches else _filled(row)
+        merit = matches, 0 if matches else _count_filled(row)
         if merit > best[0]:
             best = merit, Header(number, row)
     return best
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
-    return _likeliest(rows, wanted)[1]
+    return _likeliest_header(rows, wanted)[1]
 
 
 def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, Header]:
@@ -86,7 +89,7 @@ def find_separator(lines: Sequence[str], wanted: Sequence[str]) -> tuple[str, He
     for separator in SEPARATORS:
         # A record is read from each line in turn, so that a stray quote in a title cannot swallow the header.
         readers = [csv.reader(lines[start:], delimiter=separator) for start in range(len(lines))]
-        merit, header = _likeliest([next(reader, []) for reader in readers], wanted)
+        merit, header = _likeliest_header([next(reader, []) for reader in readers], wanted)
         extra_lines = readers[header.row].line_num - 1 if readers else 0
         tries[separator] = merit, Header(header.row + extra_lines, header.names)
     # R's default is a space, which can be told from prose only because R quotes every name.

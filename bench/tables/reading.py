@@ -90,7 +90,7 @@ def _at_path(value: Any, steps: list[str]) -> Any:
 
 
 def _rows(file: TableFile, names: list[str]) -> Iterator[tuple[int, list[object]]]:
-    seen: dict[str, None] = {}
+    paths_seen: dict[str, None] = {}
     wanted = set(map(column_key, file.wanted))
     seen_keys = set()
     keys = [key if key in wanted else None for key in map(column_key, names)]
@@ -103,11 +103,12 @@ def _rows(file: TableFile, names: list[str]) -> Iterator[tuple[int, list[object]
             if key and value is not _ABSENT:
                 seen_keys.add(key)
             values.append(None if value is _ABSENT else value)
-        if not wanted <= seen_keys and len(seen) < 50:
-            seen |= dict.fromkeys(path for key, value in record.items() for path in paths_in(value, key))
+        if not wanted <= seen_keys and len(paths_seen) < 50:
+            paths_seen |= dict.fromkeys(path for key, value in record.items() for path in paths_in(value, key))
         yield line, values
     if lacking := [name for name in file.wanted if column_key(name) not in seen_keys]:
-        column_positions(list(seen), lacking, file.name)
+        # This raises the usual error for a missing column, which lists the paths that were seen.
+        column_positions(list(paths_seen), lacking, file.name)
 
 
 def _objects(file: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -144,7 +145,7 @@ ENDINGS = (".zip", *_OPENERS)
 
 
 def unpack(path: Path, name: str, table_endings: Collection[str], target: Path) -> str:
-    """Returns the name of the table, which is now at `target`."""
+    """Unpacks a compressed table to `target`, and returns the table's own file name."""
     ending = Path(name).suffix.lower()
     try:
         if ending in _OPENERS:

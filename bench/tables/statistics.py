@@ -87,12 +87,12 @@ class Variable:
 
     @cached_property
     def period(self) -> str | None:
-        """Its letter in `PERIODS_A_YEAR`."""
+        """The letter in `PERIODS_A_YEAR` of the period that its codes count, if any, such as m for months."""
         match = re.match(r"%-?t([wmqh])", self.format)
         return match[1] if match else None
 
     def name_of_period(self, code: int) -> str:
-        """Returns as Stata shows it, such as 2001m3."""
+        """Names the period with this code as Stata shows it, such as 2001m3."""
         years, periods = divmod(code, PERIODS_A_YEAR[str(self.period)])
         return f"{STATA_EPOCH.year + years}{self.period}{periods + 1}"
 
@@ -199,7 +199,7 @@ def _says_its_encoding(file: TableFile) -> bool:
 
 
 def _decoded(stored: bytes, file: TableFile) -> str:
-    # Programs fill a Stata file from before version 14 with either.
+    # A Stata file from before version 14 does not name its encoding, and programs write either UTF-8 or cp1252.
     for encoding in [file.source.encoding] if file.source.encoding else ["utf-8", "cp1252"]:
         with suppress(UnicodeError, LookupError):
             return stored.decode(encoding)
@@ -207,7 +207,7 @@ def _decoded(stored: bytes, file: TableFile) -> str:
 
 
 def _read_variables(file: TableFile) -> tuple[dict[str, Variable], dict[str, list[Any]]]:
-    """Returns by each column's name, what the file says of it, and its codes."""
+    """Returns each column's `Variable` and its codes, both by the column's name."""
     import pyreadstat
 
     # The reader knows few of Python's encodings, so it is asked for Latin-1, which keeps the bytes.

@@ -1,7 +1,7 @@
 """Reads the one sheet of a workbook that has the wanted columns.
 
-It looks at the workbook's XML first, since the reader does not say in time how far a sheet reaches or which cells are
-merged.
+It scans the workbook's XML first, for each sheet's size and merged cells. calamine tells those only after it has loaded
+the sheet, which may be too large to load.
 """
 
 import io
@@ -46,8 +46,8 @@ def read_markup(file: TableFile) -> tuple[dict[str, Markup], bool]:
         check_size(sum(member.file_size for member in archive.infolist()), file.name)
         if "content.xml" in archive.namelist():
             with archive.open("content.xml") as content:
-                return dict(_of_ods(content, file.name)), True
-        return {title: _of_xlsx(archive, member) for title, member in _xlsx_members(archive)}, False
+                return dict(_ods_markup(content, file.name)), True
+        return {title: _xlsx_markup(archive, member) for title, member in _xlsx_members(archive)}, False
 
 
 def _xlsx_members(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
@@ -62,13 +62,13 @@ def _column_number(letters: bytes) -> int:
     return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters)))
 
 
-def _of_xlsx(archive: zipfile.ZipFile, member: str) -> Markup:
+def _xlsx_markup(archive: zipfile.ZipFile, member: str) -> Markup:
     markup = Markup()
     letters = {b"A"}
     end = b""
     with archive.open(member) as sheet:
         while block := sheet.read(1 << 22):
-            # With the end of the last block, for what was cut in two.
+            # The end of the previous block is searched again, in case a tag was cut in two.
             text = end + block
             end = block[-60:]
             addresses = _ADDRESS.findall(text)
@@ -81,7 +81,7 @@ def _of_xlsx(archive: zipfile.ZipFile, member: str) -> Markup:
     return markup
 
 
-def _of_ods(content: IO[bytes], name: str) -> Iterator[tuple[str, Markup]]:
+def _ods_markup(content: IO[bytes], name: str) -> Iterator[tuple[str, Markup]]:
     """Reads an .ods file's markup, in which a row or cell can stand for any number of equal ones."""
     markup = Markup()
     line = 1
@@ -176,12 +176,12 @@ def _filled_down(rows: Rows, merged: Iterable[Merged]) -> Rows:
     starting: dict[int, list[Merged]] = {}
     for cell in merged:
         starting.setdefault(cell.first_line, []).append(cell)
-    going_on: dict[Merged, object] = {}
+    merged_values: dict[Merged, object] = {}
     for line, row in rows:
-        going_on = {cell: value for cell, value in going_on.items() if line <= cell.last_line}
-        for cell, value in going_on.items():
+        merged_values = {cell: value for cell, value in merged_values.items() if line <= cell.last_line}
+        for cell, value in merged_values.items():
             row[cell.column] = value
-        going_on |= {cell: row[cell.column] for cell in starting.get(line, ()) if cell.column < len(row)}
+        merged_values |= {cell: row[cell.column] for cell in starting.get(line, ()) if cell.column < len(row)}
         yield line, row
 
 
@@ -193,7 +193,7 @@ def _sheets(file: TableFile) -> dict[str, Sheet]:
             f"A sheet of {file.name} spans {grid:,} cells, over the limit of {ODS_GRID_CELLS:,} for an .ods file; "
             "delete any stray cell far from the table, or save it as .xlsx or .csv."
         )
-    # calamine reads these as empty, which is right for a text or label and wrong for a copy.
+    # calamine reads errors and formulas without a value as empty: right for a text or label, but wrong for a copy.
     has_cells_to_keep = file.every_column and any(sheet.has_errors_or_bare_formulas for sheet in markup.values())
     if not is_ods and (grid > GRID_CELLS or has_cells_to_keep):
         return _streamed_sheets(file, markup)
@@ -235,7 +235,7 @@ def _streamed_sheets(file: TableFile, markup: dict[str, Markup]) -> dict[str, Sh
     def value(cell: Any, as_typed: Any) -> object:
         if cell.data_type == "e":
             return NoValue(cell.value)
-        # A formula whose value is an empty text is marked as that.
+        # A formula with no stored value has the type "n". One whose value is an empty text has a text's type.
         if cell.value is None and as_typed.data_type == "f" and cell.data_type == "n":
             return NoValue(getattr(as_typed.value, "text", as_typed.value))
         return unescape(cell.value) if isinstance(cell.value, str) else cell.value

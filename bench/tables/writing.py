@@ -30,14 +30,14 @@ ROWS_AT_ONCE = 5000
 LONGEST_NAME = 32
 LONGEST_LABEL = 80
 LONGEST_FIXED_TEXT = 80
-"""Stata gives every row the room of the longest, so longer texts are stored apart."""
+"""Longer texts are stored as Stata's strL, since a fixed-width column gives every row the room of the longest."""
 SPSS_TEXT_BYTES = 32_767
 LARGEST_NUMBER = 8e307
 _RESERVED = re.compile(
     r"all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with|byte|double|float|if|in|int|long|using|str\d*|strl", re.IGNORECASE
 )
 _SIGNS = {r"(?<![^\W_])[-−](?=\d)": "minus", r"\+": "plus", "<": "under", ">": "over"}
-"""Without these, the classes -1 and 1 would have one name."""
+"""The words that replace signs in a variable's name. Without them, the classes -1 and 1 would have one name."""
 _EXACT_NUMBER = r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,17})?(e-[0-9]+)?)?$"
 
 
@@ -45,7 +45,7 @@ def as_text(value: object) -> str:
     return cell_text(json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value)
 
 
-def _stem(heading: str) -> str:
+def _as_identifier(heading: str) -> str:
     for sign, word in _SIGNS.items():
         heading = re.sub(sign, word, heading)
     without_accents = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", heading))
@@ -62,26 +62,29 @@ def _cut_to_fit(stem: str, ending: str) -> str:
 def variable_names(headings: Sequence[str], valid: Collection[str] = ()) -> list[str]:
     """Makes names that Stata, SPSS and R all take, no two alike in any letter case. Those in `valid` stay as they are.
 
-    Where headings would share a name, each gets a letter, unless the name is its own. A number could pass for a class.
+    Headings that would share a name get the suffixes _a, _b and so on, since a number could pass for a class. A heading
+    that already is that name keeps it.
     """
-    wishes = [heading if heading in valid else _cut_to_fit(_stem(heading), "") for heading in headings]
-    times_wished = Counter(map(str.lower, wishes))
+    preferred_names = [
+        heading if heading in valid else _cut_to_fit(_as_identifier(heading), "") for heading in headings
+    ]
+    times_preferred = Counter(map(str.lower, preferred_names))
     names: dict[str, str] = {}
-    for heading, wish in zip(headings, wishes, strict=True):
-        name = wish
-        if wish.lower() in names or (wish != heading and times_wished[wish.lower()] > 1):
+    for heading, preferred in zip(headings, preferred_names, strict=True):
+        name = preferred
+        if preferred.lower() in names or (preferred != heading and times_preferred[preferred.lower()] > 1):
             tags = ("".join(letters) for size in count(1) for letters in product(ascii_lowercase, repeat=size))
-            tries = (_cut_to_fit(wish, f"_{tag}") for tag in tags)
+            tries = (_cut_to_fit(preferred, f"_{tag}") for tag in tags)
             name = next(
                 candidate
                 for candidate in tries
-                if candidate.lower() not in names and candidate.lower() not in times_wished
+                if candidate.lower() not in names and candidate.lower() not in times_preferred
             )
         names[name.lower()] = name
     return list(names.values())
 
 
-def _chunk(cells: Sequence[object]) -> Any:
+def _arrow_chunk(cells: Sequence[object]) -> Any:
     """Makes an array of cells. Numbers, dates and truth values keep their type where all cells share it."""
     import pyarrow as pa
 
@@ -93,7 +96,7 @@ def _chunk(cells: Sequence[object]) -> Any:
     return _texts(filled)
 
 
-def _column(chunks: Sequence[Any]) -> Any:
+def _joined_column(chunks: Sequence[Any]) -> Any:
     """Joins a column's chunks. Plain numbers become numbers, as a regression needs; 007 and a long id stay texts."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -107,7 +110,7 @@ def _column(chunks: Sequence[Any]) -> Any:
     if not pc.all(pc.match_substring_regex(texts, _EXACT_NUMBER)).as_py():
         return texts
     numbers = texts.cast(pa.float64() if pc.any(pc.match_substring_regex(texts, "[.e]")).as_py() else pa.int64())
-    # The codes 1.1 and 1.10 are two.
+    # Codes such as 1.1 and 1.10 would merge as numbers, so then the column stays text.
     return numbers if pc.count_distinct(numbers) == pc.count_distinct(texts) else texts
 
 
@@ -132,7 +135,7 @@ def _for_statistics(column: Any) -> Any:
             return numbers
     if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.tz is None):
         return column.cast(pa.timestamp("us"), safe=False).to_pandas()
-    # A NUL would end a text there.
+    # In Stata and SPSS, a NUL character would end the text.
     return pandas.Series([as_text(cell).replace("\0", "\ufffd") for cell in column.to_pylist()], dtype=object)
 
 
@@ -149,10 +152,10 @@ def write_frame(
     parts: list[list[Any]] = [[] for _ in header]
     while batch := list(islice(body, ROWS_AT_ONCE)):
         for heading, its_parts, cells in zip(header, parts, zip(*batch, strict=True), strict=True):
-            its_parts.extend(map(carried[heading].code_of, cells) if heading in carried else [_chunk(cells)])
+            its_parts.extend(map(carried[heading].code_of, cells) if heading in carried else [_arrow_chunk(cells)])
     if ending == ".parquet":
         names = header if len(set(header)) == len(header) else variable_names(header)
-        pyarrow.parquet.write_table(pa.table([_column(parts.pop(0)) for _ in header], names), file)
+        pyarrow.parquet.write_table(pa.table([_joined_column(parts.pop(0)) for _ in header], names), file)
         return
 
     import pandas
@@ -171,7 +174,7 @@ def write_frame(
             codes, described[name] = carried[heading].converted(parts.pop(0), ending)
             columns[name] = pandas.Series(codes, dtype=object if str in map(type, codes) else float)
         else:
-            columns[name] = _for_statistics(_column(parts.pop(0)))
+            columns[name] = _for_statistics(_joined_column(parts.pop(0)))
     try:
         _write_statistics_file(pandas.DataFrame(columns), labels, described, ending, file)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
@@ -317,7 +320,7 @@ def _as_numbers(cells: Sequence[object]) -> Sequence[object]:
     if not all(re.fullmatch(r"(-?(0|[1-9]\d{0,8})(\.\d{1,6})?)?", text) for text in texts):
         return cells
     numbers = [(float(text) if "." in text else int(text)) if text else None for text in texts]
-    # The codes 1.1 and 1.10 are two.
+    # Codes such as 1.1 and 1.10 would merge as numbers, so then the column stays text.
     return numbers if len(set(numbers)) == len(set(texts)) else cells
 
 

@@ -137,7 +137,7 @@ class Card(Schema):
     corpus: str = ""
     """Where its texts come from. Tasks of one corpus are left out together, to see whether a rank holds."""
     same_texts_as: str | None = None
-    """The task of whose texts this one has a part, in other files."""
+    """Another task whose texts include this one's, though in other files."""
     attribute: Attribute | None = None
     phrasings: list[Phrasing] = []
     """The questions that `asks:MODEL` puts to a model."""

@@ -38,7 +38,7 @@ class Votes:
         return next(row for row in self.copies if row.label == label)
 
     def times_given(self, coders: int) -> int:
-        """Counts the people who gave this text, if each answer has so many coders."""
+        """Estimates how many respondents gave this text, if each answer has a row for each of `coders` coders."""
         return max(1, round(len(self.copies) / coders))
 
 
@@ -47,7 +47,10 @@ def votes_by_text(rows: Iterable[Row]) -> list[Votes]:
 
 
 def usual_coders(votes: Sequence[Votes]) -> int:
-    """The number of rows that most texts have exactly. Equal answers would give all kinds of numbers."""
+    """Guesses the number of coders: the number of rows that over half of the texts have, or else 1.
+
+    Texts that repeat because respondents gave the same answer would have no one number of rows.
+    """
     coders, texts = next(iter(Counter(len(vote.copies) for vote in votes).most_common(1)), (1, 0))
     return coders if texts > len(votes) / 2 else 1
 
@@ -121,8 +124,12 @@ def with_label(card: Card, cells: Sequence[str], label: str) -> list[str]:
 def votes_in(card: Card, record: Record, name: str) -> dict[str, str]:
     line, cells = record
     rule = card.label
-    own = cells[len(columns_of(card)) :]
-    given = {class_name(own[0]): cells[len(card.text)]} if rule.coder else dict(zip(rule.votes, own, strict=True))
+    coder_cells = cells[len(columns_of(card)) :]
+    given = (
+        {class_name(coder_cells[0]): cells[len(card.text)]}
+        if rule.coder
+        else dict(zip(rule.votes, coder_cells, strict=True))
+    )
     blanks = {"", *map(class_name, rule.missing)}
     votes = {coder: class_name(cell) for coder, cell in given.items() if class_name(cell) not in blanks}
     if "" in votes:
@@ -205,8 +212,8 @@ def agreement(
         alike = [np.mean([(votes.count(vote) - 1) / (len(votes) - 1) for vote in votes]) for votes, _ in judged]
         record["coder_with_coder"] = float(np.mean(alike))
         record["model_with_coder"] = float(np.mean([votes.count(label) / len(votes) for votes, label in judged]))
-        always = (np.mean([votes.count(name) / len(votes) for votes, _ in judged]) for name in classes)
-        record["commonest_class_with_coder"] = float(max(always))
+        agreement_by_class = (np.mean([votes.count(name) / len(votes) for votes, _ in judged]) for name in classes)
+        record["commonest_class_with_coder"] = float(max(agreement_by_class))
     return record
 
 

@@ -98,36 +98,38 @@ def prepare(task: Task) -> Dataset:
 def _build(task: Task) -> Dataset:
     given = read_rows(task)
     if not task.is_own:
-        return _split(task, given, given.rows, [])
+        return _split_into_dataset(task, given, given.rows, [])
     design = read_design(task, given)
-    rows, on_votes = _after_votes(given, [split for split in given.rows if split != "train" or not design.is_random])
+    rows, notes_on_votes = _after_votes(
+        given, [split for split in given.rows if split != "train" or not design.is_random]
+    )
     weights = dict(zip((case.place for case in design.cases), weights_in_sheet(task, design), strict=True))
     cases = _as_separate_rows(design.cases, given) if design.is_random else design.cases
     if design.is_random:
         rows["train"] = [case.row for case in cases]
-        on_votes += design.notes_on_votes
-    dataset = _split(task, given, rows, on_votes + design.notes, design.is_random)
+        notes_on_votes += design.notes_on_votes
+    dataset = _split_into_dataset(task, given, rows, notes_on_votes + design.notes, design.is_random)
 
     drawn = [weights[case.place] for case in cases if case.is_drawn]
     # With hardly a drawn row there is nothing else to score, so all rows count.
     relative = (
         {case.row.key: round(weights[case.place] / fmean(drawn), 6) for case in cases} if len(drawn) >= MIN_ROWS else {}
     )
-    unusual = {key: weight for key, weight in relative.items() if weight != 1}
+    weights_not_one = {key: weight for key, weight in relative.items() if weight != 1}
     changed = {case.row.key: case.first_label for case in cases if case.first_label != case.row.label}
     changed = {key: label for key, label in changed.items() if label in dataset.classes}
     return replace(
         dataset,
-        weights=unusual,
+        weights=weights_not_one,
         first_labels=changed,
         document_column=design.draw.document_column if design.draw else None,
-        fingerprint=digest([dataset.fingerprint, sorted(unusual.items()), sorted(changed.items())])
-        if unusual or changed
+        fingerprint=digest([dataset.fingerprint, sorted(weights_not_one.items()), sorted(changed.items())])
+        if weights_not_one or changed
         else dataset.fingerprint,
     )
 
 
-def _split(
+def _split_into_dataset(
     task: Task, given: GivenRows, rows: Mapping[str, list[Row]], notes: list[str], is_random: bool = False
 ) -> Dataset:
     card = task.card

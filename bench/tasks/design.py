@@ -81,7 +81,7 @@ class Case:
     first_label: str
     """Its label before any was changed on the model's advice. Every figure is measured against this one."""
     lines: Mapping[Place, Sequence[Row]]
-    """For each of its lines in the coded file, the labels that lead there."""
+    """For each of its lines in the coded file, a row with that line's label, or several where its coders are tied."""
 
     @property
     def votes(self) -> Votes:
@@ -132,7 +132,7 @@ def read_design(task: Task, given: GivenRows) -> Design:
 
     coded = with_labels([case for case in cases if case.lines], task, given)
     notes = []
-    on_votes = notes_on(
+    notes_on_votes = notes_on(
         [case.votes for case in coded], given.places, "such texts are shared evenly among their tied labels"
     )
     if added := sum(not case.is_drawn for case in coded):
@@ -143,7 +143,7 @@ def read_design(task: Task, given: GivenRows) -> Design:
             f"{changed:,} labels were changed on the model's advice; figures count the labels that they had first"
         )
     is_random = bool(draw) or task.card.random_sample
-    return Design(coded, [case for case in cases if not case.lines], draw, is_random, on_votes, notes)
+    return Design(coded, [case for case in cases if not case.lines], draw, is_random, notes_on_votes, notes)
 
 
 def with_labels(cases: Iterable[Case], task: Task, given: GivenRows) -> list[Case]:
@@ -174,9 +174,9 @@ def with_labels(cases: Iterable[Case], task: Task, given: GivenRows) -> list[Cas
 
 
 def weights_in_sheet(task: Task, design: Design) -> list[float]:
-    """For each case, in proportion to how many of the corpus's rows it stands for.
+    """Returns each case's weight, in proportion to how many of the corpus's rows it stands for.
 
-    For when the corpus is not at hand.
+    It reads the chances from the sheet, so the corpus need not be at hand.
     """
     if not design.draw or not design.draw.by:
         return [float(case.is_drawn) for case in design.cases]

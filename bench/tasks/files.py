@@ -33,7 +33,7 @@ _declined: set[str] = set()
 def remember_accepted_terms(names: Iterable[str], tasks: Iterable[Task] = ()) -> None:
     from bench.tasks.catalog import card_fields, card_files
 
-    for name in _split(names):
+    for name in _split_names(names):
         consents = [card_fields(path).get("consent") for path in card_files().values()]
         known = {consent["name"] for consent in consents if consent}
         known |= {task.card.consent.name for task in tasks if task.card.consent}
@@ -44,7 +44,7 @@ def remember_accepted_terms(names: Iterable[str], tasks: Iterable[Task] = ()) ->
 
 def is_accepted(task: Task) -> bool:
     consent = task.card.consent
-    from_environment = _split([os.environ.get("BENCH_ACCEPT_TERMS", "")])
+    from_environment = _split_names([os.environ.get("BENCH_ACCEPT_TERMS", "")])
     return consent is None or consent.name in from_environment or bool(recall("terms", consent.name))
 
 
@@ -63,7 +63,7 @@ def require_consent(task: Task) -> None:
     )
 
 
-def _split(names: Iterable[str]) -> list[str]:
+def _split_names(names: Iterable[str]) -> list[str]:
     return " ".join(names).replace(",", " ").lower().split()
 
 
@@ -111,7 +111,10 @@ def _save(url: str, path: Path, name: str) -> None:
 
 
 def _own_copy(task: Task, source: TableSource) -> Path:
-    """Returns where a fetched or added file is kept. Added files are apart, since clearing cannot undo their loss."""
+    """Returns where a fetched or added file is kept.
+
+    Added files have a folder of their own, since they could not be downloaded again after the cache is cleared.
+    """
     if source.url:
         # Two cards may use one name for different files.
         return cache_folder("downloads") / digest(source.url)[:12] / _name(source)
@@ -148,7 +151,6 @@ def obtain(task: Task, source: TableSource) -> Path:
             raise InputError(f"There is no file {task.folder / str(source.file)}.")
         raise DataUnavailable(f"Its files are not published. If you have them, run {by_hand}.")
 
-    pass
     require_consent(task)
     try:
         download(source.url, _own_copy(task, source), partial(_verify, task, source))

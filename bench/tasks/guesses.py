@@ -26,6 +26,7 @@ from bench.tasks.task import Task
 COLUMNS = ("label", "description")
 MAX_DESCRIPTION = 5000
 ALIKE = 0.8
+"""Two class names with at least this `difflib` ratio may be one name, misspelt."""
 
 
 @dataclass(frozen=True)
@@ -170,12 +171,14 @@ class Guesses:
     def named(
         cls, name: str, has_columns: Callable[[Sequence[str]], bool], classes: Sequence[str], task: Task | None
     ) -> "Guesses":
-        for_each = [f"{name.rstrip('_')}_{label}" for label in classes]
+        class_columns = [f"{name.rstrip('_')}_{label}" for label in classes]
         left_out = None
         if task and task.card.kept_labels:
             labels = Reader(task).beside_texts(task.card.label.column)
             left_out = {class_name(label) for _, label in labels} - set(classes)
-        return cls(for_each if not has_columns([name]) and has_columns(for_each) else [name], classes, left_out)
+        return cls(
+            class_columns if not has_columns([name]) and has_columns(class_columns) else [name], classes, left_out
+        )
 
     def _plain(self, cell: object) -> str:
         """Strips the markup and full stop that a chat model puts round its answer. Empty where there is no guess."""
@@ -203,9 +206,9 @@ class Guesses:
         is_probability = chance is not None and named and re.search(r" p(rob\w*)? ", heading)
         if guess in classes and not is_probability:
             return np.eye(len(classes))[classes.index(guess)]
-        about = named or [name for name in classes if name in _YES]
-        if chance is not None and len(classes) == 2 and len(about) == 1:
-            return np.array([chance if name in about else 1 - chance for name in classes])
+        meant_classes = named or [name for name in classes if name in _YES]
+        if chance is not None and len(classes) == 2 and len(meant_classes) == 1:
+            return np.array([chance if name in meant_classes else 1 - chance for name in classes])
         # "The topic is health" must not pass for some other class.
         mentions_a_class = any(
             re.search(rf"(?<!\w){re.escape(name)}(?!\w)", guess) for name in classes if name != OTHER
@@ -229,6 +232,7 @@ class ColumnValues:
     """The columns of the corpus that is to be labelled."""
 
     def of_later(self, rows: Sequence[Sequence[object]]) -> np.ndarray:
+        """Reads the guesses in rows of the corpus that is to be labelled, as [row][class] probabilities."""
         assert self.guesses
         positions = column_positions(self.later_names, self.guesses.columns, "the corpus")
         return np.array([self.guesses.probabilities([row[index] for index in positions], "The corpus") for row in rows])

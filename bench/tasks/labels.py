@@ -20,8 +20,8 @@ FEW_ROWS = 10
 _MISSING_CODE = re.compile(r"n[/.]?a\.?|<na>|na[nt]|null|\\n|\.[a-z]?|#(n/[abd]|nv|[^\s#]+[!?])|-(6+|7+|8+|9+)|99+")
 """What R, pandas, Stata, SPSS, Excel and databases write where there is no value."""
 _MISSING_WORD = re.compile(r"nil|none|missing|unknown|\[(deleted|removed)\]|-+|\?+")
-"""What may mean the same, but can as well be a coder's class."""
-_RANGES = "to make classes of numbers, write a card (`bench tasks new`) whose label has `ranges:`"
+"""Words that may stand for a missing value, but can as well be a coder's class."""
+_HINT_ABOUT_RANGES = "to make classes of numbers, write a card (`bench tasks new`) whose label has `ranges:`"
 
 
 class NumbersAsLabels(InputError):
@@ -153,7 +153,7 @@ def check_labels(card: Card, counts: Mapping[str, int]) -> None:
     hint = ""
     if _are_numbers(counts):
         refusal = NumbersAsLabels
-        hint = f" {_RANGES.capitalize()}."
+        hint = f" {_HINT_ABOUT_RANGES.capitalize()}."
     elif joined := joined_labels(counts):
         hint = f" Some cells seem to hold several labels, such as {listed(joined, 2)}; see --label-separator."
     if len(counts) > rows / 3:
@@ -189,7 +189,9 @@ def doubts_about(card: Card, counts: Mapping[str, int], rows: Iterable[Row], is_
         if size > 1 and _may_be_missing(group) and (not group.isdigit() or size > 5 * median(sizes.values()))
     ]
     if len(counts) > MANY_NUMBERS and _are_numbers(counts) and not card.label.classes:
-        notes.append(f"each of the {len(counts)} numbers in '{card.label.column}' counts as a class; {_RANGES}")
+        notes.append(
+            f"each of the {len(counts)} numbers in '{card.label.column}' counts as a class; {_HINT_ABOUT_RANGES}"
+        )
     return notes
 
 

@@ -119,7 +119,7 @@ class Reader:
 
     @property
     def _card(self) -> Card:
-        """The rows of a sheet of whole documents are grouped by document, whether or not the user says so."""
+        """The task's card. For a sheet of whole documents it groups by document, whether or not the user says so."""
         column = self.draw and self.draw.document_column
         return self.task.card.model_copy(update={"group": column}) if column else self.task.card
 
@@ -178,6 +178,7 @@ class Reader:
             yield from self.cells(columns)
 
     def beside_texts(self, column: str) -> Iterator[tuple[tuple[str, ...], str]]:
+        """Yields each row's texts with its cell in this column, or nothing if the tables lack the column."""
         return ((texts, cell) for _, texts, (cell,) in self.cells_if_present([column]))
 
     def _records(self, source: TableSource, path: Path | None, name: str, columns: Sequence[str]) -> Iterator[Record]:
@@ -247,11 +248,11 @@ def each_variable(task: Task) -> list[Task]:
     check_kept_labels(card, dict.fromkeys(column_of, 1))
     filters = [test for test in card.filters if test.column != rule.column]
 
-    def about(label: str) -> Task:
+    def task_for(label: str) -> Task:
         its_rule = rule.model_copy(update={"column": column_of[label], "classes": None})
         return replace(task, card=card.model_copy(update={"label": its_rule, "filters": filters}), one_label=label)
 
-    return [about(label) for label in column_of if label in wanted]
+    return [task_for(label) for label in column_of if label in wanted]
 
 
 def _labels_in_cells(task: Task) -> list[str]:
@@ -328,9 +329,9 @@ def read_rows(task: Task, for_labelling: bool = False, described: Collection[str
     if described is None or len(counts) > MAX_CLASSES:
         check_labels(card, Counter(counts) + Counter({OTHER: other_rows}))
     if task.is_own:
-        learnt = Counter(counts) + Counter(row.label for of_split in others.values() for row in of_split)
-        learnt |= Counter(vote for unit in reader.units for vote in unit.votes.values())
-        check_no_missing_codes(card, learnt, has_card=task.card_path is not None)
+        all_label_counts = Counter(counts) + Counter(row.label for of_split in others.values() for row in of_split)
+        all_label_counts |= Counter(vote for unit in reader.units for vote in unit.votes.values())
+        check_no_missing_codes(card, all_label_counts, has_card=task.card_path is not None)
         check_one_label_each(card, counts, has_card=task.card_path is not None)
         if reader.pools_other_classes:
             check_no_kept_label_is_hidden(card, (row.label for _, _, _, row in left_out))

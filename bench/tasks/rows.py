@@ -103,7 +103,7 @@ def make_rows(card: Card, records: Iterable[Record], name: str, dropped: Dropped
 def _group(cells: Sequence[str]) -> str:
     """Names a row's group.
 
-    One column is a name, in which letter case counts. Several are answers, in which it does not.
+    One group column holds a name, so letter case counts. Several columns hold a person's answers, so it does not.
     """
     parts = [without_zero_fraction(cell.strip()) for cell in cells]
     if len(parts) == 1:

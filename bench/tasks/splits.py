@@ -30,12 +30,12 @@ FEWEST_SHARED = 4
 """Four shared phrases are at least eight words. Two people can share fewer by chance."""
 BOILERPLATE_SHARE = 0.1
 BOILERPLATE_TEXTS = 10
-"""A phrase that is in more texts than both of these says nothing of any one."""
+"""A phrase is boilerplate, and no sign of a copy, if it is in more texts than both this number and that share."""
 MAX_TEXTS_PER_PHRASE = 20
 """Only so many texts are looked up by one phrase, which keeps the time linear."""
 
 
-class _Letters(dict[int, int | None]):
+class _LettersOnly(dict[int, int | None]):
     """For `str.translate`: drops spaces, punctuation and invisible characters."""
 
     def __missing__(self, code: int) -> int | None:
@@ -44,13 +44,13 @@ class _Letters(dict[int, int | None]):
         return self[code]
 
 
-_LETTERS = _Letters()
+_LETTERS_ONLY = _LettersOnly()
 
 
 def likeness(texts: Iterable[str]) -> str:
     """Hashes a text without its case, spacing, punctuation, links and RT prefix, so that its copies match."""
     plain = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
-    return text_digest("\x1f".join(_RETWEET_OR_LINK.sub("", text).translate(_LETTERS) or text for text in plain))
+    return text_digest("\x1f".join(_RETWEET_OR_LINK.sub("", text).translate(_LETTERS_ONLY) or text for text in plain))
 
 
 def _phrases(text: str) -> np.ndarray:
@@ -61,29 +61,29 @@ def _phrases(text: str) -> np.ndarray:
 
 
 def _originals(texts: Sequence[str]) -> list[int]:
-    """For each text, the one that heads its set.
+    """Returns, for each text, the index of the text that heads its set of near-duplicates.
 
     Longest first, a text joins the set of the earlier one that holds most of it. Sets are never merged.
     """
     phrases = list(map(_phrases, texts))
     sizes = list(map(len, phrases))
-    _, number, counts = np.unique(np.concatenate(phrases), return_inverse=True, return_counts=True)
-    is_telling = counts <= max(BOILERPLATE_TEXTS, BOILERPLATE_SHARE * len(texts))
-    telling = []
-    for of_text in np.split(number, np.cumsum(sizes)[:-1]):
+    _, phrase_ids, counts = np.unique(np.concatenate(phrases), return_inverse=True, return_counts=True)
+    is_distinctive = counts <= max(BOILERPLATE_TEXTS, BOILERPLATE_SHARE * len(texts))
+    distinctive = []
+    for of_text in np.split(phrase_ids, np.cumsum(sizes)[:-1]):
         # A text with hardly a word of its own is a reprint, however often its story is printed.
-        has_own_words = is_telling[of_text].sum() >= 2 * FEWEST_SHARED
-        telling.append(of_text[is_telling[of_text] | (not has_own_words and counts[of_text] <= len(texts) / 2)])
+        has_own_words = is_distinctive[of_text].sum() >= 2 * FEWEST_SHARED
+        distinctive.append(of_text[is_distinctive[of_text] | (not has_own_words and counts[of_text] <= len(texts) / 2)])
     original = list(range(len(texts)))
     holders = defaultdict[int, list[int]](list)
-    for index in sorted(original, key=lambda index: -len(telling[index])):
+    for index in sorted(original, key=lambda index: -len(distinctive[index])):
         shared = Counter[int]()
-        for phrase in telling[index][counts[telling[index]] > 1].tolist():
+        for phrase in distinctive[index][counts[distinctive[index]] > 1].tolist():
             shared.update(holders[phrase])
             if len(holders[phrase]) < MAX_TEXTS_PER_PHRASE:
                 holders[phrase].append(index)
         closest = max(sorted(shared), key=shared.__getitem__, default=index)
-        if shared[closest] >= max(FEWEST_SHARED, SHARED_SHARE * len(telling[index])):
+        if shared[closest] >= max(FEWEST_SHARED, SHARED_SHARE * len(distinctive[index])):
             original[index] = original[closest]
     return original
 
@@ -153,10 +153,10 @@ def split_rows(
             _check_groups_are_apart(card, pool, splits.get("test", []))
             # A random sample's near-duplicates may be split, since the corpus has near-duplicates of its rows too.
             if splits or not is_random_sample:
-                pool, splits, on_near_copies = keep_together(pool, splits)
-                notes += on_near_copies
-            pool, lone = _without_lone_classes(pool, splits)
-            notes += lone
+                pool, splits, notes_on_copies = keep_together(pool, splits)
+                notes += notes_on_copies
+            pool, notes_on_lone_classes = _without_lone_classes(pool, splits)
+            notes += notes_on_lone_classes
         shares = {"validation": Fraction(str(card.validation_share)), "test": TEST_SHARE}
         shares = {name: share for name, share in shares.items() if name not in splits}
         carved = (_carve_groups if pool and pool[0].group else _carve)(pool, shares)
@@ -213,7 +213,10 @@ def _without_lone_classes(pool: list[Row], published: Mapping[str, list[Row]]) -
 
 
 def _with_every_class_in_training(splits: dict[str, list[Row]]) -> dict[str, list[Row]]:
-    """Whether a small class can be learnt must not depend on its rows' hashes. Its first row or group moves."""
+    """Moves into training the first row or group of each class that has no row there.
+
+    Otherwise, whether a small class can be learnt would depend on its rows' hashes.
+    """
     taught = {row.label for row in splits["train"]}
     moving = set()
     held = [row for name, rows in splits.items() if name != "train" for row in rows]

@@ -90,5 +90,5 @@ def write_card(card: Card, classes: list[str] | None, path: Path) -> None:
     ]
     label = card.label.model_copy(update={"classes": classes})
     text = card_text(card.model_copy(update={"sources": sources, "label": label}))
-    # Each card is a purpose of its own, so that one never replaces another.
+    # The output's purpose holds the card's digest, so that a different card never overwrites this one.
     Output(path, f"card {text_digest(text)}").write(text.encode())
