@@ -56,15 +56,20 @@ def _positions_by_id(task: Task, corpus: Corpus, cases: Sequence[Case]) -> list[
 
 def _positions_by_text(corpus: Corpus, cases: Sequence[Case], groups: np.ndarray | None) -> list[int]:
     """Finds each case by its text. Any copy of a text is as likely to have been drawn, so one is taken at random."""
+
+    def words(texts: Sequence[str]) -> tuple[str, ...]:
+        # A line break within a text may be saved differently in the two files.
+        return tuple(" ".join(text.split()) for text in texts)
+
     is_candidate = np.isin(corpus.text_ids, [text_id(case.row.texts) for case in cases])
     copies = defaultdict[tuple[tuple[str, ...], int], list[int]](list)
     for position, row in enumerate(corpus.rows()):
         if is_candidate[position]:
-            copies[row.texts, 0 if groups is None else corpus.groups.of_rows[position]].append(position)
+            copies[words(row.texts), 0 if groups is None else corpus.groups.of_rows[position]].append(position)
     random = np.random.default_rng(0)
     positions = []
     for index, case in enumerate(cases):
-        free = copies[case.row.texts, 0 if groups is None else groups[index]]
+        free = copies[words(case.row.texts), 0 if groups is None else groups[index]]
         positions.append(free.pop(random.integers(len(free))) if free else NOT_IN_CORPUS)
     return positions
 

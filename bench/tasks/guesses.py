@@ -206,7 +206,8 @@ class Guesses:
         is_probability = chance is not None and named and re.search(r" p(rob\w*)? ", heading)
         if guess in classes and not is_probability:
             return np.eye(len(classes))[classes.index(guess)]
-        meant_classes = named or [name for name in classes if name in _YES]
+        # Of the classes 1 and 2, neither is known to mean "yes", and a guess of 0 may just be counted from 0.
+        meant_classes = named or [name for name in classes if name in _YES and "2" not in classes]
         if chance is not None and len(classes) == 2 and len(meant_classes) == 1:
             return np.array([chance if name in meant_classes else 1 - chance for name in classes])
         # "The topic is health" must not pass for some other class.
@@ -226,7 +227,7 @@ class Guesses:
 class ColumnValues:
     kind: Literal["guesses", "numbers", "categories"]
     values: np.ndarray
-    """[row][class] probabilities, or [row][1] numbers or categories' numbers."""
+    """[row][class] probabilities, or [row][1] ranks or categories' numbers."""
     guesses: Guesses | None = None
     later_names: Sequence[str] = field(default=(), compare=False)
     """The columns of the corpus that is to be labelled."""
@@ -292,9 +293,9 @@ def control_in(task: Task, typed: str, rows: Sequence[tuple[str, ...]]) -> Colum
             f"The column '{name}' holds whole numbers, which could be quantities or ids. Say which, with "
             f"--control column:{name}:numbers or --control column:{name}:categories."
         )
-    # What is missing stands below all numbers, where the probe can tell it from them.
-    below = min(numbers.values(), default=0) - 1
-    return ColumnValues("numbers", np.array([[numbers.get(cell, below)] for cell in cells]))
+    # Ranks are the same in any unit. What is missing ranks below all numbers, where the probe can tell it from them.
+    ranks = np.unique([numbers.get(cell, -np.inf) for cell in cells], return_inverse=True)[1]
+    return ColumnValues("numbers", ranks[:, None])
 
 
 def check_is_not_the_answer(task: Task, name: str) -> None:

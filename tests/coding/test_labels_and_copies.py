@@ -75,6 +75,18 @@ def test_a_cards_ranges_read_numbers_in_the_same_way(cli):
     assert cli.json("data", "check", "income.yaml")["labels"] == {"high": 150, "low": 150}
 
 
+def test_a_control_of_numbers_explains_as_much_in_any_unit(cli):
+    def gain(unit):
+        rows = [
+            [text, topic, f"{(CLASSES.index(topic) + at / 999) * unit:.12f}"] for at, (text, topic) in enumerate(ROWS)
+        ]
+        write_csv(Path("coded.csv"), [["text", "topic", "rate"], *rows])
+        run = ("run", "--model", "baseline:tfidf", *COLUMNS, "--protocol", "mdl", "--seeds", 0)
+        return one(cli.json(*run, "--control", "column:rate"), metric="mdl_gain_beyond_control")["mean"]
+
+    assert gain(1e-5) == pytest.approx(gain(1), abs=1e-4)
+
+
 def test_a_control_of_whole_numbers_must_say_whether_they_are_ids(cli):
     def gain(control, speech):
         rows = [[text, topic, speech(CLASSES.index(topic) * 100 + at // 6)] for at, (text, topic) in enumerate(ROWS)]
@@ -161,6 +173,20 @@ def test_a_guess_in_markup_is_its_class(cli, dress):
     with_column("guess", [dress.format(topic.title()) for _, topic in ROWS])
     summary = cli.json(*label(model="column:guess"), "--keep-labels", "defence,health")
     assert summary["macro_f1"]["value"] > 0.999
+
+
+def test_guesses_from_0_are_not_taken_for_probabilities_of_classes_from_1(cli):
+    write_csv(Path("coded.csv"), [["text", "topic"], *([text, 1 + at % 2] for at, text in enumerate(TEXTS[:150]))])
+    with_column("guess", [0, 1])
+    assert "the guess '0'" in cli.refuses(*label(model="column:guess"))
+
+
+def test_a_text_of_two_lines_is_found_in_a_corpus_that_was_saved_on_windows(cli):
+    rows = [[text.replace(" ", "\r\n", 1), topic] for text, topic in ROWS]
+    for name, part in (("coded.csv", rows[:150]), ("corpus.csv", rows)):
+        pandas.DataFrame(part, columns=["text", "topic"]).to_csv(name, index=False, lineterminator="\r\n")
+    cli(*label())
+    assert pandas.read_csv("out.csv")["coded_as"].count() == 150
 
 
 def test_a_guess_that_only_mentions_a_class_is_not_taken_for_another(cli):
