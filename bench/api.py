@@ -71,7 +71,7 @@ class Results:
         import pandas
 
         table = pandas.DataFrame(self._records or None, columns=None if self._records else FIELDS)
-        # Beside a whole model's missing layer, the others would become floats.
+        # A whole model's record has no layer, and pandas would then turn the other layer numbers into floats.
         return table.astype({"layer": "Int64"})
 
     def plot_layers(self, metric: str | None = None) -> Any:
@@ -406,6 +406,7 @@ def embed(
     from bench.models.devices import choose_device, full_precision
     from bench.probes.sources import open_embedder
 
+    # Making the options checks their values.
     Options(precision=precision, max_tokens=max_tokens, batch_tokens=batch_tokens)
     listed = [] if isinstance(texts, str) else list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
@@ -420,15 +421,15 @@ def embed(
     with full_precision():
         for batch in embedder.encode(listed, None, max_tokens):
             if vectors is None:
-                vectors = _room_for(len(listed), embedder.profile.widths)
+                vectors = _zero_vectors(len(listed), embedder.profile.widths)
             for layer, values in zip(vectors, batch.vectors, strict=True):
                 layer[batch.positions] = values
     for line in embedder.profile.notices:
         notice(line)
-    return _room_for(0, embedder.profile.widths) if vectors is None else vectors
+    return _zero_vectors(0, embedder.profile.widths) if vectors is None else vectors
 
 
-def _room_for(texts: int, widths: Sequence[int]) -> np.ndarray:
+def _zero_vectors(texts: int, widths: Sequence[int]) -> np.ndarray:
     if len(set(widths)) == 1:
         return np.zeros((len(widths), texts, widths[0]), dtype=np.float32)
     return np.fromiter((np.zeros((texts, width), np.float32) for width in widths), dtype=object)

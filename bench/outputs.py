@@ -46,7 +46,7 @@ def claiming(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        # Windows cannot remove an open file, and there `release` does.
+        # Windows cannot remove an open file, so there it is `release` that removes the lock file.
         with suppress(OSError):
             Path(lock.lock_file).unlink()
         lock.release()
@@ -115,7 +115,7 @@ class OutputFolder:
     kind: str
     """Such as "report"."""
     subject: str = ""
-    """What tells it from others of its kind, which it must not replace."""
+    """What the files are about. A folder of the same kind but on another subject is not replaced."""
     marker: str | None = None
     """A file that shows the folder to have this purpose even without the list."""
 

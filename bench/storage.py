@@ -20,7 +20,7 @@ from bench.errors import BenchError, InputError, system_failure
 
 PARTIAL_SUFFIX = ".partial"
 DATA_SETS_FOLDER = "sociobench-datasets"
-"""In the cache's downloads. `datasets` fills it as it likes, so only this name shows whose it is."""
+"""The `datasets` library's folder in the cache's downloads. It names the files, so all in there count as ours."""
 
 
 def cache_dir() -> Path:
@@ -204,7 +204,7 @@ class CacheEntry:
             file.unlink(missing_ok=True)
         emptied = {parent for file in self.files for parent in file.parents if parent.is_relative_to(self.folder)}
         for folder in sorted(emptied, reverse=True):
-            # One that still holds anything stays.
+            # A folder that still holds anything stays.
             with suppress(OSError):
                 folder.rmdir()
 
@@ -241,6 +241,7 @@ def _is_binary(path: Path) -> object:
 
 
 def _is_note(path: Path) -> bool:
+    """Whether `remember` wrote this file."""
     if not re.fullmatch(rf"{_DIGEST}\.json", path.name):
         return False
     with path.open("rb") as note:

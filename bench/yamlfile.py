@@ -25,7 +25,7 @@ def parse_yaml(content: bytes, name: str) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_BYTES // 1000} kB for a YAML file.")
     try:
-        _check_shape(content, name)
+        _check_depth_and_aliases(content, name)
         root = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -40,7 +40,7 @@ def parse_yaml(content: bytes, name: str) -> dict[str, Any]:
     return _build(root, name)
 
 
-def _check_shape(content: bytes, name: str) -> None:
+def _check_depth_and_aliases(content: bytes, name: str) -> None:
     depth = 0
     for event in yaml.parse(content, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -71,6 +71,7 @@ def adapt(
         raise InputError("--learning-rate and --minutes must be numbers.")
     if asked["steps"] is not None and asked["minutes"]:
         raise InputError("Give --steps or --minutes, not both.")
+    # This refuses an --output folder that holds something else.
     read_record(output)
     parent = resolve_model(model, ModelOptions(revision, pooling="mean"))
     corpus = options.take(CorpusFiles, asked)

@@ -93,7 +93,7 @@ def label(
         check_shared_encoding(unlabelled, encoding, "--unlabelled-encoding")
         if not given["train_encoding"] and Path(given["data"]).is_file():
             check_shared_encoding(Path(given["data"]), given["encoding"], "--train-encoding")
-    # These say more about a card's rows, so they may stand beside it.
+    # These two options only say how the rows were sampled, so they are allowed with a card.
     about_sample = {name: given.pop(name) for name in ("random_sample", "id_column") if card}
     task = options.take_own_data(given)
     how_to_read = options.take(ModelOptions, given)
@@ -160,40 +160,41 @@ def report(
     from bench.tasks.own_data import split_labels, task_id_of
     from bench.tasks.task import load_task
 
-    own_rows = load_task(task) if task and task.lower().endswith((".yaml", ".yml")) else None
+    own_task = load_task(task) if task and task.lower().endswith((".yaml", ".yml")) else None
     stored = load_all(results)
-    named = own_rows.id if own_rows else task or given["data"]
+    named = own_task.id if own_task else task or given["data"]
     ids = {saved.result.task.id for saved in stored}
     task_id = task_named(stored, named if named is None or named in ids else task_id_of(named))
     kept = [label for labels in given["keep_labels"] for label in split_labels(labels)]
     choice = DataChoice(given["label_column"], given["text_columns"], fingerprint, kept)
     runs = choose_runs(stored, task_id, probe, choice, layers)
-    if given["data"] and not own_rows:
-        own_rows = options.take_own_data(_with_the_runs_options(given, runs.ranked[0].result.task.read_from))
-    if own_rows and not fingerprint:
+    if given["data"] and not own_task:
+        own_task = options.take_own_data(_with_the_runs_options(given, runs.ranked[0].result.task.read_from))
+    if own_task and not fingerprint:
         # The file itself says which of several results on its name are meant.
-        its_rows = prepare(own_rows).fingerprint
-        if any(saved.result.task.fingerprint == its_rows for saved in stored):
-            runs = choose_runs(stored, task_id, probe, replace(choice, fingerprint=its_rows), layers)
-    click.echo("\n".join(write_report(runs, own_rows, doubts, output)))
+        file_fingerprint = prepare(own_task).fingerprint
+        if any(saved.result.task.fingerprint == file_fingerprint for saved in stored):
+            runs = choose_runs(stored, task_id, probe, replace(choice, fingerprint=file_fingerprint), layers)
+    click.echo("\n".join(write_report(runs, own_task, doubts, output)))
     for note in runs.notes:
         notice(note)
     notice(f"The report is {output / PAGE}.")
 
 
 def _with_the_runs_options(given: dict[str, Any], read: Any) -> dict[str, Any]:
+    """Fills in the data options that the user left out, from the `ReadFrom` that the run stored."""
     from bench.tables.printing import csv_line
 
     if read is None:
         return given
-    beside = Path(given["data"]).with_name(read.files["test"]) if "test" in read.files else None
+    test_file = Path(given["data"]).with_name(read.files["test"]) if "test" in read.files else None
     recorded = {
         "text_columns": read.text,
         "label_column": read.label,
         "vote_columns": csv_line(read.votes),
         "coder_column": read.coder,
         "group_column": next(iter(read.group), None),
-        "test_data": beside,
+        "test_data": test_file,
         "keep_labels": [csv_line(read.kept_labels)],
         "missing": [csv_line(read.missing)],
         "where": read.where,

@@ -60,7 +60,7 @@ class GroupedOptions(click.Command):
 
 
 def single(*names: str, **settings: Any) -> Decorator:
-    """An option that chooses rows. Given twice, click would use the last and drop the other without a word."""
+    """Makes an option that refuses two different values, where click would silently use the last."""
 
     def only_value(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
         if len(set(values)) > 1:

@@ -91,11 +91,11 @@ class _TakesManyModels(options.GroupedOptions):
         return super().parse_args(ctx, spread)
 
 
-def _split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+def _split_at_commas(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
     return [name.strip() for name in ",".join(given).split(",") if name.strip()]
 
 
-_MODELS: dict[str, Any] = {"multiple": True, "callback": _split, "metavar": "MODEL[@REVISION]..."}
+_MODELS: dict[str, Any] = {"multiple": True, "callback": _split_at_commas, "metavar": "MODEL[@REVISION]..."}
 _ray = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
 
 
@@ -196,11 +196,11 @@ def study(
     selection = select_tasks(suite, tasks, own) if is_chosen else select_tasks(definition.suite, definition.tasks, None)
     remember_accepted_terms(accept_terms, selection.tasks)
     settings = parse_options(protocols or definition.protocols, output=results, **given)
-    lines = None if baselines and not references else references
+    reference_models = None if baselines and not references else references
     if dry_run:
-        click.echo(plan_study(definition, models, selection, settings, lines, base).describe())
+        click.echo(plan_study(definition, models, selection, settings, reference_models, base).describe())
         return
-    findings = run_study(definition, models, selection, settings, lines, ray, folder, base)
+    findings = run_study(definition, models, selection, settings, reference_models, ray, folder, base)
     click.echo(f"{definition.question} ({settings.probe} probe)")
     click.echo("\n".join(findings.answer))
     for name, table in findings.tables.items():

@@ -94,14 +94,16 @@ class JointBoard:
         rule = self.board.rule
         shown = self.shown(models)
         header = ["rank", "model", registry.metrics()[rule.metric].heading, "rank range"]
-        has_beside = rule.metric == "mdl_gain" and rule.protocol.metric(BESIDE)
+        has_beyond_surface = rule.metric == "mdl_gain" and rule.protocol.metric(BESIDE)
         firmness = firmness_of_ranks(self.entries, self.suite, self.board)
         has_firmness = any(firmness) and self.suite in OTHER_SUITE
         has_other_suite = any(firm and firm.on_other_suite for firm in firmness)
-        header += ["beyond surface"] if has_beside else []
+        header += ["beyond surface"] if has_beyond_surface else []
         header += ["ranks with one corpus left out"] if has_firmness else []
         header += [f"rank on the {OTHER_SUITE[self.suite]} suite"] if has_other_suite else []
-        beside = rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beside else []
+        beyond_surface = (
+            rank(self.entries, replace(rule, metric=BESIDE, controls=())).standings if has_beyond_surface else []
+        )
         rows = []
         for standing, firm in zip(self.board.standings, firmness, strict=True):
             why = standing.why_unranked if standing.score or standing.entry.model.is_asked else "lacks a task"
@@ -115,8 +117,10 @@ class JointBoard:
                 _figure(standing.score),
                 standing.range_in_words,
             ]
-            if has_beside:
-                row.append(_figure(next((other.score for other in beside if other.entry is standing.entry), None)))
+            if has_beyond_surface:
+                row.append(
+                    _figure(next((other.score for other in beyond_surface if other.entry is standing.entry), None))
+                )
             if has_firmness:
                 row.append(places_in_words(firm.best, firm.worst) if firm else "")
             if has_other_suite:
@@ -127,7 +131,7 @@ class JointBoard:
     def table_by_task(self, models: Sequence[str]) -> Table:
         """Makes a table with a column for each task.
 
-        A model's intervals stand under its scores, so that it fits a page.
+        A model's intervals stand under its scores, so that the table fits a page.
         """
         rule = self.board.rule
         shown = self.shown(models)
@@ -162,20 +166,22 @@ class JointBoard:
             and stored.result.protocol == rule.protocol
             and rule.is_covered_by(stored.result)
         ]
-        latest_rows = {
+        latest_data_ids = {
             stored.result.task.id: stored.result.task.data_id
             for stored in sorted(runs, key=lambda run: run.result.created)
         }
         return {
             task: {
-                self.names.key(run.result.model): rule.estimate(run) for run in runs if run.result.task.data_id == rows
+                self.names.key(run.result.model): rule.estimate(run)
+                for run in runs
+                if run.result.task.data_id == latest_id
             }
-            for task, rows in latest_rows.items()
+            for task, latest_id in latest_data_ids.items()
         }
 
     @property
     def note_on_reading(self) -> str | None:
-        """Says so if models are missing because they have results only for the other way of reading."""
+        """Names the models that are missing because they were run only whole, or only at the last layer."""
         rule = self.board.rule
         other = replace(rule, reading="last" if rule.reading == "whole" else "whole")
         shown = [standing.entry for standing in self.board.standings]

@@ -104,7 +104,7 @@ def data_options(task: TaskInfo) -> Words:
     """The options that name a user's own rows, for a command run in their folder."""
     read = task.read_from
     if read is None:
-        # The first release did not record them.
+        # The first release did not record the file and its columns.
         return "--data", "FILE", "--text-column", "TEXT", "--label-column", "LABEL"
     if read.card:
         return (f"--task={read.card}",)

@@ -82,7 +82,7 @@ def compare(
 def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Stored]:
     """Finds the user's results of a model.
 
-    The board stands in only if there are none, or none on a task that is named.
+    Published results are used only if the user has none of the model, or none on a task that is named.
     """
     try:
         own = one_model("Those results", side.stored) if hasattr(side, "stored") else find_results(str(side), folder)
@@ -91,13 +91,13 @@ def _results_of(side: Any, folder: Path, named_tasks: Sequence[str]) -> list[Sto
             return one_model(str(side), named_among(str(side), published_results()))
         raise
     model = own[0].result.model
-    run = {(stored.result.task.id, stored.result.is_whole) for stored in own}
+    already_run = {(stored.result.task.id, stored.result.is_whole) for stored in own}
     return own + [
         stored
         for stored in (published_results() if named_tasks else ())
         if stored.result.task.id in named_tasks
-        # The last layer also stands in for a model that the user has only run whole, where the other side has no more.
-        and run.isdisjoint({(stored.result.task.id, False), (stored.result.task.id, stored.result.is_whole)})
+        # If the user ran it only whole, its published last layer is added, since the other side may have only that.
+        and already_run.isdisjoint({(stored.result.task.id, False), (stored.result.task.id, stored.result.is_whole)})
         and (stored.result.model.id, stored.result.model.revision) == (model.id, model.revision)
     ]
 

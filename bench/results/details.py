@@ -39,7 +39,7 @@ def class_scores(stored: Stored) -> dict[str, np.ndarray]:
 
 
 def scored_labels(stored: Stored) -> np.ndarray:
-    """Returns the labels of the rows that count in the score, without those that only taught."""
+    """Returns the labels of the rows that count in the score. Rows of weight 0 were used only for training."""
     labels = stored.evidence["labels"]
     weights = stored.evidence.get("weights")
     return labels if weights is None else labels[weights > 0]
@@ -56,7 +56,7 @@ def classes_in_order(stored: Stored) -> list[tuple[int, str]]:
 
 
 LEAST_GAIN = 0.01
-"""Below this at every layer, there is nothing to choose by."""
+"""If every layer's MDL gain is below this, no layer is said to stand out."""
 
 
 def by_layer(result: Result, metric: str) -> list[Score]:
@@ -65,7 +65,7 @@ def by_layer(result: Result, metric: str) -> list[Score]:
 
 
 def best_layer(result: Result) -> Score | None:
-    """Picks the layer with the highest MDL gain. That never reads the test split, which so has no say in the choice."""
+    """Picks the layer with the highest MDL gain. The gain is measured on training rows, never on the test split."""
     return max(by_layer(result, "mdl_gain"), key=lambda score: score.mean, default=None)
 
 
@@ -79,7 +79,7 @@ def concentration(gains: Sequence[float]) -> float | None:
 
 
 def weights_table(results: Sequence[Result]) -> Table | None:
-    """Tabulates one model's layer weights by task. A task with several protocols shows those of `mdl`, which ranks."""
+    """Tabulates one model's layer weights by task. Of a task's several protocols, it shows the weights under `mdl`."""
     by_task = {
         (result.task.id, source): weights
         for result in sorted(results, key=lambda result: (result.task.id, result.score("mdl_gain") is not None))
@@ -111,11 +111,14 @@ class LearningCurve:
     """[size][the rows as they are, then each draw]"""
 
     def at(self, size: int) -> np.ndarray:
-        shares = [np.interp(math.log(size), np.log(self.sizes), only) for only in np.eye(len(self.sizes))]
+        shares = [np.interp(math.log(size), np.log(self.sizes), one_hot) for one_hot in np.eye(len(self.sizes))]
         return np.array(shares) @ self.scores
 
     def first_reaching(self, target: np.ndarray) -> np.ndarray:
-        """For each column: 0 if the smallest sample is enough, and infinity if the largest is not."""
+        """Interpolates how many labels reach the target, for each column of `scores`.
+
+        That is 0 if the smallest sample is enough, and infinity if the largest is not.
+        """
         gaps = self.scores - target
         logs = np.log(self.sizes)
         labels = np.where(gaps[0] >= 0, 0, np.inf)
@@ -209,6 +212,7 @@ FEWEST_SIZES = 3
 RECENT = 4.5
 """The gain is fitted on the sizes within this factor of the largest."""
 SHRINKAGE = (0.4, 1.1)
+"""The range of the factor by which each doubling's gain is taken to differ from the one before."""
 WIDEST_RANGE = 0.3
 
 

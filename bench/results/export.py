@@ -62,22 +62,22 @@ def _data_conditions(result: Result) -> dict[str, str]:
     }
 
 
-def _always_named(result: Result) -> list[str]:
+def _marks_always_shown(result: Result) -> list[str]:
     settings = result.settings
     more = [f"protocol v{settings.protocol_version}"] if not result.protocol or result.protocol.is_retired else []
     more += ["on the training rows"] if result.ignores_its_test_file else []
     return [*marks_of(result), *more, *(f"{name} {value}" for name, value in (settings.model_extra or {}).items())]
 
 
-def _run(result: Result) -> tuple[str, str, str, str]:
+def _run_key(result: Result) -> tuple[str, str, str, str]:
     return result.model.id, result.model.revision, result.task.id, result.settings.protocol
 
 
 def variants(results: Sequence[Result]) -> list[str]:
-    """For each result, what sets it apart from the protocol, from its model's other runs, or from its task's."""
+    """Says how each result differs from the protocol, from its model's other runs, or from others on its task."""
 
     def conditions(result: Result) -> dict[tuple[object, str], str]:
-        of_run = {((_run(result), result.probe), name): value for name, value in _conditions(result).items()}
+        of_run = {((_run_key(result), result.probe), name): value for name, value in _conditions(result).items()}
         of_task = {(result.task.id, name): value for name, value in _data_conditions(result).items() if value}
         return {**of_run, **of_task}  # type: ignore[dict-item]
 
@@ -88,7 +88,7 @@ def variants(results: Sequence[Result]) -> list[str]:
     described = []
     for result in results:
         differing = [f"{key[1]} {value}" for key, value in conditions(result).items() if len(seen[key]) > 1]
-        described.append("; ".join(_always_named(result) + differing))
+        described.append("; ".join(_marks_always_shown(result) + differing))
     return described
 
 
@@ -98,16 +98,16 @@ def records(results: Iterable[Stored]) -> list[Record]:
     Where runs overlap (`--layers last`, then `all`), the one with more scores is used.
     """
     listed = list(results)
-    standing: dict[tuple[Any, ...], tuple[Stored, Score]] = {}
+    chosen: dict[tuple[Any, ...], tuple[Stored, Score]] = {}
     for stored, variant in zip(listed, variants([stored.result for stored in listed]), strict=True):
         result = stored.result
         for score in result.scores:
-            key = (*_run(result), score.layer, score.train_size, score.metric), result.probe, variant
-            if key not in standing or len(result.scores) > len(standing[key][0].result.scores):
-                standing[key] = stored, score
+            key = (*_run_key(result), score.layer, score.train_size, score.metric), result.probe, variant
+            if key not in chosen or len(result.scores) > len(chosen[key][0].result.scores):
+                chosen[key] = stored, score
 
     flat = []
-    for (place, probe, variant), (stored, score) in standing.items():
+    for (place, probe, variant), (stored, score) in chosen.items():
         kept = estimate_if_kept(stored, score)
         values = (*place, score.mean, score.std, score.values, probe, *(kept.interval if kept else (None, None)))
         extras = {"by_phrasing": score.by_phrasing, "variant": variant}
@@ -214,7 +214,7 @@ def export(results: Sequence[Stored], form: str) -> str:
 HUB_METRICS = ("macro_f1", "mdl_gain", "mdl_gain_beyond_words", "mdl_gain_beyond_surface", "codelength_bits")
 
 
-def _scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
+def _hub_scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
     """Yields the scores of runs that keep to the protocol.
 
     Of repeated runs it takes the whole model, or else the latest.
@@ -234,17 +234,17 @@ def _scores(results: Sequence[Result]) -> Iterator[tuple[Result, Score]]:
         yield from ((result, score) for metric in HUB_METRICS if (score := result.score(metric)))
 
 
-def _method(result: Result, score: Score) -> str:
+def _method_in_words(result: Result, score: Score) -> str:
     probe = f", {result.probe} probe" if result.probe else ""
     probe += ", whole model" if result.is_whole else ""
     return f"{result.settings.protocol}{probe}, {score.train_size} training rows"
 
 
 def model_index(results: Sequence[Result]) -> str:
-    """The older format: a block for the top of a model's README."""
+    """Writes the Hub's older format: a block for the top of a model's README."""
     by_task: dict[str, list[dict[str, Any]]] = {}
-    for result, score in _scores(results):
-        name = f"{HEADINGS[score.metric]} ({_method(result, score)})"
+    for result, score in _hub_scores(results):
+        name = f"{HEADINGS[score.metric]} ({_method_in_words(result, score)})"
         model = result.model.id
         by_task.setdefault(result.task.id, []).append(
             {"type": score.metric, "name": name, "value": round(score.mean, 4)}
@@ -261,7 +261,7 @@ def model_index(results: Sequence[Result]) -> str:
 
 
 def eval_results(results: Sequence[Result], benchmark: str | None) -> str:
-    """The current format: a file for the model's `.eval_results/` folder. Each of its tasks has one number."""
+    """Writes the Hub's current format: a file for `.eval_results/`. Each score is a task of its own there."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", benchmark or ""):
         raise InputError(
             "The Hub files these results under a data set that is registered there as a benchmark; "
@@ -276,9 +276,9 @@ def eval_results(results: Sequence[Result], benchmark: str | None) -> str:
             },
             "value": round(score.mean, 4),
             "date": result.created,
-            "notes": f"sociobench: {_method(result, score)}, commit {result.model.revision[:12]}",
+            "notes": f"sociobench: {_method_in_words(result, score)}, commit {result.model.revision[:12]}",
         }
-        for result, score in _scores(results)
+        for result, score in _hub_scores(results)
     ]
     return _as_yaml(entries)
 

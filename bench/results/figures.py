@@ -91,10 +91,12 @@ def draw_curves(
 ) -> Figure:
     """Draws curves with bands.
 
-    The x axis is linear for `layer`, logarithmic for any other label, and a row of models for none.
+    The x axis is linear if `x_label` is "layer", and logarithmic for any other. If it is empty, each curve is a point.
     """
     curves = [curve for in_panel in panels.values() for curve in in_panel]
-    looks = [list(dict.fromkeys(curve.name for curve in curves if curve.is_reference == kind)) for kind in (0, 1)]
+    names_by_kind = [
+        list(dict.fromkeys(curve.name for curve in curves if curve.is_reference == kind)) for kind in (0, 1)
+    ]
     columns = min(len(panels), 4 if len(panels) > 6 else 3)
     rows = math.ceil(len(panels) / columns)
     width = max(6, 2.9 * columns)
@@ -106,10 +108,10 @@ def draw_curves(
             wrapped = textwrap.fill(title, int(13 * width / columns))
             panel = figure.add_subplot(rows, columns, position, title=wrapped, xlabel=x_label)
             for curve in in_panel:
-                order = looks[curve.is_reference].index(curve.name)
-                draw = _line if x_label else _point
+                order = names_by_kind[curve.is_reference].index(curve.name)
+                draw = _draw_line if x_label else _draw_point
                 if curve.is_reference or curve.is_expected:
-                    draw = _reference if curve.is_reference else _expected
+                    draw = _draw_reference if curve.is_reference else _draw_expected
                 legend[curve.name] = draw(panel, curve, order)
             if about_zero:
                 panel.axhline(0, color="#666666", linewidth=0.8)
@@ -120,8 +122,8 @@ def draw_curves(
             panel.set_ylim(low - padding, high + padding)
             panel.grid(axis="y", color="#e6e6e6")
         figure.supylabel(textwrap.fill(y_label, int(11 * height)), fontsize=9.5, multialignment="center")
-        across = max(1, int(14 * width) // (max(map(len, legend)) + 7))
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=across, frameon=False)
+        legend_columns = max(1, int(14 * width) // (max(map(len, legend)) + 7))
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=legend_columns, frameon=False)
     return figure
 
 
@@ -229,26 +231,26 @@ def _look(order: int) -> dict[str, str]:
     return {"color": COLOURS[order % len(COLOURS)], "marker": MARKERS[(order + order // len(COLOURS)) % len(MARKERS)]}
 
 
-def _point(panel: Any, curve: Curve, order: int) -> Any:
+def _draw_point(panel: Any, curve: Curve, order: int) -> Any:
     _, value, low, high = curve.points[0]
     panel.margins(x=0.3)
     bar = [[value - low], [high - value]]
     return panel.errorbar(order, value, bar, capsize=3, markersize=5, linestyle="", **_look(order))
 
 
-def _line(panel: Any, curve: Curve, order: int) -> Any:
+def _draw_line(panel: Any, curve: Curve, order: int) -> Any:
     xs, values, lows, highs = zip(*sorted(curve.points), strict=True)
     panel.fill_between(xs, lows, highs, color=_look(order)["color"], alpha=0.15, linewidth=0)
     return panel.plot(xs, values, markersize=3, linewidth=1.4, **_look(order))[0]
 
 
-def _expected(panel: Any, curve: Curve, order: int) -> Any:
+def _draw_expected(panel: Any, curve: Curve, order: int) -> Any:
     xs, values, lows, highs = map(np.array, zip(*curve.points, strict=True))
     look = {"color": "#222222", "marker": "o", "markerfacecolor": "white", "linestyle": "", "linewidth": 1}
     return panel.errorbar(xs, values, [values - lows, highs - values], capsize=3, markersize=5, **look)
 
 
-def _reference(panel: Any, curve: Curve, order: int) -> Any:
+def _draw_reference(panel: Any, curve: Curve, order: int) -> Any:
     look = {"color": "#666666", "linestyle": DASHES[order % len(DASHES)], "linewidth": 1}
     xs, values, lows, highs = zip(*sorted(curve.points), strict=True)
     if len(xs) == 1:

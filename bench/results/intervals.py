@@ -21,6 +21,7 @@ NORMAL_QUANTILE = 1.959964
 DRAWS_AT_ONCE = 250
 COLUMNS_AT_ONCE = 256
 READY_UP_TO = 8000
+"""For up to this many rows or groups, the counts of draws are cached as floats. For more, they are bytes."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Estimate:
     value: float
     draws: np.ndarray
     bounds: tuple[float, float] = (-math.inf, math.inf)
-    """What the metric can be. Widening for few seeds can carry a draw past that."""
+    """The metric's least and greatest possible values. Widening for few seeds can carry a draw past them."""
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
@@ -105,9 +106,12 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 @lru_cache(maxsize=32)
 def _times_drawn(fingerprint: str, units: int) -> np.ndarray:
-    """[draw][unit]. Seeded by the data, so every model is scored on the same resamples."""
+    """Counts how often each row or group is drawn, as [draw][unit].
+
+    The data's fingerprint is the seed, so every model is scored on the same resamples.
+    """
     rng = np.random.default_rng([int(fingerprint[:16], 16), units])
-    # A site multiplies by these thousands of times, so they are kept ready for that unless they are large.
+    # Building a site multiplies by these counts thousands of times, so they are kept as floats unless they are many.
     kind = np.float32 if units <= READY_UP_TO else np.uint8
     return np.array([np.bincount(rng.integers(units, size=units), minlength=units).astype(kind) for _ in range(DRAWS)])
 
@@ -133,7 +137,7 @@ def resampling(fingerprint: str, groups: np.ndarray | None) -> Total:
             columns = by_group
         compact = columns.astype(np.float32)
         if compact.shape[1] <= 2:
-            # These are mostly about the labels alone, and so the same for every model.
+            # One or two columns mostly depend on the labels alone, so their sums are cached for the next model.
             return _remembered_sums(fingerprint, compact.tobytes(), len(compact))
         return _sums_drawn(fingerprint, compact)
 

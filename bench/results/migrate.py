@@ -46,7 +46,7 @@ def migrated_result(fields: Any) -> Any:
 
 
 def first_answer(tables: Sequence[Table]) -> list[str]:
-    """Makes up for the answer that an early study lacks, from the last row of its table of differences."""
+    """Writes the answer that an early study lacks, from the last row of its table of differences."""
     with_intervals = [table for table in tables if "95% interval" in table.caption and table.rows]
     return [
         f"{table.caption}, for {model} on {table.rows[-1][0]}: {cell}."

@@ -40,13 +40,15 @@ def _sources(runs: Sequence[Result]) -> list[set[str]]:
         return [revisions]
     known = _known_sources(runs)
     # A function that was changed only for some texts can agree with both of its versions.
-    is_sound = all(
+    is_consistent = all(
         source.isdisjoint(run.model.differs_from) for source in known for run in runs if run.model.revision in source
     )
-    return known if is_sound else [{revision} for revision in revisions]
+    return known if is_consistent else [{revision} for revision in revisions]
 
 
 class Names:
+    """Tells apart the models of some results. Where two have one name, each is shown as NAME@REVISION."""
+
     def __init__(self, results: Iterable[Result]) -> None:
         listed = list(results)
         self._keys = {(model.id, model.revision): (model.id, model.revision) for model in (run.model for run in listed)}

@@ -77,7 +77,7 @@ def _candidates(results: Results, task: str, protocol: Protocol) -> list[Stored]
     return sorted(candidates, key=preference, reverse=True)
 
 
-def _side(results: Results, task: str, rule: Rule, layers: Layers | None) -> list[Stored]:
+def _usable_results(results: Results, task: str, rule: Rule, layers: Layers | None) -> list[Stored]:
     side = _candidates(results, task, rule.protocol)
     probe = rule.protocol.probe
     lacks = f"{results[0].result.model.id} has no {rule.protocol.name} result on {task}"
@@ -114,16 +114,19 @@ def _has_layers(result: Result, layers: Layers) -> bool:
 
 
 def pair_on(first: Results, second: Results, task: str, rules: Rules, question: Question) -> Pair:
-    sides = [_side(results, task, rule, question.layers) for results, rule in zip((first, second), rules, strict=True)]
+    sides = [
+        _usable_results(results, task, rule, question.layers)
+        for results, rule in zip((first, second), rules, strict=True)
+    ]
     shared = set.intersection(*({stored.result.task.data_id for stored in side} for side in sides))
     offered = choose_data([*sides[0], *sides[1]], question.data, shared)
     for data in offered:
         for a, b in product(*sides):
-            are_alike = (
+            controls_match = (
                 rules[0].metric != "mdl_gain_beyond_control" or a.result.settings.control == b.result.settings.control
             )
             on_the_data = a.result.task.data_id == b.result.task.data_id == data
-            if are_alike and on_the_data and (sizes := _shared_sizes(a, b, rules)):
+            if controls_match and on_the_data and (sizes := _shared_sizes(a, b, rules)):
                 return Pair(a, b, sizes, other_data_note([*sides[0], *sides[1]], question.data, data))
     if offered and rules[0].small_samples and not rules[0].sizes(sides[0][0].result):
         raise InputError(f"The results on {task} have no sample sizes to take the mean over; see --train-sizes.")
@@ -155,8 +158,8 @@ def _methods(first: Results, second: Results, question: Question) -> tuple[str, 
     tasks &= set(suite_tasks(question.suite) if question.suite else question.tasks or tasks)
     sides = [[stored.result for stored in side if stored.result.task.id in tasks] for side in (first, second)]
     a, b = ({result.method.name for result in side if result.method} for side in sides)
-    has_only_codes = not all(any(result.score("macro_f1") for result in side) for side in sides)
-    if len(a) == len(b) == 1 and (a == b or not has_only_codes):
+    a_side_lacks_f1 = not all(any(result.score("macro_f1") for result in side) for side in sides)
+    if len(a) == len(b) == 1 and (a == b or not a_side_lacks_f1):
         return a.pop(), b.pop()
     probe = choose_probe([*sides[0], *sides[1]], None)
     return probe, probe
@@ -168,14 +171,14 @@ def _metric(first: Results, second: Results, question: Question, methods: tuple[
         if question.metric and not protocol.metric(question.metric):
             raise InputError(f"--protocol {protocol.name} does not give {question.metric}; leave out one of the two.")
         return question.metric or protocol.headline.name
-    # The baselines that a run on own data adds have no codes.
+    # The baselines that a run on own data adds have no code lengths, and so no MDL gain.
     has_codes = all(any(stored.result.score("mdl_gain") for stored in side) for side in (first, second))
     gives_codes = methods[0] == methods[1] and registry.giving("mdl_gain", methods[0])
     by_codes = gives_codes and (has_codes or question.suite) and not few_labels and question.train_size is None
     return question.metric or ("mdl_gain" if by_codes else "macro_f1")
 
 
-def _version_run(protocol: Protocol, first: Results, second: Results) -> Protocol:
+def _shared_version(protocol: Protocol, first: Results, second: Results) -> Protocol:
     """Picks the newest version of a protocol that both sides have. A side without any version has no say."""
     versions = registry.versions_of(protocol)
     by_side = [{stored.result.protocol for stored in side} & set(versions) for side in (first, second)]
@@ -192,7 +195,7 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
     few_labels = question.mean_over_sizes or bool(question.suite and not author_tasks)
     methods = _methods(first, second, question)
     metric = _metric(first, second, question, methods, few_labels)
-    a, b = (_version_run(registry.measuring(metric, method), first, second) for method in methods)
+    a, b = (_shared_version(registry.measuring(metric, method), first, second) for method in methods)
     if a is not b and not a.has_curve:
         raise InputError("Code lengths of different probes are on different scales; compare their --metric macro_f1.")
     is_tuned = a.method.trains_model or b.method.trains_model

@@ -146,7 +146,7 @@ def _model_section(stored_results: Sequence[Stored], with_details: bool) -> str:
         ]
     if synthetic := {result.task.id for result in results if result.task.role == "synthetic"}:
         lines.append(f"Synthetic and never ranked: {', '.join(sorted(synthetic))}.")
-    curves = {
+    validation_rows = {
         result.task.id: result.task.splits["validation"]
         for result in results
         if _reads_validation(result)
@@ -154,7 +154,8 @@ def _model_section(stored_results: Sequence[Stored], with_details: bool) -> str:
         and not result.settings.cross_validation
     }
     lines += [
-        f"{task}: {count:,} validation labels come on top of each training size." for task, count in curves.items()
+        f"{task}: {count:,} validation labels come on top of each training size."
+        for task, count in validation_rows.items()
     ]
     if departures := list(dict.fromkeys(departure for result in results for departure in result.departures)):
         lines.append(f"Not for the leaderboard: {', '.join(departures)}.")

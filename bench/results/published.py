@@ -1,7 +1,7 @@
 """The published board as it ships in the wheel: each result's scores, and enough to compare with its highest layer.
 
-Predictions are small, and go as they are. Each row's code length is not, but the bootstrap is seeded, so its draws
-stand in for them and give the same paired intervals.
+Predictions are small, and are shipped as they are. The rows' code lengths are too large, so the bootstrap's draws are
+shipped in their place. The bootstrap is seeded, so those give the same paired intervals.
 """
 
 import io
@@ -49,7 +49,7 @@ def _scores_to_keep(result: Result) -> Iterator[Score]:
             yield score.model_copy(update={"values": [round(value, 6) for value in score.values]})
 
 
-def _members(stored: Stored) -> Iterator[tuple[str, bytes]]:
+def _zip_members(stored: Stored) -> Iterator[tuple[str, bytes]]:
     result = stored.result
     name = result.key
     fields = result.model_copy(update={"scores": list(_scores_to_keep(result))}).model_dump(exclude_defaults=True)
@@ -81,7 +81,7 @@ def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], ear
     for stored in results:
         earlier_members = kept.get(stored.result.key, {})
         is_same = stored.result.evidence_sha256.encode() in earlier_members.get(f"{stored.result.key}.json", b"")
-        members |= earlier_members if is_same else dict(_members(stored))
+        members |= earlier_members if is_same else dict(_zip_members(stored))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in sorted(members.items()):

@@ -52,7 +52,7 @@ class Rule:
             return [size for size in sizes if size == self.train_size]
         if not self.small_samples:
             return list(sizes[-1:])
-        # Training on every row is no sample. Only a protocol whose sizes stand alone can leave that size out.
+        # Training on every row is no sample. That is the last size, unless the protocol lets a run leave it out.
         whole = result.task.splits["train"] if self.protocol.sizes_stand_alone else sizes[-1]
         return [size for size in sizes if 0 < size < min(whole, SMALL_SAMPLE_BELOW)]
 
@@ -95,7 +95,7 @@ def few_labels_rule(suite: str, protocol: Protocol, size: int | None = None) -> 
         tasks = tuple(task for task in tasks if len(builtin_task(task).card.text) == 1)
     if size:
         sizes = {task: tuple(builtin_task(task).card.train_sizes) for task in tasks}
-        # Where most cards have the same sizes, those alone count, or a score could fall as the labels rise.
+        # If most cards share their sizes, only those tasks count, so that each size is a mean over the same tasks.
         usual = [task for task in tasks if list(sizes.values()).count(sizes[task]) > len(tasks) / 2]
         tasks = tuple(task for task in usual or tasks if size in sizes[task])
     return Rule(tasks, "macro_f1", protocol, small_samples=True, train_size=size)
@@ -136,7 +136,8 @@ def tasks_to_rank_fine_tuning(entries: Iterable[Entry]) -> tuple[str, ...]:
 
 
 def _results_under(entries: Collection[Entry], rule: Rule) -> list[Result]:
-    # A baseline stands in both readings, so its newer result must not hide every model's older one.
+    # Baselines count only where there is no model. Otherwise a baseline's result could decide on a reading or a
+    # protocol version in which no model was run.
     models = [entry for entry in entries if not entry.model.needs_no_model] or entries
     return [stored.result for entry in models for task in rule.tasks if (stored := entry.find(task, rule))]
 
@@ -361,8 +362,8 @@ class Firmness:
 
 
 def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> list[Firmness | None]:
-    """For each standing."""
-    choices = without_each_corpus(board.rule.tasks).values()
+    """Says how each standing's rank holds on other choices of tasks. None where it is unranked or cannot be checked."""
+    task_subsets = without_each_corpus(board.rule.tasks).values()
     elsewhere = {}
     if suite in OTHER_SUITE:
         ranked = rank(entries, replace(board.rule, tasks=author_tasks(OTHER_SUITE[suite]), controls=())).ranked
@@ -370,10 +371,10 @@ def firmness_of_ranks(entries: Sequence[Entry], suite: str, board: Board) -> lis
 
     firmness: list[Firmness | None] = []
     for standing in board.standings:
-        if not standing.rank or not choices or board.rule.small_samples:
+        if not standing.rank or not task_subsets or board.rule.small_samples:
             firmness.append(None)
             continue
-        leads = [[rival.sum_over(tasks) - standing.sum_over(tasks) for rival in board.ranked] for tasks in choices]
+        leads = [[rival.sum_over(tasks) - standing.sum_over(tasks) for rival in board.ranked] for tasks in task_subsets]
         ranks = (1 + (board.rule.sign * np.array(leads) > 0).sum(axis=1)).tolist()
         firmness.append(Firmness(min(ranks), max(ranks), elsewhere.get(standing.entry)))
     return firmness

@@ -23,7 +23,7 @@ from bench.tasks.card import PHRASINGS, Role
 FORMAT_VERSION = 1
 
 Precision = Literal["fp32", "fp16", "bf16"]
-"""The finest first. Only a model that a user passes in memory can be in fp16."""
+"""The most precise comes first. Only a model that a user passes in memory can be in fp16."""
 Layers = Literal["whole", "last", "all"] | list[NonNegativeInt]
 Reading = Literal["whole", "last"]
 """How the models of one ranking are read. The two are never ranked together."""
@@ -110,7 +110,7 @@ class ReadFrom(Written):
     where: list[str] = []
     title: str = ""
     card: str | None = None
-    """This and the files are bare names, without their folders."""
+    """The card's file name. Like those in `files`, it is stored without its folder."""
     files: dict[str, str] = {}
     encodings: dict[str, str] = {}
     codebook: str | None = None
@@ -122,7 +122,7 @@ class ReadFrom(Written):
     rows_dropped: NonNegativeInt = 0
     """How many rows had no text, label or group."""
     rows_removed: NonNegativeInt = 0
-    """As repeated texts, ties, or classes that could not be both learnt and tested."""
+    """How many rows were removed as repeated texts, ties, or classes that could not be both learnt and tested."""
 
     def describe(self) -> str:
         parts = [f"text {' and '.join(map(repr, self.text))}", f"label {self.label!r}"]
@@ -183,11 +183,11 @@ class Settings(Written):
     tested_classes_only: bool = False
     """Whether some class had no test row, and macro-F1 left it out."""
     iterative_words: bool = False
-    """Whether word counts were fitted on so many rows of a user's own that a fifth was left out at a time."""
+    """Whether a user's rows were so many that word counts were fitted by leaving out a fifth at a time, not one row."""
     repeated_folds: bool = False
     """Whether each seed dealt its own folds."""
     with_surface: bool = False
-    """Whether the code was also set beside that of words and typing together."""
+    """Whether the code length was also compared with that of word counts, spelling and punctuation together."""
     control: Name | None = None
     """A further control of the user's choice, with its revision."""
     codebook: str | None = None
@@ -295,9 +295,9 @@ class Result(Written):
 
     @property
     def ignores_its_test_file(self) -> bool:
-        """Whether it is a code, on data with a test file.
+        """Whether it is an `mdl` result on data with a test file.
 
-        A code sends only the training labels, and so shows no transfer.
+        MDL is measured on the training labels alone, and so says nothing of the test file.
         """
         has_test_file = self.task.read_from is not None and "test" in self.task.read_from.files
         return has_test_file and self.settings.protocol == "mdl"

@@ -86,8 +86,10 @@ def other_data_note(results: Sequence[Stored], choice: DataChoice, chosen: str) 
 def _option_that_chooses(tasks: Sequence[TaskInfo]) -> str | None:
     reads = [task.read_from for task in tasks if task.read_from]
     # The first release recorded no columns. One such result with the others' classes is taken for an earlier version.
-    unread = [set(task.classes) for task in tasks if not task.read_from]
-    if len(unread) > 1 or any(not classes.issuperset(task.classes) for classes in unread for task in tasks):
+    classes_without_columns = [set(task.classes) for task in tasks if not task.read_from]
+    if len(classes_without_columns) > 1 or any(
+        not classes.issuperset(task.classes) for classes in classes_without_columns for task in tasks
+    ):
         return "--fingerprint"
     if len({column_key(read.label) for read in reads}) > 1:
         return "--label-column"
@@ -112,7 +114,7 @@ def named_among(name: str, results: Sequence[Stored]) -> list[Stored]:
 
 
 def one_model(name: str, results: Sequence[Stored]) -> list[Stored]:
-    # A run on own data leaves its baselines among the results too.
+    # A run on own data also stores its baselines. They are dropped, unless nothing else would be left.
     for is_wanted in (
         lambda model: not model.needs_no_model,
         lambda model: model.id not in (TFIDF, MAJORITY),
@@ -176,7 +178,7 @@ def _is_model_folder(name: str) -> bool:
     return any((Path(name).expanduser() / file).is_file() for file in ("config.json", "adapter_config.json"))
 
 
-def _first_in_all(results: Sequence[Result], unit: Callable[[Result], Hashable]) -> str | None:
+def _first_probe_run_on_all(results: Sequence[Result], unit: Callable[[Result], Hashable]) -> str | None:
     used: dict[Hashable, set[str | None]] = {}
     for result in results:
         used.setdefault(unit(result), set()).add(result.probe)
@@ -186,8 +188,8 @@ def _first_in_all(results: Sequence[Result], unit: Callable[[Result], Hashable])
 def shared_probe(results: Iterable[Result]) -> str | None:
     """Picks the first probe that leaves out no model's task, or else the first that leaves out no model."""
     probed = [result for result in results if result.probe]
-    by_task = _first_in_all(probed, lambda result: (result.model.id, result.model.revision, result.task.id))
-    return by_task or _first_in_all(probed, lambda result: result.model.id)
+    by_task = _first_probe_run_on_all(probed, lambda result: (result.model.id, result.model.revision, result.task.id))
+    return by_task or _first_probe_run_on_all(probed, lambda result: result.model.id)
 
 
 def choose_probe(results: Sequence[Result], asked: str | None) -> str:

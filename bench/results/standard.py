@@ -65,7 +65,7 @@ class StandardSettings:
 @dataclass(frozen=True)
 class Departure:
     key: str
-    """As results store it."""
+    """The name that a result stores in `departure_keys`."""
     applies: Callable[[Settings, StandardSettings], object]
     label: Callable[[Settings], str]
     options: Callable[[Settings], list[str]]
@@ -82,7 +82,7 @@ def _shortened(text: str) -> str:
     return repr(text) if len(text) <= 28 else f"{text[:28]!r}... ({text_digest(text)[:6]})"
 
 
-def _has_its_own_codebook(settings: Settings, standard: StandardSettings) -> bool:
+def _replaces_the_cards_codebook(settings: Settings, standard: StandardSettings) -> bool:
     if not settings.codebook:
         return False
     from bench.tasks.guesses import codebook_of
@@ -136,7 +136,7 @@ DEPARTURES = (
     ),
     Departure(
         "codebook",
-        _has_its_own_codebook,
+        _replaces_the_cards_codebook,
         lambda settings: f"another codebook {str(settings.codebook)[:6]}",
         lambda _: ["--codebook", "CODEBOOK"],
     ),

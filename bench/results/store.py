@@ -42,11 +42,11 @@ class Stored:
         return self.path.with_suffix(f".{str(self.result.lower_layers_sha256)[:8]}{LOWER_LAYERS_SUFFIX}")
 
     def evidence_bytes(self) -> bytes:
-        return _checked(self.evidence_path, self.result.evidence_sha256)
+        return _read_verified(self.evidence_path, self.result.evidence_sha256)
 
     def lower_layers_bytes(self) -> bytes | None:
         checksum = self.result.lower_layers_sha256
-        return _checked(self.lower_layers_path, checksum) if checksum else None
+        return _read_verified(self.lower_layers_path, checksum) if checksum else None
 
     @cached_property
     def evidence(self) -> dict[str, np.ndarray]:
@@ -77,7 +77,7 @@ class Stored:
         return result.settings.evidence(labels, self.evidence.get("weights"), classes, arrays[name], beside)
 
 
-def _checked(path: Path, checksum: str) -> bytes:
+def _read_verified(path: Path, checksum: str) -> bytes:
     content = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(content).hexdigest() != checksum:
         raise InputError(f"{path} is missing or damaged; repeat the run that made it.")

@@ -74,14 +74,14 @@ class TaskResults:
     ranked: list[NamedResult]
     """The runs that were scored on the same rows after the same labels, best first, and the majority baseline last."""
     partial: list[NamedResult]
-    """On the same rows, but only at smaller sizes."""
+    """The runs on the same rows that have only smaller training sizes."""
     notes: list[str]
     mdl_runs: list[NamedResult]
     """For a task about authors, the `mdl` runs on the same rows, with the highest gain first."""
 
     @property
     def with_codebook(self) -> NamedResult | None:
-        """The best that can say what its codebook was worth."""
+        """The best run for which the codebook's worth in labels can be worked out."""
         return next((run for run in self.ranked if not run.is_majority and worth_of_codebook(run.stored)), None)
 
 
@@ -140,8 +140,8 @@ def choose_runs(
         )
     kept = alike
     names = Names(stored.result for stored in kept)
-    several = len({stored.result.probe for stored in kept} - {None}) > 1
-    runs = {_name(stored.result, names, several): stored for stored in sorted(kept, key=preference)}
+    has_several_probes = len({stored.result.probe for stored in kept} - {None}) > 1
+    runs = {_name(stored.result, names, has_several_probes): stored for stored in sorted(kept, key=preference)}
     way = max(stored.result.settings.way_of_scoring for stored in kept)
     comparable = [
         NamedResult(name, stored) for name, stored in runs.items() if stored.result.settings.way_of_scoring == way

@@ -42,8 +42,8 @@ def estimate_steps(jobs: Sequence[Job], device: torch.device) -> Iterator[Step]:
     if jobs[0].options.precision != "fp32" and bf16_is_faster(device):
         for_model = replace(machine, rate=rate_now(device, "bf16"))
     # Starting, and importing transformers, are paid once a run.
-    unpaid = START_SECONDS
-    imports = IMPORT_SECONDS
+    startup_seconds = START_SECONDS
+    import_seconds = IMPORT_SECONDS
     planned: set[Any] = set()
     checkpoint_of = cache(lambda model: _Checkpoint(model, device, machine if model.entails else for_model))
     for job in jobs:
@@ -51,26 +51,26 @@ def estimate_steps(jobs: Sequence[Job], device: torch.device) -> Iterator[Step]:
         checkpoints = [checkpoint_of(member) for member in job.sources if member.is_checkpoint]
         encodings = [checkpoint.encoding(job) for checkpoint in checkpoints]
         if any(checkpoint.is_loaded for checkpoint in checkpoints):
-            unpaid = unpaid + imports
-            imports = 0
-        seconds = unpaid + sum(step.seconds for step in encodings)
+            startup_seconds = startup_seconds + import_seconds
+            import_seconds = 0
+        seconds = startup_seconds + sum(step.seconds for step in encodings)
         for member in job.sources:
             work = _workload(job, member, checkpoint_of(member) if member.is_checkpoint else None)
             seconds += job.protocol.cost(work, for_model if method.trains_model else machine, planned)
             if job.options.shuffle_labels:
                 seconds += job.protocol.cost(replace(work, problem=work.problem.shuffled()), machine, planned)
         yield replace(
-            _step(job),
+            _empty_step(job),
             seconds=round(seconds, 1),
             texts_to_encode=sum(step.texts_to_encode for step in encodings),
             disk_bytes=sum(step.disk_bytes for step in encodings),
             download_bytes=sum(step.download_bytes for step in encodings),
             passes_a_text=max((step.passes_a_text for step in encodings), default=1),
         )
-        unpaid = 0
+        startup_seconds = 0
 
 
-def _step(job: Job) -> Step:
+def _empty_step(job: Job) -> Step:
     return Step(job.model.name, job.task.id, job.protocol_name, job.protocol.probe, job.layers == "whole", 0, 0)
 
 
@@ -113,7 +113,7 @@ class _Checkpoint:
         self._encoded: set[tuple[str, int]] = set()
         self._tokenizer = None
         with suppress(Exception):
-            # The estimate can do without: what is wrong with a tokenizer is for loading to explain.
+            # The estimate works without a tokenizer. If this one is broken, loading the model will say how.
             from tokenizers import Tokenizer
 
             if "tokenizer.json" in tokenizer_owner(model).files:
@@ -139,7 +139,7 @@ class _Checkpoint:
             self._device.type == "cpu" and read_config(self._model.base or self._model).get("model_type") in LLAMA_LIKE
         )
 
-    def _tokens_round_text(self, job: Job) -> float:
+    def _prompt_tokens(self, job: Job) -> float:
         """Estimates how many tokens a pass computes for the chat template and the questions."""
         template = (TEMPLATE_END_TOKENS if self._shares_tokens else TEMPLATE_TOKENS) if self._model.chat else 0
         if not self._model.asks:
@@ -147,7 +147,8 @@ class _Checkpoint:
         return (template + QUESTION_TOKENS) * (PHRASINGS if self._shares_tokens else 1)
 
     def encoding(self, job: Job) -> Step:
-        step = _step(job)
+        """Estimates the loading and encoding that a job needs, and counts them as done for later jobs."""
+        step = _empty_step(job)
         is_frozen = not job.protocol.method.trains_model
         texts = self._not_cached(job) if is_frozen else []
         if self._model.entails:
@@ -155,7 +156,7 @@ class _Checkpoint:
         if texts:
             layers = self.layers(job)
             lengths = self.tokens(texts, LONGEST if job.reads_whole_texts else job.max_tokens)
-            lengths += self._tokens_round_text(job)
+            lengths += self._prompt_tokens(job)
             windows = np.ceil(lengths / job.max_tokens).clip(min=1).astype(int)
             passes = len(texts) * windows.mean()
             lengths = np.repeat(lengths / windows, windows)

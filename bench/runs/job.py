@@ -116,7 +116,7 @@ class Job:
         if self.protocol.has_curve:
             has_terms = any(member.id in (TFIDF, TYPING) for member in self.model.members)
             return has_terms and self.train_sizes[-1] > EXACT_WORD_ROWS
-        # Every code is set beside that of the words, whose largest fit is on half of the rows.
+        # Every `mdl` run also fits word counts as a control, and their largest fit is on half of the rows.
         return self.train_sizes[-1] // 2 > EXACT_WORD_ROWS
 
     @property
@@ -234,7 +234,7 @@ def make_job(model: Model, task: Task, dataset: Dataset, protocol: str, options:
         dataset = replace(dataset, uncoded_classes=uncoded_classes(codebook, task, dataset.classes))
         job = replace(job, dataset=dataset, codebook=codebook)
         if task.is_own:
-            # The prepared rows have lost their lines, which a refusal of a class that the codebook lacks must give.
+            # Reading the file again refuses a class that the codebook lacks, by line number, which prepared rows lack.
             read_rows(task, described=codebook.descriptions)
     _check(job)
     control = options.control if job.protocol.metric("mdl_gain_beyond_control") else None
@@ -273,6 +273,7 @@ def with_vectors_known(model: Model, request: ReadRequest) -> Model:
 
 
 def identified(job: Job) -> Job:
+    """Fills in the revisions of the job's sources that are known only by their vectors."""
     control = job.control and with_vectors_known(job.control, job.request)
     return replace(job, model=with_vectors_known(job.model, job.request), control=control)
 

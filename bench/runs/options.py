@@ -23,7 +23,7 @@ from bench.tasks.task import Task, builtin_task, load_task
 
 @dataclass(frozen=True)
 class Options:
-    """None stands for what the protocol or the card says."""
+    """A run's options. One that is None takes its value from the protocol or the card."""
 
     protocols: tuple[str, ...] = ()
     probe: str = registry.DEFAULT_PROBE
@@ -115,7 +115,7 @@ def prepare_all(selection: Selection, strict: bool) -> tuple[list[tuple[Task, Da
     """The tasks with their data, and why each other task is skipped."""
     for task in selection.tasks:
         if any(source.url for source in missing_sources(task)):
-            # Every question comes before the first download; a refusal is reported below.
+            # The user is asked about all terms before the first download; a refusal is reported below.
             with suppress(DataUnavailable):
                 require_consent(task)
     ready = []

@@ -64,9 +64,9 @@ def make_jobs(models: Sequence[Model], ready: Sequence[tuple[Task, Dataset]], op
 
 
 def _with_whole_model_job(job: Job) -> list[Job]:
-    """Adds the whole model's job to a job of `--layers all`, since that is a result of its own.
+    """Returns the job and, for `--layers all`, a second job for the whole model, which is a result of its own.
 
-    A study of layers has no use for it.
+    A study gets no second job.
     """
     whole = replace(job, options=replace(job.options, layers=None))
     return [job, whole] if job.layers == "all" and not job.options.study_reads and whole.layers == "whole" else [job]

@@ -75,7 +75,7 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
 
 
 def _corpus_is_unchecked(job: Job) -> bool:
-    """Whether an adapted model's corpus cannot be checked.
+    """Whether an adapted model's corpus cannot be searched for the test rows.
 
     On a shipped task, a Hub model is taken at its author's word.
     """
@@ -84,14 +84,14 @@ def _corpus_is_unchecked(job: Job) -> bool:
 
 
 def _test_rows_seen(job: Job) -> int | None:
-    """How many of the task's test rows the model was adapted on. A code reads none, but is marked as the others are."""
+    """Counts the test rows that the model was adapted on. `mdl` reads none, but its result gets the count too."""
     dataset = job.dataset
     are_all_tested = is_cross_validated(job.task.card, job.task.builtin, len(dataset.rows))
     tested = dataset.rows if are_all_tested and job.protocol.probe else dataset.splits["test"]
     return count_seen(job.model, [row.texts for row in tested])
 
 
-def _answers(result: Result, job: Job) -> bool:
+def _is_reusable_for(result: Result, job: Job) -> bool:
     """Whether a result under one of the job's keys is what the job would give."""
     texts = result.texts
     if texts.corpus_is_unchecked and not _corpus_is_unchecked(job):
@@ -128,7 +128,7 @@ def find_stored(job: Job) -> store.Stored | None:
         if path.is_file():
             try:
                 stored = store.load(path)
-                if not _answers(stored.result, job):
+                if not _is_reusable_for(stored.result, job):
                     continue
                 stored.evidence_bytes()
                 stored.lower_layers_bytes()

@@ -54,9 +54,9 @@ class TunableModel:
         self._key = [job.protocol.version, job.model.key, data, self.cut_at, self.precision, library]
 
     def best_trial(self, size: int, seed: int) -> Trial:
-        return finetune.best_trial(partial(self._resume, size, seed))
+        return finetune.best_trial(partial(self._cached_trial, size, seed))
 
-    def _resume(self, size: int, seed: int, rate: float, to_beat: float) -> Trial:
+    def _cached_trial(self, size: int, seed: int, rate: float, to_beat: float) -> Trial:
         key = [self._key, [size, seed, rate, to_beat]]
         return Trial(**remembered("finetune", key, lambda: asdict(self._train(size, seed, rate, to_beat))))
 
