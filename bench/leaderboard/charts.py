@@ -72,8 +72,8 @@ def _x_axis(xs: Sequence[float], kind: str) -> tuple[float, float, list[float]]:
         return xs[0], xs[-1], _even_ticks(xs[0], xs[-1], whole=True)
     if kind == "given":
         # A mark too close to the next would overprint it.
-        apart = (xs[-1] / xs[0]) ** 0.08
-        return xs[0] / 1.1, xs[-1] * 1.1, [x for x, after in pairwise([*xs, math.inf]) if after / x > apart]
+        least_ratio = (xs[-1] / xs[0]) ** 0.08
+        return xs[0] / 1.1, xs[-1] * 1.1, [x for x, after in pairwise([*xs, math.inf]) if after / x > least_ratio]
     factors = (1, 2, 5) if xs[-1] < 100 * xs[0] else (1,)
     return xs[0] / 1.6, xs[-1] * 1.6, [factor * 10**power for power in range(13) for factor in factors]
 
@@ -94,7 +94,7 @@ def chart(
     `x_axis` is `whole` for layers, `given` for a log axis marked at the points, `log` for one marked evenly.
     """
     points = [point for line in series for point in line.points]
-    # A logarithmic axis has no 0, so that stands a step before the smallest sample.
+    # A logarithmic axis has no 0, so a point at 0 is drawn a step to the left of the smallest sample.
     zero = 0 if x_axis == "whole" else min((point.x for point in points if point.x), default=1) / 2.5
     xs = sorted({point.x or zero for point in points})
     ys = [*(y for point in points for y in (point.low, point.high)), *(y for _, y in references), *y_span]
@@ -150,8 +150,8 @@ def label_points(drawn: dict[str, Any]) -> dict[str, Any]:
     for line, point in zip(drawn["series"][:LABELLED_POINTS], points, strict=False):
         text = without_owner(line["name"])[:LONGEST_LABEL]
         for anchor, x, box in _label_places(point, CHARACTER_WIDTH * len(text)):
-            across = drawn["left"] <= box.left and box.right <= drawn["width"]
-            if across and box.top >= 0 and box.bottom <= drawn["bottom"] + 5 and not any(map(box.overlaps, taken)):
+            fits_across = drawn["left"] <= box.left and box.right <= drawn["width"]
+            if fits_across and box.top >= 0 and box.bottom <= drawn["bottom"] + 5 and not any(map(box.overlaps, taken)):
                 line["label"] = {"text": text, "anchor": anchor, "x": round(x, 1), "y": round(box.bottom - 2, 1)}
                 taken.append(box)
                 break
@@ -215,9 +215,9 @@ def _curves(name: str, entry: Entry, task: str, rule: Rule) -> list[Series]:
     curves = []
     for (its_task, protocol), runs in entry.results.items():
         is_shown = its_task == task and protocol and (protocol is rule.protocol or protocol.method.trains_model)
-        if is_shown and (alike := in_one_reading(runs, rule.reading)):
-            is_tuned = alike[-1].result.is_tuned
-            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, alike[-1])
+        if is_shown and (in_reading := in_one_reading(runs, rule.reading)):
+            is_tuned = in_reading[-1].result.is_tuned
+            curve = curve_of(f"{name} (fine-tuned)" if is_tuned else name, name, in_reading[-1])
             curves.append(replace(curve, is_tuned=is_tuned))
     return sorted(curves, key=lambda curve: curve.is_tuned)
 
@@ -252,7 +252,7 @@ def layer_charts(site: Site, runs: Sequence[LayerRun], metric: str) -> list[Char
             HEADINGS[metric],
             size=(300, 210),
             x_axis="whole",
-            references=_baselines(site, run.result, metric),
+            references=_reference_lines(site, run.result, metric),
             y_span=spans[run.result.task.role],
         )
         for run, points in zip(runs, curves, strict=True)
@@ -260,7 +260,7 @@ def layer_charts(site: Site, runs: Sequence[LayerRun], metric: str) -> list[Char
 
 
 def layer_numbers(runs: Sequence[LayerRun], metric: str) -> dict[int, list[Score | None]]:
-    """For each layer, each run's score."""
+    """Returns the numbers behind the layer charts: for each layer, each run's score."""
     scores = [{score.layer or 0: score for score in by_layer(run.result, metric)} for run in runs]
     return {layer: [of_run.get(layer) for of_run in scores] for layer in sorted(set().union(*scores))}
 
@@ -280,8 +280,9 @@ def best_layers(site: Site, entry: Entry, probe: str) -> list[dict[str, Any]]:
     ]
 
 
-def _baselines(site: Site, result: Result, metric: str) -> list[tuple[str, float]]:
-    theirs = [
+def _reference_lines(site: Site, result: Result, metric: str) -> list[tuple[str, float]]:
+    """Returns the name and score of each baseline that was run on this result's data and protocol."""
+    of_baselines = [
         stored.result
         for entry in site.entries
         if entry.model.is_baseline and entry.model != result.model
@@ -290,7 +291,7 @@ def _baselines(site: Site, result: Result, metric: str) -> list[tuple[str, float
         and not stored.result.settings.shuffle_labels
         and not stored.result.is_whole
     ]
-    named = {_baseline_name(other.model): score.mean for other in theirs if (score := other.score(metric))}
+    named = {_baseline_name(other.model): score.mean for other in of_baselines if (score := other.score(metric))}
     return list(named.items())
 
 

@@ -54,7 +54,7 @@ class Repository:
                 return
 
     def pulls_at(self, commit: str) -> list[int]:
-        # Searched among the open ones, since a workflow_run event names none for a fork.
+        # All open pull requests are searched, since a workflow_run event does not name one that comes from a fork.
         return [pull["number"] for pull in self._pages("pulls", state="open") if pull["head"]["sha"] == commit]
 
     def pull(self, number: int) -> Any:
@@ -87,7 +87,7 @@ def comment_on_pulls(
     commented = []
     for number in repository.pulls_at(commit):
         files = repository.changed_files(number)
-        # Asked after the files, so that they are known to be this commit's and not a later push's.
+        # The head is checked after the files are listed, so that they are this commit's and not a later push's.
         pull = repository.pull(number)
         if pull["head"]["sha"] != commit:
             continue
@@ -97,7 +97,7 @@ def comment_on_pulls(
             staying = [
                 submission for path, submission in read_submissions(submissions).items() if path.name not in touched
             ]
-            text = _scores(submitted, staying, conclusion, upload, leaderboard)
+            text = _comment_text(submitted, staying, conclusion, upload, leaderboard)
         except InputError as error:
             text = "**No scores.**\n\n" + "\n".join(f"- {markdown(line)}" for line in str(error).splitlines()[:10])
         repository.set_comment(number, f"### sociobench, at {commit[:12]}\n\n{text}\n")
@@ -110,6 +110,7 @@ def _paths(files: Sequence[Any]) -> list[str]:
 
 
 def _submitted(repository: Repository, pull: Any, files: Sequence[Any]) -> list[Submission]:
+    """Reads a pull request's submissions. Refuses a pull request whose evaluation cannot be trusted."""
     others = [path[:100] for path in _paths(files) if not SUBMISSION_PATH.fullmatch(path)]
     if others or len(files) != pull["changed_files"]:
         raise InputError(
@@ -124,14 +125,15 @@ def _submitted(repository: Repository, pull: Any, files: Sequence[Any]) -> list[
     return [Submission.parse(parse_yaml(repository.file_at(name, pull["head"]["sha"]), name), name) for name in names]
 
 
-def _scores(
+def _comment_text(
     submitted: Sequence[Submission], staying: Sequence[Submission], conclusion: str, upload: Upload, leaderboard: Path
 ) -> str:
+    """Checks the upload, and writes the comment. `staying` are the submissions that the pull request leaves alone."""
     if not submitted:
         return "This pull request only withdraws models; their rows go when it is merged."
     if not (submitted := [submission for submission in submitted if not submission.entailment_only]):
         return "The workflows do not run entailment models; a maintainer will, after a merge."
-    # A failure note can outlive the attempt that left it.
+    # Failure notes count only if the workflow failed, since a successful rerun can keep an earlier attempt's.
     if problems := upload.rejected or (upload.failures if conclusion != "success" else []):
         raise InputError("\n".join(dict.fromkeys(" ".join(problem.split()) for problem in problems)))
     if conclusion != "success":

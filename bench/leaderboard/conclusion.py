@@ -21,6 +21,7 @@ class IntervalCell(str):
     value: str
     interval: str
     is_marked: bool
+    """Whether the value is shown in bold."""
 
     def __new__(cls, value: str, interval: str, is_marked: bool = False) -> "IntervalCell":
         cell = super().__new__(cls, f"{value} ({interval})")
@@ -64,8 +65,8 @@ def _markdown_cell(cell: str) -> str:
 
 def _markdown_table(table: Table) -> str:
     header, *rows = ([_markdown_cell(cell) for cell in row] for row in (table.header, *table.rows))
-    rule = ["---" if column < table.names else "--:" for column in range(len(header))]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    alignments = ["---" if column < table.names else "--:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, alignments, *rows))
 
 
 def as_markdown(conclusions: Sequence[Conclusion]) -> str:

@@ -42,10 +42,11 @@ def revisions(submissions: Iterable[Submission]) -> dict[str, str]:
 
 
 def on_board(results: Iterable[Stored], submissions: Sequence[Submission]) -> list[Stored]:
+    """Keeps the results of the baselines, of the submitted commits, and of sources that are made of those alone."""
     wanted = revisions(submissions)
 
     def is_submitted(model: ModelInfo) -> bool:
-        # A submission is known by the name in its file, whatever the Hub calls it since.
+        # Match on the name in the submission's file, even if the Hub has since renamed the model.
         return wanted.get(model.id) == model.revision or (
             not model.source and model.checkpoints.items() <= wanted.items()
         )
@@ -81,7 +82,7 @@ def rounded_bits(bits: np.ndarray, uniform: float) -> np.ndarray:
 
 
 def _compacted(stored: Stored) -> tuple[Result, bytes]:
-    """Returns a result and its evidence as the repository keeps them. A code's evidence shrinks to a quarter."""
+    """Returns a result and its evidence as the repository keeps them. MDL evidence shrinks to a quarter."""
     result = stored.result
     if not result.score("codelength_bits"):
         return result, stored.evidence_bytes()
@@ -131,7 +132,7 @@ class Upload:
     results: list[Stored] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    """What the jobs themselves reported."""
+    """The errors that the evaluation jobs left in their failure files."""
 
 
 @contextmanager
@@ -200,13 +201,13 @@ def _has_the_tasks_rows(stored: Stored, rows: int) -> bool:
         return False
     if groups is None:
         return task.groups_fingerprint is None
-    numbered = groups.shape == (rows,) and groups.dtype == np.int32 and 0 <= groups.min() <= groups.max() < rows
-    return numbered and task.groups_fingerprint is not None
+    has_valid_groups = groups.shape == (rows,) and groups.dtype == np.int32 and 0 <= groups.min() <= groups.max() < rows
+    return has_valid_groups and task.groups_fingerprint is not None
 
 
 def _evidence_problem(stored: Stored, protocol: Protocol) -> str | None:
     result = stored.result
-    stored.evidence_bytes()
+    stored.evidence_bytes()  # Raises if the file does not match its checksum.
     with zipfile.ZipFile(stored.evidence_path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
             return "oversized evidence"
@@ -220,14 +221,14 @@ def _evidence_problem(stored: Stored, protocol: Protocol) -> str | None:
             return "evidence for other rows"
         if flaw := protocol.find_flaw(evidence):
             return flaw
-        given = protocol.score(evidence)
+        recomputed = protocol.score(evidence)
         if any(
             result.score(metric.name, size)
             for metric in protocol.metrics
-            if metric.compute and metric.name not in given
+            if metric.compute and metric.name not in recomputed
         ):
             return "a score without evidence"
-        for metric, values in given.items():
+        for metric, values in recomputed.items():
             claimed = result.score(metric, size)
             if not claimed or not np.allclose(claimed.values, values, rtol=1e-5, atol=1e-5):
                 return f"a {metric} that its evidence does not give"
@@ -283,8 +284,8 @@ def lacking(entries: Sequence[Entry], model: str, tasks: Sequence[Task]) -> list
 
     def is_done(task: Task) -> bool:
         wanted = [*rules, with_codebook] if is_on_codebook_board(task) else rules
-        both = (replace(rule, reading=reading) for rule in wanted for reading in READINGS)
-        return all(any(entry.find(task.id, rule) for entry in own) for rule in both)
+        in_each_reading = (replace(rule, reading=reading) for rule in wanted for reading in READINGS)
+        return all(any(entry.find(task.id, rule) for entry in own) for rule in in_each_reading)
 
     return [task for task in tasks if not is_done(task)]
 

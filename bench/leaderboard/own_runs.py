@@ -21,7 +21,7 @@ from bench.results.summary import answer, choose_runs
 class ModelRow:
     model: ModelInfo
     marks: str
-    """What tells it from the model's other runs, and from the protocol."""
+    """The settings in which this row's runs differ from the model's other runs, or from the protocol."""
     scores: dict[str, Estimate] = field(default_factory=dict)
 
 
@@ -63,6 +63,8 @@ def own_tasks(site: Site) -> list[OwnTask]:
 
 
 def _replaces(new: OwnTask, old: OwnTask) -> bool:
+    """Whether `new` is the same user's task as `old`, first scored later and on edited data."""
+
     def source(task: TaskInfo) -> tuple[str, str]:
         return task.id, task.read_from.describe() if task.read_from else ""
 
@@ -71,6 +73,7 @@ def _replaces(new: OwnTask, old: OwnTask) -> bool:
 
 
 def _marks(results: Sequence[Result]) -> list[str]:
+    """Returns `ModelRow.marks` for each result."""
     all_marks = []
     for result, variant in zip(results, variants(list(results)), strict=True):
         marks = [without_control(variant)]
@@ -93,9 +96,9 @@ def _own_task(site: Site, results: Sequence[Stored], probe: str, reading: Readin
         if len(result.settings.train_sizes) > 1 and not result.settings.shuffle_labels:
             curves[name, marks] = curve_of(f"{name} ({marks})" if marks else name, name, stored)
     task = results[-1].result.task
-    real = [stored for stored in results if not stored.result.settings.shuffle_labels]
+    unshuffled = [stored for stored in results if not stored.result.settings.shuffle_labels]
     reasons = {why_unofficial(stored.result) or "on no board" for stored in results}
-    has_predictions = not task.builtin and any(stored.result.score("macro_f1") for stored in real)
+    has_predictions = not task.builtin and any(stored.result.score("macro_f1") for stored in unshuffled)
 
     def order(row: ModelRow) -> list[float]:
         return [-row.scores[metric].value if metric in row.scores else 1 for metric in ("macro_f1", "mdl_gain")]
@@ -106,10 +109,10 @@ def _own_task(site: Site, results: Sequence[Stored], probe: str, reading: Readin
         probe,
         reading,
         "synthetic" if task.role == "synthetic" else "; ".join(sorted(reasons)) if task.builtin else OWN_DATA,
-        answer(choose_runs(real, task.id, probe, DataChoice())) if has_predictions else [],
+        answer(choose_runs(unshuffled, task.id, probe, DataChoice())) if has_predictions else [],
         sorted(rows.values(), key=order),
         learning_chart("Learning curves", series) if series else None,
-        [] if task.builtin else list(_views(site, real, task, reading)),
+        [] if task.builtin else list(_views(site, unshuffled, task, reading)),
         min(stored.result.created for stored in results),
     )
 
@@ -118,12 +121,12 @@ def _views(site: Site, results: Sequence[Stored], task: TaskInfo, reading: Readi
     """Makes the boards for the Compare page, from each model's preferred run, as `bench compare` does."""
     for protocol in dict.fromkeys(stored.result.protocol for stored in in_newest_versions(results)):
         runs = [stored for stored in results if stored.result.protocol == protocol and not stored.result.leak]
-        way = max((stored.result.settings.way_of_scoring for stored in runs), default=None)
-        if not (runs := [stored for stored in runs if stored.result.settings.way_of_scoring == way]):
+        way_of_scoring = max((stored.result.settings.way_of_scoring for stored in runs), default=None)
+        if not (runs := [stored for stored in runs if stored.result.settings.way_of_scoring == way_of_scoring]):
             continue
-        ((usual, _),) = Counter(stored.result.settings.train_sizes[-1] for stored in runs).most_common(1)
+        ((usual_size, _),) = Counter(stored.result.settings.train_sizes[-1] for stored in runs).most_common(1)
         entries: dict[ModelKey, Entry] = {}
-        for stored in (stored for stored in runs if stored.result.settings.train_sizes[-1] == usual):
+        for stored in (stored for stored in runs if stored.result.settings.train_sizes[-1] == usual_size):
             entries.setdefault(site.names.key(stored.result.model), Entry(stored.result.model)).add(stored)
         for metric in reversed(METRIC_MEANINGS):
             if protocol and any(stored.result.score(metric) for stored in runs):

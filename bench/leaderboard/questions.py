@@ -42,7 +42,7 @@ WORDS_METHOD = (
 )
 
 Gap = Callable[[Entry, Sequence[str]], Estimate | None]
-"""A model's figure on a choice of tasks."""
+"""Gives a model's mean gain, or its lead over word counts, on the given tasks. None if it lacks one of them."""
 
 
 Scores = Mapping[str, Estimate]
@@ -60,16 +60,19 @@ def _gain(metric: str, reading: Reading) -> Gap:
     return lambda entry, tasks: mean_on(entry, tasks, rule)
 
 
-def _minus(words: Entry | None, gain: Gap) -> Gap:
+def _lead_over(tfidf: Entry | None, gain: Gap) -> Gap:
     def gap(entry: Entry, tasks: Sequence[str]) -> Estimate | None:
-        own, theirs = (rival and gain(rival, tasks) for rival in (entry, words))
+        own, theirs = (rival and gain(rival, tasks) for rival in (entry, tfidf))
         return own - theirs if isinstance(own, Estimate) and isinstance(theirs, Estimate) else None
 
     return gap
 
 
 def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
-    """Says for which models a claim is firm, and for which it is shown on lite alone."""
+    """Says for which models a claim holds whichever tasks are used, and for which it is shown on lite alone.
+
+    `what` is the claim in words. It is shown where `gap` is significantly above 0, or below if `direction` is −1.
+    """
     tasks = author_tasks()
     on_lite = _scores(models, gap, tasks)
     shown = sorted(
@@ -94,7 +97,7 @@ def _claim(what: str, models: Models, gap: Gap, direction: int) -> list[str]:
     return [line] if on_lite else []
 
 
-def _untrained(models: Models, what: str, gap: Gap) -> list[str]:
+def _untrained_gains_in_words(models: Models, what: str, gap: Gap) -> list[str]:
     """Says where an untrained model adds something too, since that is the floor to judge the others by."""
     return [
         f"On the {suite} suite, even {in_prose(name)} adds {gain.in_prose()} to {what}, so not all of a gain is learnt."
@@ -132,7 +135,7 @@ def beyond_words(models: Models) -> Conclusion | None:
 
 
 def beyond_words_at_the_last_layer(models: Models) -> Conclusion | None:
-    """Repeats `beyond_words` under the papers' protocol, where that was answered for whole models."""
+    """Repeats `beyond_words` for the last layer alone, as in the papers. None unless lite has both readings."""
     if len(_readings_on_lite(models)) == 1:
         return None
     return _beyond_words(models, "last", "words-last", "Does the last layer alone know more than a text's surface?")
@@ -141,7 +144,7 @@ def beyond_words_at_the_last_layer(models: Models) -> Conclusion | None:
 def _beyond_words(models: Models, reading: Reading, anchor: str, question: str) -> Conclusion | None:
     surface = _gain("mdl_gain_beyond_surface", reading)
     words = _gain("mdl_gain_beyond_words", reading)
-    alone = _minus(
+    lead_over_words = _lead_over(
         next((entry for entry in models.values() if entry.model.id == TFIDF), None), _gain("mdl_gain", reading)
     )
     answer = [
@@ -149,12 +152,12 @@ def _beyond_words(models: Models, reading: Reading, anchor: str, question: str) 
             "know something about authors that a text's words, spelling and punctuation do not give", models, surface, 1
         ),
         *_claim("add something to word counts", models, words, 1),
-        *_claim("beat word counts on their own", models, alone, 1),
-        *_claim("lose to word counts on their own", models, alone, -1),
-        *_untrained(models, "word counts", words),
-        *_untrained(models, "words, spelling and punctuation", surface),
+        *_claim("beat word counts on their own", models, lead_over_words, 1),
+        *_claim("lose to word counts on their own", models, lead_over_words, -1),
+        *_untrained_gains_in_words(models, "word counts", words),
+        *_untrained_gains_in_words(models, "words, spelling and punctuation", surface),
     ]
-    gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": alone}
+    gaps = {"beyond the surface": surface, "beyond words": words, "alone, minus word counts": lead_over_words}
     tables = [table for suite in OTHER_SUITE for table in _words_table(models, suite, reading, gaps)]
     return Conclusion(anchor, question, answer, tables, WORDS_METHOD) if answer else None
 
@@ -173,7 +176,7 @@ def rank_correlation(first: Scores, second: Scores) -> Estimate | None:
     from scipy.stats import rankdata
 
     def centred_ranks(scores: Scores) -> np.ndarray:
-        """[model][the rows as they are, then each draw]"""
+        """Returns [model][column] ranks. Column 0 ranks the scores, and each later one a bootstrap draw."""
         ranks = rankdata([[scores[name].value, *scores[name].draws] for name in first], axis=0)
         return ranks - ranks.mean(axis=0)
 
@@ -258,21 +261,22 @@ LABELS_METHOD = (
 
 
 def _curves(entry: Entry, rule: Rule) -> dict[str, LearningCurve]:
+    """Returns a model's learning curve on each task and, if it has them all, their mean under `MEAN`."""
     runs = {task: entry.find(task, rule) for task in rule.tasks if task not in entry.trained_on}
     curves = {task: learning_curve(stored) for task, stored in runs.items() if stored}
     return {MEAN: mean_curve(list(curves.values())), **curves} if len(curves) == len(rule.tasks) else curves
 
 
-def _figure(needed: LabelsNeeded) -> IntervalCell:
+def _labels_cell(needed: LabelsNeeded) -> IntervalCell:
     return IntervalCell(needed.count, needed.interval, needed.high < TARGET_SIZE)
 
 
-def _answer(on_average: dict[str, LabelsNeeded], tasks: int) -> list[str]:
+def _labels_answer(on_average: dict[str, LabelsNeeded], task_count: int) -> list[str]:
     best = next(iter(on_average))
     fewer = [name for name, needed in on_average.items() if needed.high < TARGET_SIZE]
     more = [name for name, needed in on_average.items() if needed.low > TARGET_SIZE]
     return [
-        f"On the mean of {tasks} coding tasks, {best} needs the fewest labels: "
+        f"On the mean of {task_count} coding tasks, {best} needs the fewest labels: "
         f"{on_average[best].count} (95% interval {on_average[best].interval}).",
         f"Significantly fewer than {TARGET_SIZE} are enough for {listing(fewer) or 'no model'}. "
         + (f"More are needed by {listing(more)}." if more else "No trained model is shown to need more."),
@@ -283,14 +287,14 @@ def labels_needed(models: Models) -> Conclusion | None:
     for probe in registry.BOARD_PROBES:
         rule = few_labels_rule("coding", registry.measuring("macro_f1", probe), TARGET_SIZE)
         rule = with_results(models.values(), rule)
-        words = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
+        tfidf_curves = next((_curves(entry, rule) for entry in models.values() if entry.model.id == TFIDF), {})
         needs = {
             name: {
-                task: labels_to_reach(curve, words[task].at(TARGET_SIZE))
+                task: labels_to_reach(curve, tfidf_curves[task].at(TARGET_SIZE))
                 for task, curve in _curves(entry, rule).items()
             }
             for name, entry in models.items()
-            if entry.model.id != TFIDF and MEAN in words
+            if entry.model.id != TFIDF and MEAN in tfidf_curves
         }
         order = sorted(
             (name for name in needs if needs[name]),
@@ -303,12 +307,13 @@ def labels_needed(models: Models) -> Conclusion | None:
             continue
         columns = [MEAN, *rule.tasks]
         rows = [
-            [name, *(_figure(needs[name][task]) if task in needs[name] else "–" for task in columns)] for name in order
+            [name, *(_labels_cell(needs[name][task]) if task in needs[name] else "–" for task in columns)]
+            for name in order
         ]
-        rows.append(["TF-IDF's macro-F1", *(f"{words[task].at(TARGET_SIZE)[0]:.3f}" for task in columns)])
+        rows.append(["TF-IDF's macro-F1", *(f"{tfidf_curves[task].at(TARGET_SIZE)[0]:.3f}" for task in columns)])
         caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {rule.title}"
         question = f"How many labels does a model need to match word counts with {TARGET_SIZE}?"
-        answer = _answer(on_average, len(rule.tasks))
+        answer = _labels_answer(on_average, len(rule.tasks))
         return Conclusion("labels", question, answer, [Table(caption, ["model", *columns], rows)], LABELS_METHOD)
     return None
 
@@ -347,7 +352,7 @@ def fine_tuned_order(models: Models) -> Conclusion | None:
     return Conclusion("fine-tuned-order", question, answer, [table], RANKING_METHOD) if answer else None
 
 
-def _both(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
+def _frozen_and_tuned(entry: Entry, task: str, probe: str, reading: Reading) -> dict[int, tuple[Estimate, Estimate]]:
     """Returns the frozen and the fine-tuned score, at each of the card's sizes that has both."""
     protocols = [registry.with_probe(name, probe) for name in ("classic", "finetune")]
     scores = {}
@@ -380,7 +385,7 @@ def fine_tuning(models: Models) -> Conclusion | None:
     reading = readings_under(models.values(), Rule(tasks, "macro_f1", registry.with_probe("classic", probe)))[0]
     for name, entry in models.items():
         for task in entry.fine_tuned_tasks:
-            scores = _both(entry, task, probe, reading)
+            scores = _frozen_and_tuned(entry, task, probe, reading)
             gaps = {size: tuned - frozen for size, (frozen, tuned) in scores.items()}
             if gaps:
                 answer.append(f"For {name} on {task}, {overtaking(gaps)}.")
@@ -407,7 +412,7 @@ QUESTIONS = (
 
 
 def conclude(entries: Sequence[Entry], names: Names) -> list[Conclusion]:
-    """Returns a conclusion for each question that these results can answer. A model's own answers have no part."""
+    """Returns a conclusion for each question that these results can answer. `asks:` models are left out."""
     by_name = {names.of(entry.model): entry for entry in entries if not entry.model.is_asked}
     short = short_names({name: name for name in by_name})
     models = {short[name]: entry for name, entry in by_name.items()}

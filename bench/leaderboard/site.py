@@ -45,6 +45,7 @@ class StudyView:
     figures: list[Path]
 
     def beside(self, figure: Path, suffix: str) -> Path | None:
+        """Returns the figure's file in another format, or None if there is none."""
         return path if (path := figure.with_suffix(suffix)).is_file() else None
 
     @property
@@ -61,9 +62,9 @@ class StudyView:
 
 
 def study_folders(results: Path, is_official: bool, named: Iterable[Path]) -> list[Path]:
-    """Finds the folders of studies.
+    """Finds the studies' folders: in `results/studies`, in the `named` places, and in `studies` beside `results`.
 
-    By default `bench study` writes beside the results folder, where only its own notes show what is a study.
+    The last is where `bench study` writes by default. Outside `results`, a folder counts only if it has a notes file.
     """
     folders = sorted(results.glob("studies/*/"))
     places = [
@@ -92,62 +93,64 @@ def find_studies(folders: Iterable[Path]) -> list[StudyView]:
 
 
 UNIT = 1e-6
-"""Figures are written as whole numbers of this."""
+"""The Compare page's data give each number as an integer multiple of this."""
 
 
-def _whole(values: Any) -> Any:
+def _in_units(values: Any) -> Any:
     return np.rint(np.array(values) / UNIT).astype(int).tolist()
 
 
-def _script(name: str, value: Any) -> str:
+def _javascript_call(name: str, value: Any) -> str:
     return f"{name}({json.dumps(value, separators=(',', ':'))});\n"
 
 
-def _row(name: str, scores: Sequence[Estimate | None], has_verdict: Callable[[int, int], bool]) -> dict[str, Any]:
+def _comparison_row(
+    name: str, scores: Sequence[Estimate | None], has_verdict: Callable[[int, int], bool]
+) -> dict[str, Any]:
     """Makes one row of the Compare page's data.
 
-    `between[i]` holds low, high and the verdict's side for each later model that has a score.
-
-    i counts those models alone. The side is null where there is no verdict.
+    `between[i]` compares the i-th model that has a score with each later one that has a score. For each pair it holds
+    three numbers: the low and high ends of their difference's interval, and its side of 0 (null without a verdict).
     """
     present = {index: score for index, score in enumerate(scores) if score}
     places = list(present)
     between = []
     for order, to_later in enumerate(intervals_between(list(present.values()))):
-        later = zip(places[order + 1 :], to_later.tolist(), _whole(to_later), strict=True)
+        later = zip(places[order + 1 :], to_later.tolist(), _in_units(to_later), strict=True)
         between.append(
             [
                 value
-                for index, ends, whole in later
-                for value in (*whole, side_of(*ends) if has_verdict(places[order], index) else None)
+                for index, ends, in_units in later
+                for value in (*in_units, side_of(*ends) if has_verdict(places[order], index) else None)
             ]
         )
     return {
         "name": name,
-        "scores": [_whole([score.value, *score.interval]) if score else None for score in scores],
+        "scores": [_in_units([score.value, *score.interval]) if score else None for score in scores],
         "between": between,
     }
 
 
-def _rows(view: BoardView, scored: Sequence[Standing]) -> Iterator[dict[str, Any]]:
+def _comparison_rows(view: BoardView, scored: Sequence[Standing]) -> Iterator[dict[str, Any]]:
     rule = view.board.rule
     runs = [standing.entry.find(rule.tasks[0], rule) for standing in scored]
 
     def has_verdict(first: int, second: int) -> bool:
-        a = runs[first]
-        b = runs[second]
-        return not (a and b and why_no_verdict(rule.metric, [a, b]))
+        first_run = runs[first]
+        second_run = runs[second]
+        return not (first_run and second_run and why_no_verdict(rule.metric, [first_run, second_run]))
 
-    yield _row("Score", [standing.score for standing in scored], has_verdict)
+    yield _comparison_row("Score", [standing.score for standing in scored], has_verdict)
     for task in rule.tasks + rule.controls if rule.tasks[1:] or rule.controls else ():
         if any(scores := [standing.by_task.get(task) for standing in scored]):
-            yield _row(task, scores, has_verdict) | {"isControl": task in rule.controls}
+            yield _comparison_row(task, scores, has_verdict) | {"isControl": task in rule.controls}
 
 
 def comparison_files(site: Site, views: Sequence[BoardView], results_folder: str) -> Iterator[tuple[str, str]]:
-    # The official board ships with the package, so its commands need no clone.
+    """Yields the name and content of the Compare page's scripts: one for each board, then the list of boards."""
     boards = []
-    where = [] if site.is_official else [f"--results={results_folder}"]
+    # The official board ships with the package, so its commands need no --results.
+    results_option = [] if site.is_official else [f"--results={results_folder}"]
     for view in views:
         scored = [standing for standing in view.board.standings if standing.score]
         if len(scored) < 2:
@@ -156,12 +159,12 @@ def comparison_files(site: Site, views: Sequence[BoardView], results_folder: str
         details = {
             "id": view.id,
             "what": view.what_is_compared,
-            "command": command_line("bench", "compare", *where, *view.compare_options),
+            "command": command_line("bench", "compare", *results_option, *view.compare_options),
             "arguments": list(map(command_line, names)),
-            "rows": list(_rows(view, scored)),
+            "rows": list(_comparison_rows(view, scored)),
         }
         boards.append({"id": view.id, "title": view.title, "models": names})
-        yield f"compare/{view.id}.js", _script("boardLoaded", details)
+        yield f"compare/{view.id}.js", _javascript_call("boardLoaded", details)
     yield "compare-data.js", f"window.comparison = {json.dumps({'boards': boards, 'unit': UNIT})};\n"
 
 
@@ -195,7 +198,7 @@ def build_site(
         results = official.on_board(results, submissions)
         site = Site(results, official.entries_of(results, submissions), probe or _official_probe(results), True)
     study_views = find_studies(study_folders(results_folder, site.is_official, studies))
-    # A page holds no local path, so a command on it names the folder as seen from beside it.
+    # A page must not reveal a local path, so its commands give an absolute results folder by its name alone.
     folder = results_folder.resolve().name if results_folder.is_absolute() else results_folder.as_posix()
     # Everything is made before anything is replaced, so a failed build leaves the last site whole.
     OutputFolder(output, "site").write(dict(_files(site, submissions or [], study_views, folder, repository)))

@@ -52,10 +52,11 @@ class Claim:
     tested_by: str
     models: tuple[str, ...]
     measure: Measure
-    """Given those models' runs, and the author tasks that all of them have."""
+    """Computes the difference from those models' runs, on the author tasks that all of them have."""
     needs: tuple[str, ...] = ()
     """Tasks that it cannot be tested without."""
     is_over_tasks: bool = True
+    """Whether the difference depends on which author tasks are used, and so is checked on other choices of them."""
     remainder: str | None = None
     """For a finding that claims a drop, the name of the score that remains after it."""
 
@@ -177,8 +178,10 @@ class Judgement:
     by_probe: dict[str, Estimate | None]
     remainders: dict[str, Estimate] = field(default_factory=dict)
     other_tasks: dict[str, Survival] = field(default_factory=dict)
+    """By probe, how the difference fares without each corpus and on the authors suite."""
 
     def word(self, probe: str) -> str:
+        """Returns the verdict under this probe, such as "supported" or "not shown"."""
         difference = self.by_probe[probe]
         if difference is None:
             return UNTESTED
@@ -242,6 +245,7 @@ def judge(claim: Claim, entries: Mapping[str, Entry]) -> Judgement:
 
 
 def _scope(verdict: Judgement) -> str:
+    """Returns a clause that names the tasks used, if the claim was tested on only some of lite's author tasks."""
     is_partial = verdict.claim.is_over_tasks and 0 < len(verdict.tasks) < len(author_tasks())
     return f", on {listing(verdict.tasks)} alone" if is_partial else ""
 
@@ -250,9 +254,11 @@ def _limits(models: Models) -> Iterator[str]:
     """Says what the rest of the board shows about two findings that were tested on one model or one language."""
     by_id = {entry.model.id: entry for entry in models.values()}
     rule = suite_rule("multilingual", registry.DEFAULT_PROBE)
-    many, english = (mean_on(by_id[name], rule.tasks, rule) if name in by_id else None for name in (MULTILINGUAL, BASE))
-    if many and english:
-        verdict = Verdict(many - english).sentence("XLM-R base", "RoBERTa-base")
+    xlm_r, roberta = (
+        mean_on(by_id[name], rule.tasks, rule) if name in by_id else None for name in (MULTILINGUAL, BASE)
+    )
+    if xlm_r and roberta:
+        verdict = Verdict(xlm_r - roberta).sentence("XLM-R base", "RoBERTa-base")
         yield (
             "The finding on multilingual models is about English alone. "
             f"{verdict.removesuffix('.')}, on reviews in four other languages."

@@ -82,6 +82,7 @@ class Submission(Schema):
 
 
 def _texts_of(task: str) -> set[str]:
+    """Returns the names of a task's sources of text. Two tasks share texts if they have a name in common."""
     card = builtin_task(task).card
     return {card.same_texts_as or task, card.text_source}
 
@@ -111,7 +112,7 @@ RUNNER_PROCESSORS = (os.cpu_count() or 2) if os.environ.get("GITHUB_ACTIONS") el
 """A public repository's hosted runner has four, and a private one's two. The workflow checks on the runner itself."""
 RUNNER = Machine(rate=30e9 * RUNNER_PROCESSORS, threads=RUNNER_PROCESSORS, is_gpu=False)
 MAX_SECONDS = 340 * 60 / 1.5
-"""The evaluation step's limit, less what an estimate can be out by."""
+"""The evaluation step's limit of 340 minutes, with a third left spare in case an estimate is too low."""
 LONGEST_JOB_TEXTS = 2425
 LONGEST_JOB_TOKENS = 203
 """The number of texts in `bill-similarity-lite`, and their mean length."""
@@ -142,7 +143,7 @@ def draft(model: str, revision: str | None, description: str, link: str | None) 
 
 
 def _longest_job_seconds(model: Model) -> float:
-    # Time follows operations: ALBERT shares its layers, so it does many with few parameters.
+    # The estimate counts operations, not parameters: ALBERT shares its layers, so it is slow for its size.
     return LONGEST_JOB_TEXTS * pass_seconds(estimate_size(model), np.array([LONGEST_JOB_TOKENS]), RUNNER)
 
 
@@ -186,7 +187,7 @@ def validate_files(files: Sequence[Path], offline: bool = False) -> list[Submiss
     others = {}
     for folder in {path.parent for path in submissions}:
         for path in (path for suffix in SUFFIXES for path in sorted(folder.glob(f"*{suffix}"))):
-            # A neighbour's own faults are not this file's.
+            # The folder's other files are read only to find duplicates, so their own errors are ignored.
             with suppress(InputError):
                 if path not in submissions and (other := read_submission(path)).model.lower() in names:
                     others[path] = other

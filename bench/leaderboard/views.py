@@ -47,6 +47,7 @@ METRIC_MEANINGS = {
 }
 """The metrics that the site shows, with what each means."""
 FIRST_SIZE = 200
+"""The number of labels that the few-labels boards open on."""
 
 
 def method_of(probe: str | None) -> str:
@@ -60,7 +61,7 @@ class BoardView:
     suite: str
     board: Board
     is_default: bool
-    """Whether its probe is the one that the site opens on. Such views keep the plain names."""
+    """Whether its probe is the one that the site opens on. If so, `id` leaves out the probe."""
     data_id: str | None = None
     """Set for a user's own task, whose id then stands in `suite`."""
 
@@ -91,6 +92,7 @@ class BoardView:
 
     @cached_property
     def _first_results(self) -> list[Stored]:
+        """For each task, the result of the highest-placed model that has one."""
         rule = self.board.rule
         standings = self.board.standings
         firsts = (
@@ -163,7 +165,7 @@ class BoardView:
 
     @cached_property
     def relative_gains(self) -> list[float | None]:
-        """For each standing."""
+        """TESS's mean relative gain over the ranked models, for each standing."""
         entries = [standing.entry for standing in self.board.standings]
         return relative_gains(entries, [standing.entry for standing in self.board.ranked], self.board.rule)
 
@@ -208,12 +210,12 @@ class Site:
         for probe in self.probes:
             for metric in self.metrics_of(probe):
                 rule = suite_rule(suite, probe, metric)
-                # The full suite shares two tasks with lite, and a run of lite is no start on it.
                 for board in self._boards(rule) if rule.tasks and self._has_started(suite) else ():
                     if self._is_offered(board):
                         yield BoardView(suite, board, probe == self.probe)
 
     def _has_started(self, suite: str) -> bool:
+        """Whether a task of this suite has been run. A task of lite counts for lite alone, though others share it."""
         own = set(suite_tasks(suite)) - set(suite_tasks("lite") if suite != "lite" else ())
         return any(task in own for entry in self.entries for task, _ in entry.results)
 
@@ -236,7 +238,7 @@ class Site:
 
     @property
     def opening_labels_view(self) -> BoardView:
-        """The one with the most evidence, at a usual number of labels."""
+        """The few-labels board that the page opens on: the one with the most evidence, at `FIRST_SIZE` if it can."""
 
         def evidence(view: BoardView) -> tuple[bool, int, bool, bool]:
             rule = view.board.rule
@@ -323,7 +325,7 @@ class Site:
 NAMED_RIVALS = 3
 
 
-def _called(site: Site, standing: Standing) -> str:
+def _short_name(site: Site, standing: Standing) -> str:
     return without_owner(site.name(standing.entry.model))
 
 
@@ -334,12 +336,12 @@ def _leader(site: Site, view: BoardView) -> list[str]:
     when = "" if rule.train_size is None else f"With {rule.train_size or 'no'} labels, "
     figure = f"{HEADINGS[rule.metric]}, {first.score.in_prose()}"
     if not others:
-        return [f"{when}{_called(site, first)} is the only model ranked here: {figure}."]
+        return [f"{when}{_short_name(site, first)} is the only model ranked here: {figure}."]
     beaten = [view.board.standings[index] for index in first.beats]
-    level = [_called(site, standing) for standing in others if standing not in beaten]
-    line = f"{when}{_called(site, first)} has the highest {figure}."
-    rivals = listing(level, "or") if len(level) <= NAMED_RIVALS else f"{len(level)} other models"
-    return [line, f"The data do not tell it from {rivals}."] if level else [line]
+    not_beaten = [_short_name(site, standing) for standing in others if standing not in beaten]
+    line = f"{when}{_short_name(site, first)} has the highest {figure}."
+    rivals = listing(not_beaten, "or") if len(not_beaten) <= NAMED_RIVALS else f"{len(not_beaten)} other models"
+    return [line, f"The data do not tell it from {rivals}."] if not_beaten else [line]
 
 
 def _against_words(view: BoardView) -> list[str]:
@@ -352,6 +354,7 @@ def _against_words(view: BoardView) -> list[str]:
 
 
 def _firmness(site: Site, view: BoardView) -> list[str]:
+    """Says whether the leader stays first without each corpus, and gives its rank on the other suite."""
     firm = site.firmness(view)[0]
     if not firm or not view.board.ranked[1:]:
         return []

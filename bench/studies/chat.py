@@ -65,6 +65,7 @@ def _what_it_says(knowledge: Knowledge) -> str:
 
 
 def _change(what: str, gap: Estimate) -> str:
+    """Returns a clause such as "raised what it holds", with the difference and its interval."""
     verb = {1: "raised", -1: "lowered", 0: "is not shown to change"}[side(gap)]
     return f"{verb} what it {what} ({gap.value:+z.4f}, {span(*gap.interval, '+', 4)})".replace("-", "−")
 
@@ -118,7 +119,7 @@ def _tables(by_model: ByModel, bases: Mapping[str, str]) -> dict[str, Table]:
 def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
     findings = Findings("", [], [], _tables(by_model, bases), answer=list(_answer(by_model, bases)))
     attributes = list(next(iter(by_model.values())))
-    for figure, y_label, level, series in (
+    for figure, y_label, chance_level, series in (
         ("mdl_gain", "MDL gain, with 95% intervals", 0, {"holds": "what it holds", "says": "what it says"}),
         ("answer_auc", "answers' AUC; 0.5 is chance", 0.5, {"auc": "its answers"}),
     ):
@@ -133,11 +134,15 @@ def findings_of(by_model: ByModel, bases: Mapping[str, str]) -> Findings:
                 for name, score in zip(by_model, scores, strict=True)
             ]
         header = ["model", "attribute", "score", "value", "low", "high"]
-        findings.figures[figure] = draw_groups(panels, list(by_model), y_label, False, level), csv_text(header, data)
+        findings.figures[figure] = (
+            draw_groups(panels, list(by_model), y_label, False, chance_level),
+            csv_text(header, data),
+        )
     return findings
 
 
 def asking(name: str) -> str:
+    """Turns a model's name into the `asks:` name of its own answers, and its alias likewise."""
     alias, model = split_name(name)
     return f"{ASKS}{alias}={ASKS}{model}" if alias else ASKS + model
 

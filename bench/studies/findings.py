@@ -51,7 +51,7 @@ class Findings:
     figures: dict[str, tuple[Figure, str]] = field(default_factory=dict)
     """The figures that are not drawn from the points, each with its data as CSV."""
     parent: str | None = None
-    """The model whose scores were taken from each point, if the points are differences."""
+    """The model whose scores were subtracted from each point, if the points are differences."""
 
 
 def by_short_name(runs: ResultsByModel) -> ResultsByModel:
@@ -107,10 +107,10 @@ def task_tables(points: Sequence[StudyPoint], what: str, sign: str = "") -> dict
 
 
 def gaps_to_first(runs: ResultsByModel) -> dict[str, Table]:
-    """Whether the models really differ: the leaderboard's paired bootstrap, by task and over their mean."""
+    """Makes tables of each model's MDL gains minus the first model's, by task and on average, with paired intervals."""
     tables = {
-        f"difference{end}": _gaps(runs, f"mdl_gain{end.replace('-', '_')}")
-        for end in ("", "-beyond-words", "-beyond-surface")
+        f"difference{suffix}": _gaps(runs, f"mdl_gain{suffix.replace('-', '_')}")
+        for suffix in ("", "-beyond-words", "-beyond-surface")
     }
     return {name: table for name, table in tables.items() if table}
 
@@ -127,8 +127,8 @@ def _gaps(runs: ResultsByModel, metric: str) -> Table | None:
         return None
     gaps = {task: [scores[name][task] - base for name in others] for task, base in scores[first].items()}
     roles = {result.task.id: result.task.role for _, result in named_results(runs)}
-    if len(social := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
-        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*social, strict=True)]
+    if len(on_author_tasks := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
+        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*on_author_tasks, strict=True)]
     caption = f"{HEADINGS[metric]} at the last layer minus that of {first}, with its 95% interval"
     return Table(
         caption, ["task", *others], [[task, *(gap.describe("+") for gap in row)] for task, row in gaps.items()]

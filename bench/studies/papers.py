@@ -49,8 +49,10 @@ class Headline:
         return self.mean(self.results[name], layer)
 
     def by_task(self, name: str) -> np.ndarray:
-        """[task][layer]"""
-        return np.array([[s.mean for s in by_layer(stored.result, self.metric)] for stored in self.results[name]])
+        """Returns a model's mean scores as [task][layer]."""
+        return np.array(
+            [[score.mean for score in by_layer(stored.result, self.metric)] for stored in self.results[name]]
+        )
 
     def by_layer(self, name: str) -> np.ndarray:
         return self.by_task(name).mean(axis=0)
@@ -70,7 +72,7 @@ def _headline(runs: ResultsByModel) -> Headline:
     return Headline(metric, f"over the {len(tasks)} {kind}" if tasks[1:] else f"on {tasks[0]}", results)
 
 
-def _against(first: str, second: str, gap: Estimate, metric: str, runs: Sequence[Stored]) -> str:
+def _verdict_sentence(first: str, second: str, gap: Estimate, metric: str, runs: Sequence[Stored]) -> str:
     return Verdict(gap, why_no_verdict(metric, runs)).sentence(first, second)
 
 
@@ -79,16 +81,16 @@ def _ranking(
     score: Callable[[Sequence[Stored]], Estimate],
     metric: str,
     what: str,
-    words: Sequence[Stored],
+    tfidf_runs: Sequence[Stored],
 ) -> list[str]:
     """Names the best model, and says whether it differs from the next and from word counts."""
     best, *rest = sorted(results, key=lambda name: -score(results[name]).value)
     highest = score(results[best])
-    rivals = {name: results[name] for name in rest[:1]} | ({"word counts": words} if words else {})
+    rivals = {name: results[name] for name in rest[:1]} | ({"word counts": tfidf_runs} if tfidf_runs else {})
     return [
         f"{best} has {'the highest' if rest else 'a'} {what}{':' if rest else ' of'} {highest.in_prose()}.",
         *(
-            _against(best, name, highest - score(of_rival), metric, [*results[best], *of_rival])
+            _verdict_sentence(best, name, highest - score(of_rival), metric, [*results[best], *of_rival])
             for name, of_rival in rivals.items()
         ),
     ]
@@ -96,9 +98,9 @@ def _ranking(
 
 def _families_answer(runs: ResultsByModel, controls: ResultsByModel) -> list[str]:
     headline = _headline(runs)
-    words = _headline({TFIDF: controls[TFIDF]}).results[TFIDF] if TFIDF in controls else []
+    tfidf_runs = _headline({TFIDF: controls[TFIDF]}).results[TFIDF] if TFIDF in controls else []
     what = f"last-layer {headline.heading} {headline.scope}"
-    return _ranking(headline.results, headline.mean, headline.metric, what, words)
+    return _ranking(headline.results, headline.mean, headline.metric, what, tfidf_runs)
 
 
 def _lead_over_the_last(headline: Headline, name: str, layer: int) -> str:
@@ -145,7 +147,7 @@ def _stilts_answer(runs: ResultsByModel) -> list[str]:
         lines.append(
             f"{name} has a last-layer {headline.heading} of {headline.score(name).in_prose()} {headline.scope}"
             f"{_share_left(headline.score(name), headline.score(parent), parent)}. "
-            f"{_against(name, parent, headline.score(name) - headline.score(parent), headline.metric, both)} "
+            f"{_verdict_sentence(name, parent, headline.score(name) - headline.score(parent), headline.metric, both)} "
             f"The change is largest at layer {layer} ({changes[layer]:+z.3f}).".replace("(-", "(−")
         )
     return lines
@@ -154,13 +156,15 @@ def _stilts_answer(runs: ResultsByModel) -> list[str]:
 def _pretraining_answer(runs: ResultsByModel, words: Mapping[str, int]) -> list[str]:
     headline = _headline(runs)
     by_words: dict[int, list[Estimate]] = {}
-    for given, name in zip(runs, headline.results, strict=True):
-        by_words.setdefault(words[given], []).append(headline.score(name))
+    for given_name, name in zip(runs, headline.results, strict=True):
+        by_words.setdefault(words[given_name], []).append(headline.score(name))
     (fewest, low), (most, high) = ((count, mean_of(by_words[count])) for count in (min(by_words), max(by_words)))
     lines = [f"After {most:,} words of pre-training, {headline.heading} {headline.scope} is {high.in_prose()}."]
     if most > fewest:
         every_run = [stored for results in headline.results.values() for stored in results]
-        lines.append(_against("that score", f"the one after {fewest:,}", high - low, headline.metric, every_run))
+        lines.append(
+            _verdict_sentence("that score", f"the one after {fewest:,}", high - low, headline.metric, every_run)
+        )
     return lines
 
 
@@ -229,7 +233,7 @@ def layers(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
     return Findings("layer", points, last_layer(controls), tables)
 
 
-def _what_is_left(runs: ResultsByModel) -> dict[str, Table]:
+def _gain_left_table(runs: ResultsByModel) -> dict[str, Table]:
     scores = {(point.series, point.task): point.score for point in last_layer(runs, ["mdl_gain"]) if point.score}
     parent = next(iter(by_short_name(runs)))
     rows = [
@@ -248,6 +252,7 @@ def _what_is_left(runs: ResultsByModel) -> dict[str, Table]:
 
 
 def stilts(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
+    """Measures how fine-tuning on another task changed each layer. The first model is the parent of the others."""
     (parent, first), *_ = named_results(runs)
     if len(runs) < 2 or any(result.model.last_layer != first.model.last_layer for _, result in named_results(runs)):
         raise InputError("This study needs a parent model, then at least one fine-tuned version with as many layers.")
@@ -267,7 +272,7 @@ def stilts(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
     ]
     at_the_top = [point for point in changes if point.x == first.model.last_layer]
     tables = (
-        _what_is_left(runs)
+        _gain_left_table(runs)
         | task_tables(at_the_top, f"at the last layer minus that of {parent}", "+")
         | gaps_to_first(runs)
     )
@@ -299,13 +304,13 @@ def pretraining_data(runs: ResultsByModel, controls: ResultsByModel, words: Mapp
         for (metric, task, count), values in pooled.items()
     ]
     rows = []
-    smaller = None
+    previous_f1 = None
     for count in sorted(set(words.values())):
         scores = [point.mean for point in points if (point.metric, point.x) == ("macro_f1", count)]
         f1 = statistics.fmean(scores) if scores else None
-        gain = "" if f1 is None or smaller is None else f"{100 * (f1 - smaller):+.2f}"
+        gain = "" if f1 is None or previous_f1 is None else f"{100 * (f1 - previous_f1):+.2f}"
         rows.append([f"{count:,}", *(f"{cost:,.2f}" for cost in pretraining_cost(count)), gain])
-        smaller = f1
+        previous_f1 = f1
     header = ["words", "cost ($)", "CO2 (lb)", "F1 points over the next smaller"]
     table = Table("What more pre-training costs and gains", header, rows, names=0)
     return Findings("words of pre-training", points, last_layer(controls), {"cost-benefit": table})
@@ -361,7 +366,7 @@ def small_sample(runs: ResultsByModel, controls: ResultsByModel) -> Findings:
 
 
 def with_selectivity(findings: Findings, shuffled: ResultsByModel) -> Findings:
-    """Adds real minus shuffled, on the same axes as the study's own points."""
+    """Adds selectivity, the score on real labels minus that on shuffled ones, on the axes of the study's points."""
     metrics = [f"{metric}_selectivity" for metric in STUDY_METRICS]
     at_the_top = last_layer(shuffled, metrics)
     points = every_layer(shuffled, metrics) if findings.x_label else at_the_top

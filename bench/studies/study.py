@@ -71,14 +71,14 @@ def _as_in_the_paper(study: Study, selection: Selection, options: Options) -> tu
     tasks.sort(key=lambda task: task.card.role == "control")
     if not tasks:
         raise InputError(f"That suite has no task for this study; its own is {' and '.join(study.suite)}.")
-    # Every layer even where only the last is shown, so that all studies and the leaderboard share one set of runs.
+    # Run every layer even where only the last is shown, so that the studies and the leaderboard share their runs.
     options = replace(options, layers="last" if wants_tess else "all", shuffle_labels=False)
     options = replace(options, study_reads="all" if study.analysis in ("layers", "stilts") else "last")
     return replace(selection, tasks=tasks), options
 
 
 def _for_references(study: Study, options: Options) -> Options:
-    """A reference line is a frozen model's last layer, since TF-IDF has nothing to fine-tune."""
+    """Returns the options for the reference lines: the last layer, and frozen, as TF-IDF cannot be fine-tuned."""
     protocols = ("classic",) if study.analysis == "small-sample" else options.protocols
     return replace(options, protocols=protocols, study_reads="last")
 
@@ -102,21 +102,21 @@ def plan_study(
         runs = [([*map(asking, names), *names], replace(options, study_reads="whole"))]
         selection = about_age_or_gender(selection)
     elif study.analysis == "transfer":
-        # Its fits cost about what a code does. It stores no result, so none counts as done.
+        # Plan it as an MDL run, which costs about the same. It stores no result, so no job may count as done.
         unstored = replace(options, protocols=("mdl",), output=options.output / "transfer")
         runs = [([*names, *([TFIDF, TYPING] if references is None else references)], unstored)]
         selection = about_age_or_gender(selection)
     else:
-        selection, paper = _as_in_the_paper(study, selection, options)
+        selection, paper_options = _as_in_the_paper(study, selection, options)
         references = [TFIDF, UNTRAINED + split_name(names[0])[1]] if references is None else references
-        runs = [(names, paper), (list(references), _for_references(study, paper))]
-        runs += [(names, replace(paper, shuffle_labels=True))] if options.shuffle_labels else []
-    available = Sweep()
+        runs = [(names, paper_options), (list(references), _for_references(study, paper_options))]
+        runs += [(names, replace(paper_options, shuffle_labels=True))] if options.shuffle_labels else []
+    attempts = Sweep()
     plans = []
     for its_names, its_options in runs:
         resolved = []
         for name in its_names:
-            with available.reporting(name):
+            with attempts.reporting(name):
                 resolved.append(resolve_named(name))
         plans += [dry_run(resolved, selection, its_options)] if resolved else []
     if not plans:

@@ -34,6 +34,7 @@ class Sweep:
 
     @contextmanager
     def reporting(self, name: str) -> Iterator[None]:
+        """Catches an error in the block, and records and prints it as this model's failure."""
         try:
             yield
         except Exception as error:
@@ -58,7 +59,7 @@ def sweep(names: Sequence[str], ready: Sequence[tuple[Task, Dataset]], options: 
         with outcome.reporting(name):
             jobs[name] = make_jobs([resolve_named(name)], ready, options)
     if ray:
-        # A file of vectors is read here, so it is probed here too.
+        # A file of vectors is on this machine, so its jobs are not sent to the cluster.
         remote = {name: model_jobs for name, model_jobs in jobs.items() if not model_jobs[0].model.vectors}
         pending = [(name, group) for name, model_jobs in remote.items() for group in _groups(model_jobs)]
         outcome.failures |= run_on_cluster(ray, pending) if pending else {}

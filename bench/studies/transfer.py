@@ -48,9 +48,9 @@ class AttributeTask:
     @classmethod
     def of(cls, task: Task, dataset: Dataset) -> "AttributeTask":
         assert task.card.attribute
-        own = [class_name(name) for _, name in sorted(task.card.attribute.classes.items())]
+        classes = [class_name(name) for _, name in sorted(task.card.attribute.classes.items())]
         examples = examples_of(dataset)
-        labels = np.array([own.index(row.label) for row in dataset.rows])
+        labels = np.array([classes.index(row.label) for row in dataset.rows])
         texts = [row.texts[0] for row in dataset.rows]
         return cls(task.id, dataset.fingerprint, texts, labels, examples.train, examples.groups)
 
@@ -59,8 +59,8 @@ def joint_problem(corpora: Sequence[AttributeTask]) -> Problem:
     """Makes one problem of every task's rows, one task after another."""
     texts, sides = each_text_once([[text] for corpus in corpora for text in corpus.texts])
     labels = np.concatenate([corpus.labels for corpus in corpora])
-    none = np.zeros(0, int)
-    return Problem("transfer", Examples([], labels, 2, none, none, none), texts, sides, [0], [])
+    no_rows = np.zeros(0, int)
+    return Problem("transfer", Examples([], labels, 2, no_rows, no_rows, no_rows), texts, sides, [0], [])
 
 
 def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
@@ -72,13 +72,14 @@ def _halves(corpus: AttributeTask) -> Iterator[np.ndarray]:
         yield from (corpus.train[is_in_first], corpus.train[~is_in_first])
 
 
-def _noise_from_training_rows(corpus: AttributeTask, of_halves: np.ndarray) -> np.ndarray:
-    """For each draw, how far other training rows would move an AUC, judged by how much two halves of them differ.
+def _noise_from_training_rows(corpus: AttributeTask, aucs_of_halves: np.ndarray) -> np.ndarray:
+    """Returns, for each bootstrap draw, how far another sample of training rows would move an AUC.
 
+    It is judged by the gaps in `aucs_of_halves`, which has the two halves of each division side by side.
     A probe on all the rows varies no more than one on half of them. Every model gets the same halves and multipliers,
     so that differences between models are paired.
     """
-    gaps = (of_halves[::2] - of_halves[1::2]) / np.sqrt(2 * HALVINGS)
+    gaps = (aucs_of_halves[::2] - aucs_of_halves[1::2]) / np.sqrt(2 * HALVINGS)
     random = np.random.default_rng([int(corpus.fingerprint[:16], 16), HALVINGS])
     return random.normal(size=(DRAWS, HALVINGS)) @ gaps
 
@@ -96,15 +97,15 @@ def transfer_matrix(
         for target, rows in zip(corpora, np.split(np.arange(starts[-1]), starts[1:-1]), strict=True):
             tested = is_new[rows]
             is_positive = target.labels[tested] == 1
-            effects = np.zeros(len(rows))
+            row_effects = np.zeros(len(rows))
             aucs = np.zeros(len(samples))
             for scores in by_phrasing:
-                measured = [auc_and_effects(of_source[rows[tested]], is_positive) for of_source in scores]
+                measured = [auc_and_effects(of_sample[rows[tested]], is_positive) for of_sample in scores]
                 aucs += [auc / len(by_phrasing) for auc, _ in measured]
-                effects[tested] += measured[0][1] / len(by_phrasing)
+                row_effects[tested] += measured[0][1] / len(by_phrasing)
             auc = float(aucs[0])
-            luck_of_testing = resampling(target.fingerprint, target.groups)(effects)[1:]
-            draws = auc + luck_of_testing + _noise_from_training_rows(source, aucs[1:])
+            noise_from_test_rows = resampling(target.fingerprint, target.groups)(row_effects)[1:]
+            draws = auc + noise_from_test_rows + _noise_from_training_rows(source, aucs[1:])
             matrix[source.name, target.name] = Estimate(auc, draws, (0, 1))
     return matrix
 
@@ -112,9 +113,9 @@ def transfer_matrix(
 def _scores_learnt_from(
     problem: Problem, representation: Representation, source: AttributeTask, start: int, samples: Sequence[np.ndarray]
 ) -> Iterator[list[np.ndarray]]:
-    """For each sample of the source's rows, which begin at `start`: the score that its probe gives every row.
+    """Fits a probe on each sample of the source's rows, and yields each probe's probability of class 1 for every row.
 
-    It yields once, or for a model's own answers once for each phrasing.
+    The source's rows begin at `start` in `problem`. It yields once, or once a phrasing for a model's own answers.
     """
     every_row = np.arange(len(problem.sides))
     known = KnownLabels(source.labels, 2, source.groups)
