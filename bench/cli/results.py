@@ -68,7 +68,7 @@ def export(results: Path, form: str, model: str | None, hub_benchmark: str | Non
     "--layers",
     multiple=True,
     metavar="whole|last|all|N",
-    help="Several layers go one by one. Given twice, A's and then B's.  [default: whole if both have it, else last]",
+    help="Numbers go one by one; whole and last together are A's and B's.  [default: whole if both have it, else last]",
 )
 @click.option(
     "--figure", type=options.file, help="For several layers: an SVG, PDF or PNG file.  [default: in --results]"

@@ -13,7 +13,7 @@ from bench.results.details import LEAST_GAIN, Point, best_layer, by_layer, point
 from bench.results.export import HEADINGS, variants
 from bench.results.names import without_owner
 from bench.results.ranking import Entry, Rule
-from bench.results.schema import ModelInfo, Result, Score
+from bench.results.schema import Result, Score
 from bench.results.select import in_one_reading
 from bench.results.standard import marks_of
 from bench.results.store import Stored
@@ -166,8 +166,8 @@ def _with_spread(x: float, score: Score) -> Point:
     return Point(x, score.mean, score.mean - score.std, score.mean + score.std)
 
 
-def _baseline_name(model: ModelInfo) -> str:
-    return "untrained" if UNTRAINED in model.own_id else model.own_id.replace("baseline:", "")
+def _baseline_name(model_id: str) -> str:
+    return "untrained" if UNTRAINED in model_id else model_id.replace("baseline:", "")
 
 
 def size_plots(site: Site, view: BoardView) -> list[Chart]:
@@ -178,7 +178,7 @@ def size_plots(site: Site, view: BoardView) -> list[Chart]:
         for model, score in scored
         if model.parameters and not model.is_baseline
     ]
-    references = [(_baseline_name(model), score.value) for model, score in scored if model.is_baseline]
+    references = [(_baseline_name(model.own_id), score.value) for model, score in scored if model.is_baseline]
     heading = HEADINGS[view.board.rule.metric]
     title = f"{heading} against model size, {view.suite} suite"
     return [
@@ -288,11 +288,12 @@ def _reference_lines(site: Site, result: Result, metric: str) -> list[tuple[str,
         if entry.model.is_baseline and entry.model != result.model
         for stored in site.results_of(entry)
         if (stored.result.task.data_id, stored.result.protocol) == (result.task.data_id, result.protocol)
-        and not stored.result.settings.shuffle_labels
+        and not marks_of(stored.result)
         and not stored.result.is_whole
     ]
-    named = {_baseline_name(other.model): score.mean for other in of_baselines if (score := other.score(metric))}
-    return list(named.items())
+    scores = {other.model.own_id: score.mean for other in of_baselines if (score := other.score(metric))}
+    has_several_untrained = sum(UNTRAINED in name for name in scores) > 1
+    return [(without_owner(name) if has_several_untrained else _baseline_name(name), y) for name, y in scores.items()]
 
 
 def layer_weights(site: Site, entry: Entry, probe: str) -> Table | None:

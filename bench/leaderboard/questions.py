@@ -272,12 +272,14 @@ def _labels_cell(needed: LabelsNeeded) -> IntervalCell:
 
 
 def _labels_answer(on_average: dict[str, LabelsNeeded], task_count: int) -> list[str]:
-    best = next(iter(on_average))
+    least = next(iter(on_average.values()))
+    best, *tied = (name for name, needed in on_average.items() if needed.labels == least.labels)
+    who = f"{listing([best, *tied])} share the fewest" if tied else f"{best} needs the fewest"
     fewer = [name for name, needed in on_average.items() if needed.high < TARGET_SIZE]
     more = [name for name, needed in on_average.items() if needed.low > TARGET_SIZE]
     return [
-        f"On the mean of {task_count} coding tasks, {best} needs the fewest labels: "
-        f"{on_average[best].count} (95% interval {on_average[best].interval}).",
+        f"On the mean of {task_count} coding tasks, {who} labels: {least.count}"
+        + ("." if tied else f" (95% interval {least.interval})."),
         f"Significantly fewer than {TARGET_SIZE} are enough for {listing(fewer) or 'no model'}. "
         + (f"More are needed by {listing(more)}." if more else "No trained model is shown to need more."),
     ]

@@ -306,9 +306,10 @@ class Site:
         """Lists a model's main scores at the largest training size, for each task and each way of scoring it."""
         rows: dict[tuple[str, str], dict[str, Estimate]] = {}
         for (task, protocol), runs in entry.results.items():
-            for stored in runs if protocol else ():
+            for stored in runs:
                 result = stored.result
-                method = f"{method_of(result.probe)}{', whole model' if result.is_whole else ''}"
+                assert protocol
+                method = protocol.title + (", whole model" if result.is_whole else "")
                 scores = {name: estimate(stored, name) for name in METRIC_MEANINGS if result.score(name)}
                 rows.setdefault((method, task), {}).update(scores)
         return [(task, method, scores) for (method, task), scores in sorted(rows.items())]

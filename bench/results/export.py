@@ -38,7 +38,10 @@ FIELDS = (
 
 def _conditions(result: Result) -> dict[str, str]:
     settings = result.settings
+    control, _, revision = (settings.control or "").rpartition("@")
     return {
+        # The run's marks name its control, but an edited column keeps its name.
+        f"control {control} at": revision[:6],
         "seeds": ",".join(map(str, settings.seeds)),
         "precision": settings.precision,
         "cut at": "no length" if settings.in_windows else str(settings.max_tokens),

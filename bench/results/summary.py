@@ -99,8 +99,10 @@ def task_named(results: Sequence[Stored], task: str | None) -> str:
     return matching[0]
 
 
-def _name(result: Result, names: Names, with_method: bool) -> str:
+def _name(result: Result, names: Names, with_method: bool = False, with_codebook: bool = False) -> str:
     marks = marks_of(result)
+    if with_codebook and result.settings.codebook and result.model.own_id != MAJORITY:
+        marks.append(f"codebook {result.settings.codebook[:6]}")
     if result.method and (result.is_tuned or with_method) and result.model.own_id != MAJORITY:
         marks.append(result.method.title)
     if not result.has_last_layer:
@@ -141,7 +143,11 @@ def choose_runs(
     kept = alike
     names = Names(stored.result for stored in kept)
     has_several_probes = len({stored.result.probe for stored in kept} - {None}) > 1
-    runs = {_name(stored.result, names, has_several_probes): stored for stored in sorted(kept, key=preference)}
+    has_several_codebooks = len({stored.result.settings.codebook for stored in kept} - {None}) > 1
+    runs = {
+        _name(stored.result, names, has_several_probes, has_several_codebooks): stored
+        for stored in sorted(kept, key=preference)
+    }
     way = max(stored.result.settings.way_of_scoring for stored in kept)
     comparable = [
         NamedResult(name, stored) for name, stored in runs.items() if stored.result.settings.way_of_scoring == way
@@ -167,7 +173,7 @@ def _mdl_runs(results: Sequence[Stored], best: Result, reading: Reading | None) 
         and not stored.result.settings.shuffle_labels
     ]
     names = Names(stored.result for stored in codes)
-    by_name = {_name(stored.result, names, False): stored for stored in in_one_reading(codes, reading)}
+    by_name = {_name(stored.result, names): stored for stored in in_one_reading(codes, reading)}
     return sorted(
         (NamedResult(*pair) for pair in by_name.items()), key=lambda run: -estimate(run.stored, "mdl_gain").value
     )

@@ -128,7 +128,7 @@ def _gaps(runs: ResultsByModel, metric: str) -> Table | None:
     gaps = {task: [scores[name][task] - base for name in others] for task, base in scores[first].items()}
     roles = {result.task.id: result.task.role for _, result in named_results(runs)}
     if len(on_author_tasks := [gaps[task] for task in gaps if roles[task] == "sociodemographic"]) > 1:
-        gaps["mean of the age and gender tasks"] = [mean_of(column) for column in zip(*on_author_tasks, strict=True)]
+        gaps["mean of the tasks about authors"] = [mean_of(column) for column in zip(*on_author_tasks, strict=True)]
     caption = f"{HEADINGS[metric]} at the last layer minus that of {first}, with its 95% interval"
     return Table(
         caption, ["task", *others], [[task, *(gap.describe("+") for gap in row)] for task, row in gaps.items()]

@@ -160,6 +160,13 @@ def test_a_better_model_needs_fewer_labels_and_fine_tuning_is_set_beside_it(tmp_
     assert answer.startswith("For poor on fomc, fine-tuning is ahead from 200 labels")
 
 
+def test_no_model_is_singled_out_when_none_reaches_word_counts(tmp_path):
+    for model, skill in (("org/a", 0.1), ("org/b", 0.2), ("baseline:tfidf", 3)):
+        for task in suite_tasks("coding"):
+            simulated.result(tmp_path, model, task, "classic", skill)
+    assert "a and b share the fewest labels: over " in findings(tmp_path)["labels"].answer[0]
+
+
 def test_fine_tuned_models_are_ranked_on_the_tasks_and_sizes_that_they_share(tmp_path):
     for task in ("fomc", "claimbuster"):
         simulated.result(tmp_path, "org/poor", task, "finetune", 0.2, sizes=[200, 800])

@@ -99,6 +99,16 @@ def test_a_guess_that_is_no_class_the_labels_themselves_and_pairs_are_refused(cl
     assert "about pairs" in cli.refuses(*pairs)
 
 
+def test_a_report_shows_the_run_with_each_codebook(cli):
+    write_csv(
+        Path("longer.csv"), [["label", "description"], *([name, f"{text} w0"] for name, text in CODEBOOK.items())]
+    )
+    for codebook in ("codebook.csv", "longer.csv"):
+        cli("run", "--model", "baseline:tfidf", *DATA, *QUICK, "--codebook", codebook)
+    cli("report")
+    assert Path("report/models.csv").read_text().count("baseline:tfidf (codebook ") == 2
+
+
 def test_a_folder_with_a_plus_in_its_name_is_one_model(cli, tiny):
     made.model_folder(Path("a+b"))
     records = cli.json(

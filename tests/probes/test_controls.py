@@ -87,6 +87,17 @@ def test_a_model_adds_nothing_to_a_column_that_holds_the_answer_and_much_to_leng
     assert beyond(lambda texts: 2 * counting(texts)) < 0.1
 
 
+def test_a_run_with_an_edited_control_column_has_records_of_its_own():
+    header, *rows = made.survey_rows(300)
+    for topics in ([row[2] for row in rows], ["ab"[at // 150] for at in range(300)]):
+        write_csv(
+            Path("survey.csv"), [[*header, "topic"], *([*row, topic] for row, topic in zip(rows, topics, strict=True))]
+        )
+        bench.run("baseline:tfidf", **QUICK, protocols="mdl", control="column:topic")
+    gains = sorted(record["mean"] for record in bench.load_results() if record["metric"] == "mdl_gain_beyond_control")
+    assert len(gains) == 2 and gains[0] < 0.1 < gains[1]
+
+
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
 def test_auc_is_scikit_learns_with_ties_too(rows):
     scores, labels = np.array([*rows, (1, True), (2, False)]).T

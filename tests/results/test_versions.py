@@ -1,6 +1,7 @@
 """Two probes side by side, and results that outlive releases."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -209,6 +210,10 @@ def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monke
     run_codebook(monkeypatch, "org/new", 2)
     assert "earlier" not in (printed := cli(*board).stdout) and "org/new" in printed and "org/old" not in printed
     assert "results of version 2 in common" in cli.refuses("compare", "org/old", "org/new")
+    run_codebook(monkeypatch, "org/old", 2)
+    cli("site", "build")
+    rows = re.findall(r'<span class="note">(codebook[^<]*)<', Path("site/models/org__old.html").read_text("utf-8"))
+    assert rows.count("codebook") == rows.count("codebook, earlier version 1") == 4
 
 
 @pytest.mark.parametrize("sheet", ["plain", "grouped"])

@@ -152,7 +152,7 @@ def test_an_untrained_model_keeps_its_mark_in_a_short_name(tmp_path):
 def test_the_difference_table_says_what_compare_says(cli):
     runs = {name: simulated.suite(Path("results"), name, skill) for name, skill in (("org/a", 1), ("org/b", 1.2))}
     cells = dict(families(runs, {}).tables["difference"].rows)
-    for row, scope in (("cola", "--task=cola"), ("mean of the age and gender tasks", "--suite=lite")):
+    for row, scope in (("cola", "--task=cola"), ("mean of the tasks about authors", "--suite=lite")):
         found = cli.json("compare", "org/b", "org/a", scope)
         assert cells[row] == "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**found)
 
