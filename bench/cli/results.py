@@ -163,7 +163,7 @@ def board(
         click.echo(table.as_latex_float() if form == "latex" else table.as_csv().rstrip("\n"))
     else:
         click.echo(f"{table.caption}:\n\n{table.as_text('pipe' if form == 'markdown' else 'simple')}")
-    for line in filter(None, [joint.note_on_reading, *joint.caveats]):
+    for line in [*joint.notes_on_missing_models(), *joint.caveats]:
         notice(line)
     for entry in joint.entries:
         if reasons := {

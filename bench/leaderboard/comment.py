@@ -168,7 +168,7 @@ def _describe_suite(model: str, entries: Sequence[Entry], suite: str, rule: Rule
     board = rank(entries, rule)
     standing = next(standing for standing in board.standings if standing.entry.model.id == model)
     assert standing.score
-    place = f"listed without a rank ({markdown(str(standing.why_unranked))})"
+    place = f"listed without a rank ({markdown(standing.why_unranked or 'the only model')})"
     if standing.rank_range:
         best, worst = standing.rank_range
         place = f"provisional rank **{standing.rank} of {len(board.ranked)}** (range {best} to {worst})"

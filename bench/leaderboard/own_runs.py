@@ -54,9 +54,9 @@ def own_tasks(site: Site) -> list[OwnTask]:
         if result.protocol and (why_unofficial(result) or task.id not in on_boards):
             groups.setdefault((task.builtin, task.id, task.data_id, result.probe or site.probe), []).append(stored)
     tasks = [
-        _own_task(site, in_one_reading(runs, reading), probe, reading)
+        _own_task(site, in_one_reading(in_newest_versions(runs), reading), probe, reading)
         for (*_, probe), runs in sorted(groups.items())
-        for reading in readings_in([stored.result for stored in runs])
+        for reading in readings_in([stored.result for stored in in_newest_versions(runs)])
     ]
     tasks = [replace(own, is_outdated=any(_replaces(other, own) for other in tasks)) for own in tasks]
     return sorted(tasks, key=lambda own: own.is_outdated)
@@ -119,7 +119,7 @@ def _own_task(site: Site, results: Sequence[Stored], probe: str, reading: Readin
 
 def _views(site: Site, results: Sequence[Stored], task: TaskInfo, reading: Reading) -> Iterator[BoardView]:
     """Makes the boards for the Compare page, from each model's preferred run, as `bench compare` does."""
-    for protocol in dict.fromkeys(stored.result.protocol for stored in in_newest_versions(results)):
+    for protocol in dict.fromkeys(stored.result.protocol for stored in results):
         runs = [stored for stored in results if stored.result.protocol == protocol and not stored.result.leak]
         way_of_scoring = max((stored.result.settings.way_of_scoring for stored in runs), default=None)
         if not (runs := [stored for stored in runs if stored.result.settings.way_of_scoring == way_of_scoring]):

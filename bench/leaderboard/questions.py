@@ -24,6 +24,7 @@ from bench.results.ranking import (
     few_labels_rule,
     rank,
     readings_under,
+    run_only_under,
     suite_rule,
     survival,
     tasks_to_rank_fine_tuning,
@@ -316,6 +317,9 @@ def labels_needed(models: Models) -> Conclusion | None:
         caption = f"Labels needed to reach TF-IDF's macro-F1 at {TARGET_SIZE}, {rule.title}"
         question = f"How many labels does a model need to match word counts with {TARGET_SIZE}?"
         answer = _labels_answer(on_average, len(rule.tasks))
+        missing = run_only_under(models.values(), rule, replace(rule, reading="last"))
+        if names := listing([name for name, entry in models.items() if entry in missing]):
+            answer.append(f"Only the last layer has been run for {names}.")
         return Conclusion("labels", question, answer, [Table(caption, ["model", *columns], rows)], LABELS_METHOD)
     return None
 

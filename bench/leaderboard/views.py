@@ -30,6 +30,7 @@ from bench.results.ranking import (
     rank,
     readings_under,
     relative_gains,
+    run_only_under,
     suite_rule,
     with_results,
 )
@@ -185,7 +186,7 @@ class Site:
         for stored in results:
             self._by_model.setdefault(self.names.key(stored.result.model), []).append(stored)
 
-        self.views = [view for suite in (*BOARD_SUITES, "multilingual") for view in self._author_views(suite)]
+        self.views = [view for suite in BOARD_SUITES for view in self._author_views(suite)]
         self.tess_views = [view for suite in ("coding", "lite", "full") for view in self._few_labels_views(suite)]
 
     def metrics_of(self, probe: str) -> list[str]:
@@ -309,7 +310,9 @@ class Site:
             for stored in runs:
                 result = stored.result
                 assert protocol
-                method = protocol.title + (", whole model" if result.is_whole else "")
+                method = protocol.title
+                if protocol.method.reads_whole_models and result.model.last_layer:
+                    method += ", whole model" if result.is_whole else f", layer {result.top_layer}"
                 scores = {name: estimate(stored, name) for name in METRIC_MEANINGS if result.score(name)}
                 rows.setdefault((method, task), {}).update(scores)
         return [(task, method, scores) for (method, task), scores in sorted(rows.items())]
@@ -337,7 +340,7 @@ def _leader(site: Site, view: BoardView) -> list[str]:
     when = "" if rule.train_size is None else f"With {rule.train_size or 'no'} labels, "
     figure = f"{HEADINGS[rule.metric]}, {first.score.in_prose()}"
     if not others:
-        return [f"{when}{_short_name(site, first)} is the only model ranked here: {figure}."]
+        return [f"{when}{_short_name(site, first)} is the only model here, so it has no rank: {figure}."]
     beaten = [view.board.standings[index] for index in first.beats]
     not_beaten = [_short_name(site, standing) for standing in others if standing not in beaten]
     line = f"{when}{_short_name(site, first)} has the highest {figure}."
@@ -357,7 +360,7 @@ def _against_words(view: BoardView) -> list[str]:
 def _firmness(site: Site, view: BoardView) -> list[str]:
     """Says whether the leader stays first without each corpus, and gives its rank on the other suite."""
     firm = site.firmness(view)[0]
-    if not firm or not view.board.ranked[1:]:
+    if not firm:
         return []
     line = (
         "It stays first whichever corpus is left out"
@@ -403,6 +406,9 @@ def answer(site: Site, view: BoardView) -> list[str]:
     lines = [*_leader(site, view), *more(site, view), *_against_words(view)]
     if rule.reading == "last" and rule.protocol.method.reads_whole_models:
         lines.append("This is the last layer alone.")
+    if missing := run_only_under(site.entries, rule, replace(rule, reading="last")):
+        names = listing([without_owner(site.name(entry.model)) for entry in missing], most=4)
+        lines.append(f"Only the last layer has been run for {names}.")
     if rule.protocol.is_retired:
         lines.append(f"These scores are from an earlier version of the {rule.protocol.method.title} method.")
     return lines

@@ -1,6 +1,6 @@
 """Places a user's results on the published board, for `bench board` and the last lines of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -23,6 +23,7 @@ from bench.results.ranking import (
     places_in_words,
     preference,
     rank,
+    run_only_under,
     tasks_to_rank_fine_tuning,
     with_results,
 )
@@ -179,17 +180,20 @@ class JointBoard:
             for task, latest_id in latest_data_ids.items()
         }
 
-    @property
-    def note_on_reading(self) -> str | None:
-        """Names the models that are missing because they were run only whole, or only at the last layer."""
+    def _names_only_under(self, other: Rule) -> str:
+        missing = run_only_under(self.entries, self.board.rule, other)
+        return listing([self.names.of(entry.model) for entry in missing], most=4)
+
+    def notes_on_missing_models(self) -> Iterator[str]:
+        """Names the models that were run only in the other reading, or only with another version of the method."""
         rule = self.board.rule
         other = replace(rule, reading="last" if rule.reading == "whole" else "whole")
-        shown = [standing.entry for standing in self.board.standings]
-        elsewhere = [entry for entry in self.entries if any(entry.find(task, other) for task in rule.tasks)]
-        if missing := [self.names.of(entry.model) for entry in elsewhere if entry not in shown]:
-            whom = listing(missing, most=4)
-            return f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
-        return None
+        if whom := self._names_only_under(other):
+            yield f"Only the {READINGS[other.reading]} has been run for {whom}; see --layers {other.reading}."
+        for version in registry.versions_of(rule.protocol):
+            # The retired versions are from before whole models were read.
+            if version.is_retired and (whom := self._names_only_under(replace(rule, protocol=version, reading="last"))):
+                yield f"Left out the results of {whom} from an earlier version of the method; run them again."
 
     @property
     def caveats(self) -> list[str]:
@@ -216,7 +220,7 @@ def provisional_places(own: Sequence[Stored]) -> list[str]:
                 continue
             name = joint.names.of(standing.entry.model)
             lines.append(f"{name} scores {standing.score.in_prose()} on the {suite} suite ({rule.title}).")
-            if len(joint.board.ranked) == 1:
+            if not standing.rank:
                 lines.append("No other model has been run in this way, so there is no place to give.")
                 continue
             within = (

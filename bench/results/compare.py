@@ -212,6 +212,8 @@ def _notes(pairs: Sequence[Pair], layer: int | None) -> list[str]:
             notes.update(f"{result.model.id}: {mark}" for mark in marks_of(result))
             if layer is None and not result.has_last_layer:
                 notes.add(f"{result.model.id} is scored at layer {result.top_layer}")
+            if result.protocol and result.protocol.is_retired:
+                notes.add(f"the {result.settings.method} scores are from an earlier version of the method")
             if len(result.settings.seeds) == 1:
                 notes.add(f"{result.model.id} has one seed, so seed noise is left out")
     return sorted(notes)

@@ -178,10 +178,10 @@ def _metric(first: Results, second: Results, question: Question, methods: tuple[
     return question.metric or ("mdl_gain" if by_codes else "macro_f1")
 
 
-def _shared_version(protocol: Protocol, first: Results, second: Results) -> Protocol:
-    """Picks the newest version of a protocol that both sides have. A side without any version has no say."""
+def _shared_version(protocol: Protocol, sides: Sequence[Results]) -> Protocol:
+    """Picks the newest version of a protocol that all these sides have. A side without any version has no say."""
     versions = registry.versions_of(protocol)
-    by_side = [{stored.result.protocol for stored in side} & set(versions) for side in (first, second)]
+    by_side = [{stored.result.protocol for stored in side} & set(versions) for side in sides]
     return next((version for version in versions if all(version in run for run in by_side if run)), protocol)
 
 
@@ -195,7 +195,11 @@ def rules_for(first: Results, second: Results, question: Question) -> Rules:
     few_labels = question.mean_over_sizes or bool(question.suite and not author_tasks)
     methods = _methods(first, second, question)
     metric = _metric(first, second, question, methods, few_labels)
-    a, b = (_shared_version(registry.measuring(metric, method), first, second) for method in methods)
+    if methods[0] == methods[1]:
+        a = b = _shared_version(registry.measuring(metric, methods[0]), [first, second])
+    else:
+        a = _shared_version(registry.measuring(metric, methods[0]), [first])
+        b = _shared_version(registry.measuring(metric, methods[1]), [second])
     if a is not b and not a.has_curve:
         raise InputError("Code lengths of different probes are on different scales; compare their --metric macro_f1.")
     is_tuned = a.method.trains_model or b.method.trains_model

@@ -24,7 +24,7 @@ from bench.tasks.catalog import suite_tasks
 from bench.tasks.task import builtin_task
 
 SMALL_SAMPLE_BELOW = 1000
-BOARD_SUITES = ("lite", "authors", "coding", "full")
+BOARD_SUITES = ("lite", "authors", "coding", "full", "multilingual")
 FEW_LABELS_ROLES = ("tess", "coding")
 
 
@@ -255,7 +255,8 @@ class Board:
 
     @property
     def ranked(self) -> list[Standing]:
-        return [standing for standing in self.standings if standing.rank]
+        """The models that compete, best first. If there is only one, it has no `rank`."""
+        return [standing for standing in self.standings if not standing.why_unranked]
 
 
 def _standing(entry: Entry, rule: Rule) -> Standing:
@@ -296,12 +297,23 @@ def rank(entries: Sequence[Entry], rule: Rule) -> Board:
             standings[winner].beats.append(loser)
 
     ranked = [index for index, standing in enumerate(standings) if not standing.why_unranked]
+    if len(ranked) == 1:
+        return Board(rule, standings)
     for index in ranked:
         above = sum(index in standings[other].beats for other in ranked)
         below = sum(other in standings[index].beats for other in ranked)
         standings[index].rank = 1 + sum(sign * (scores[other].value - scores[index].value) > 0 for other in ranked)
         standings[index].rank_range = 1 + above, len(ranked) - below
     return Board(rule, standings)
+
+
+def run_only_under(entries: Iterable[Entry], rule: Rule, other: Rule) -> list[Entry]:
+    """Lists the models that are missing from the board of `rule`, although they have results under `other`."""
+
+    def has_results(entry: Entry, under: Rule) -> bool:
+        return any(entry.find(task, under) for task in under.tasks)
+
+    return [entry for entry in entries if has_results(entry, other) and not has_results(entry, rule)]
 
 
 def gain_from_doubling(entry: Entry, rule: Rule) -> Estimate | None:

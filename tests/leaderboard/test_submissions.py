@@ -219,7 +219,7 @@ def test_one_comment_is_kept_up_to_date_with_text_as_text(pull):
     assert pull.comment(commit="1" * 40) is None
     pull.comments.append({"id": 0, "user": {"login": "visitor"}, "body": "<!-- sociobench --> mine"})
     body = pull.comment()
-    assert "provisional rank **1 of 1**" in body
+    assert "listed without a rank (the only model)" in body
     assert not any(live in body for live in ("@everyone", "<b>", "[x](", "https://example", " `", "#1"))
     assert "ended with 'cancelled'" in pull.comment("cancelled")
     write("me/model: <b>out of memory", Path("upload/failure.txt"))

@@ -256,6 +256,18 @@ def test_a_board_without_whole_results_shows_the_last_layer_and_says_so(cli, boa
     assert "linear probe, last layer" in printed and "org/old" in printed
 
 
+def test_a_model_that_stands_alone_has_no_rank(cli, board):
+    def ranks():
+        return [
+            line.split(",")[0] for line in cli("board", "--suite", "authors", "--format", "csv").stdout.splitlines()
+        ]
+
+    simulated.suite(RESULTS, "org/old", 1, suite_tasks("authors"))
+    assert ranks() == ["rank", ""]
+    simulated.suite(RESULTS, "org/flat", 2, suite_tasks("authors"))
+    assert ranks() == ["rank", "1", "2"]
+
+
 def test_a_comparison_reads_both_models_alike_unless_it_is_asked_not_to(cli, board):
     def compared(*words):
         comparison = cli.json("compare", *words)
@@ -286,3 +298,4 @@ def test_a_report_and_a_site_keep_the_two_readings_apart(cli, board):
     assert next(iter(models)) == "lite-mdl_gain-whole"
     assert (models["lite-mdl_gain-whole"][0], models["lite-mdl_gain"][0]) == ("org/deep", "org/flat")
     assert "org/old" not in models["lite-mdl_gain-whole"]
+    assert "Only the last layer has been run for old." in Path("site/index.html").read_text("utf-8")

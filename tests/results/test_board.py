@@ -83,9 +83,9 @@ def test_a_table_by_task_has_his_rows_and_those_that_he_chooses(cli):
 
 
 def test_an_entailment_model_is_not_ranked_on_what_its_checkpoint_saw(cli):
-    for model in ("entails:org/seen", "entails:org/best"):
+    for model, skill in (("entails:org/seen", 2), ("entails:org/best", 2), ("entails:org/worst", 1)):
         for task in suite_tasks("coding")[:4]:
-            simulated.result(Path("results"), model, task, "classic", 2, probe="codebook")
+            simulated.result(Path("results"), model, task, "classic", skill, probe="codebook")
     printed = cli("board", "--suite", "coding", "--probe", "codebook", "--train-size", 0).stdout
     assert "entails:org/seen (yours, trained on cap-sotu)" in printed
     assert "\n1       entails:org/best" in printed

@@ -209,11 +209,22 @@ def test_a_board_has_one_version_of_a_method_and_names_an_earlier_one(cli, monke
     assert "codebook, earlier version 1" in (printed := cli(*board).stdout) and "org/old" in printed
     run_codebook(monkeypatch, "org/new", 2)
     assert "earlier" not in (printed := cli(*board).stdout) and "org/new" in printed and "org/old" not in printed
+    assert "of org/old from an earlier version" in cli(*board).stderr
     assert "results of version 2 in common" in cli.refuses("compare", "org/old", "org/new")
     run_codebook(monkeypatch, "org/old", 2)
     cli("site", "build")
     rows = re.findall(r'<span class="note">(codebook[^<]*)<', Path("site/models/org__old.html").read_text("utf-8"))
-    assert rows.count("codebook") == rows.count("codebook, earlier version 1") == 4
+    assert rows.count("codebook, layer 2") == rows.count("codebook, earlier version 1, layer 2") == 4
+
+
+def test_a_comparison_takes_an_earlier_version_only_where_it_must_and_says_so(cli, monkeypatch):
+    monkeypatch.setattr("bench.results.published.published_results", list)
+    simulated.result(RESULTS, "org/old", "fomc", "classic", 1)
+    for model, version in (("org/old", 1), ("org/both", 1), ("org/both", 2)):
+        run_codebook(monkeypatch, model, version)
+    compare = ("compare", "org/old", "org/both", "--task", "fomc")
+    assert "from an earlier version" in cli(*compare, "--probe", "codebook").stdout
+    assert "earlier" not in cli(*compare, "--probe", "linear", "--probe", "codebook").stdout
 
 
 @pytest.mark.parametrize("sheet", ["plain", "grouped"])
