@@ -114,6 +114,10 @@ def code(problem: Problem, blocks: Sequence[Block], readers: Sequence[BlockScore
     return bits
 
 
+def _are_equal(first: BlockScores, second: BlockScores) -> bool:
+    return all(np.allclose(a.held_out, b.held_out, atol=1e-5) for a, b in zip(first, second, strict=True))
+
+
 def mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     blocks = [block for seed in problem.seeds for block in blocks_of(problem, seed)]
     bits = partial(code, problem, blocks)
@@ -128,8 +132,8 @@ def mdl(problem: Problem, representation: Representation) -> list[Outcome]:
     def outcome(model: list[BlockScores], weights: LayerWeights) -> list[Outcome]:
         beside = {"blind": blind[None]}
         for name, control in controls.items():
-            # A ridge that is already in the control is not added again, since its second term would only cost bits.
-            added = [reader for reader in model if all(reader is not of_control for of_control in control)]
+            # A second term for a ridge that is already in the control would loosen its penalty, and so save bits.
+            added = [reader for reader in model if not any(_are_equal(reader, other) for other in control)]
             beside[name] = (bits_of_control[name] - bits(control + added))[None]
         return [
             Outcome(

@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.storage import text_digest
 from bench.tasks.card import Phrasing
+from bench.tasks.catalog import reference_texts
 
 FEWEST_UNITS = 3
 HELD_OUT_PARTS = 20
@@ -344,3 +345,9 @@ class ReadRequest:
     @property
     def described_classes(self) -> tuple[str, ...]:
         return tuple(described(name, text) for name, text in zip(self.classes, self.descriptions, strict=False))
+
+    @property
+    def codebook_texts(self) -> list[str]:
+        """The descriptions and then the reference texts, which a model must also encode. Empty without a codebook."""
+        descriptions = [text for text in self.described_classes if text]
+        return [*descriptions, *reference_texts()] if descriptions else []

@@ -123,9 +123,8 @@ class VectorSource:
     def read(self, request: ReadRequest) -> tuple[ModelVectors, EncodingRecord]:
         how = request.layers, request.max_tokens, request.in_windows
         vectors, record = cached_vectors(self.embedder, request.task, request.texts, *how)
-        described = [text for text in request.described_classes if text]
-        texts = [*described, *reference_texts()]
-        codebook = cached_vectors(self.embedder, "codebook", texts, *how)[0] if described else None
+        texts = request.codebook_texts
+        codebook = cached_vectors(self.embedder, "codebook", texts, *how)[0] if texts else None
         is_described = list(map(bool, request.descriptions))
         later = CorpusVectors(self.embedder, request, list(vectors.widths))
         is_whole = request.layers == "whole" and len(self.embedder.profile.widths) > 1

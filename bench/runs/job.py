@@ -101,13 +101,18 @@ class Job:
         return self.task.reads_whole_texts and not self.options.max_tokens
 
     @property
+    def tested_classes(self) -> set[str]:
+        """The classes of the rows that count in macro-F1. A row of weight 0 only teaches the probe."""
+        dataset = self.dataset
+        rows = dataset.rows if self.standard.cross_validation else dataset.splits["test"]
+        return {dataset.first_labels.get(row.key, row.label) for row in rows if dataset.weights.get(row.key, 1) > 0}
+
+    @property
     def tested_classes_only(self) -> bool:
         """Whether macro-F1 leaves out the classes without test rows. On the shipped cards, such a class counts as 0."""
-        if not self.task.is_own or not self.protocol.has_curve or self.standard.cross_validation:
+        if not self.task.is_own or not self.protocol.has_curve:
             return False
-        return len({row.label for row in self.dataset.splits["test"]}) < len(self.dataset.classes) - len(
-            self.dataset.uncoded_classes
-        )
+        return len(self.tested_classes) < len(self.dataset.classes) - len(self.dataset.uncoded_classes)
 
     @property
     def iterative_words(self) -> bool:
@@ -263,11 +268,12 @@ def with_columns(model: Model, read: Callable[[str], ColumnValues]) -> Model:
 
 def with_vectors_known(model: Model, request: ReadRequest) -> Model:
     """Gives each source that is known by its vectors a revision, from its vectors of the request's texts."""
+    texts = list(dict.fromkeys([*request.texts, *request.codebook_texts]))
 
     def known(member: Model) -> Model:
         if member.vectors is None:
             return member
-        return replace(member, revision=member.vectors.revision(request.texts, request.max_tokens, request.in_windows))
+        return replace(member, revision=member.vectors.revision(texts, request.max_tokens, request.in_windows))
 
     return _with_each_member(model, known)
 
@@ -304,7 +310,7 @@ def _check(job: Job) -> None:
         raise InputError(f"{model.name} reads each text with a codebook's descriptions; use --probe codebook.")
     if model.parts and job.options.layers not in (None, "whole", "last"):
         raise InputError(f"{model.name} joins sources whose layers need not match; use --layers whole or last.")
-    if job.tested_classes_only and len({row.label for row in job.dataset.splits["test"]}) < 2:
+    if job.tested_classes_only and len(job.tested_classes) < 2:
         raise InputError(f"{job.task.id}: all test rows are of one class, so no score would mean anything; add others.")
     groups = {row.group for row in job.dataset.rows}
     if job.standard.cross_validation and job.dataset.has_groups and len(groups) < FOLDS:

@@ -58,6 +58,10 @@ class Options:
                 raise InputError(f"{name} must be at least 1.")
         if self.control and self.control.asks:
             raise InputError(f"{self.control.name} is scored once for each phrasing, so it cannot be a --control.")
+        if self.control and any(member.entails for member in self.control.members):
+            raise InputError(
+                f"{self.control.name} needs a codebook, so it cannot be a --control; leave out `entails:`."
+            )
         if self.codebook and not registry.probes()[self.probe].reads_codebook:
             raise InputError(f"--probe {self.probe} reads no codebook; leave out one of the two options.")
 

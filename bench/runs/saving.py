@@ -13,7 +13,7 @@ from bench import __version__
 from bench.console import notice
 from bench.errors import InputError, NewerFormat
 from bench.models.embedder import CUT, EMPTY, MUCH_CUT, OWN_TOKENS, UNKNOWN_TOKENS, EncodingRecord, Profile
-from bench.models.identity import Model
+from bench.models.identity import ENTAILS, Model
 from bench.models.seen import count_seen, lacks_hashes
 from bench.probes.problem import Examples, Outcome
 from bench.results import store
@@ -59,7 +59,7 @@ def _model_info(model: Model, profile: Profile) -> dict[str, Any]:
 def _check_name_is_free(model: Model, its_folder: Path) -> None:
     """Refuses a name that another model has.
 
-    A model and its untrained copy share a revision, and differ only by name.
+    A model, its untrained copy and `entails:` of it share a revision, and differ only by name.
     """
     if (path := next(its_folder.glob("[!.]*.json"), None)) is None:
         return
@@ -68,7 +68,8 @@ def _check_name_is_free(model: Model, its_folder: Path) -> None:
     except InputError:
         return
     is_either_a_baseline = owner.is_baseline or model.is_baseline or model.untrained
-    if owner.id == model.name and owner.own_id != model.id and is_either_a_baseline:
+    only_one_entails = owner.own_id.startswith(ENTAILS) != model.id.startswith(ENTAILS)
+    if owner.id == model.name and owner.own_id != model.id and (is_either_a_baseline or only_one_entails):
         raise InputError(
             f"The name '{model.name}' stands for {owner.own_id} in these results; give {model.id} another."
         )

@@ -91,6 +91,18 @@ def _precision(job: Job, encoder: Encoder) -> str:
     return "fp32"
 
 
+def _with_control(record: EncodingRecord, control: EncodingRecord) -> EncodingRecord:
+    """Records the control's precision and its long texts too, since they change the score as the model's do."""
+    most_cut = control if control.counts[CUT] > record.counts[CUT] else record
+    return replace(
+        record,
+        precision=control.precision if record.precision == "fp32" else record.precision,
+        counts=most_cut.counts,
+        cut_at=most_cut.cut_at,
+        texts_in_windows=max(record.texts_in_windows, control.texts_in_windows),
+    )
+
+
 @full_precision()
 def do_job(job: Job, source: Source, control: Source | None, device: torch.device) -> Stored:
     protocol = job.protocol
@@ -105,9 +117,7 @@ def do_job(job: Job, source: Source, control: Source | None, device: torch.devic
         request = replace(job.request, layers="whole" if job.layers == "whole" else "last")
         features, control_record = control.read(request)
         problem = replace(problem, control=features)
-        if record.precision == "fp32":
-            # The control's precision changes a score too, so the result records the coarser of the two.
-            record = replace(record, precision=control_record.precision)
+        record = _with_control(record, control_record)
 
     for model, its_representation in ((job.model, representation), (job.control, problem.control)):
         for part in its_representation.parts if isinstance(its_representation, Joined) else [its_representation]:

@@ -166,6 +166,19 @@ def test_a_class_without_test_rows_is_left_out_of_the_mean(cli):
     assert "no test row has the class “centre”" in printed
 
 
+def test_a_class_that_only_chosen_rows_have_is_left_out_of_the_mean(cli):
+    header, *drawn = survey_rows(100)
+    chosen = [row for row in survey_rows(90, ("left", "right", "centre"), seed=1)[1:] if "centre" in row]
+    rows = [*([*row, ""] for row in drawn), *([*row, line] for line, row in enumerate(chosen, 2))]
+    write_csv(Path("survey.csv"), [[*header, "line_in_file"], *rows])
+    assert "the mean over 'left', 'right'" in cli(*RUN).stderr
+    stored = next(each for each in load_all(Path("results")) if each.result.model.id == "baseline:tfidf")
+    is_drawn = stored.evidence["weights"] > 0
+    predictions = stored.evidence[f"n{stored.result.settings.train_sizes[-1]}"][0]
+    expected = f1_score(stored.evidence["labels"][is_drawn], predictions[is_drawn], labels=[1, 2], average="macro")
+    assert stored.result.score("macro_f1").values[0] == pytest.approx(expected)
+
+
 def test_keep_labels_chooses_among_the_runs_of_one_file(cli):
     write_csv(Path("survey.csv"), survey_rows(150, ("left", "right", "centre")))
     cli(*RUN)

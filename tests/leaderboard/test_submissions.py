@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from bench.leaderboard import submission
+from bench.leaderboard import official, submission
 from bench.leaderboard.official import STEPS_IN_A_BIT, read_upload, rounded_bits
-from bench.leaderboard.submission import read_submission, read_submissions
+from bench.leaderboard.submission import Submission, read_submission, read_submissions
 from bench.results import store
 from bench.results.intervals import estimate
 from bench.results.published import declared_training, published_results
@@ -224,8 +224,15 @@ def test_one_comment_is_kept_up_to_date_with_text_as_text(pull):
     assert "ended with 'cancelled'" in pull.comment("cancelled")
     write("me/model: <b>out of memory", Path("upload/failure.txt"))
     assert "&lt;b&gt;out of memory" in pull.comment("failure")
-    assert "provisional rank" in pull.comment("success")
+    assert "MDL gain of the whole model on lite" in pull.comment("success")
     assert len(pull.comments) == 2 and pull.comments[0]["body"].endswith("mine")
+
+
+def test_a_submission_is_ranked_among_the_published_models(pull):
+    rival = simulated.suite(Path("runs"), "org/rival", 2, simulated.board_tasks(), revision=COMMIT, whole=True)
+    write(PLAIN.replace("me/model", "org/rival"), Path("submissions/org__rival.yaml"))
+    official.publish(Path("leaderboard"), [Submission(model="org/rival", revision=COMMIT)], rival, "ci")
+    assert "provisional rank **2 of 2**" in pull.comment()
 
 
 SUSPECT = {

@@ -150,7 +150,7 @@ def test_a_submission_goes_from_its_file_to_a_comment_and_a_row(project, tmp_pat
     shell("bench submit me/model --description '<script>alert(1)</script>'")
     commit("Submit a model")
     artifact = evaluate("evaluate")
-    assert "provisional rank **1 of 1**" in comment()
+    assert "listed without a rank (the only model)" in comment()
     score = re.search(r"lite: \*\*(\S+)\*\*", comment())[1]
 
     result = next(artifact.rglob("who.mdl*.json"))

@@ -156,6 +156,32 @@ def test_entailment_is_planned_cached_and_joined(cli, tiny):
     assert "entails:nli+tiny-bert" in {record["model"] for record in json.loads(joined.stdout)}
 
 
+def test_entailment_takes_neither_its_checkpoints_name_nor_the_place_of_a_control(cli):
+    nli_folder()
+    run = ("run", *DATA, *QUICK, "--codebook", "codebook.csv", "--layers", "last")
+    cli(*run, "--model", "mine=entails:nli")
+    assert "The name 'mine' stands for entails:nli" in cli.refuses(*run, "--model", "mine=nli")
+    assert "cannot be a --control" in cli.refuses("run", *DATA, "--model", "baseline:tfidf", "--control", "entails:nli")
+
+
+def test_other_vectors_for_the_descriptions_give_a_new_score(cli):
+    cli("data", "texts", *DATA, "--codebook", "codebook.csv", "--output", "texts.jsonl")
+    texts = [json.loads(line)["text"] for line in Path("texts.jsonl").read_text("utf-8").splitlines()]
+    descriptions = [index for index, text in enumerate(texts) if text.split(":")[0] in CLASSES]
+    right = counting(texts) + 0.1 * noise(texts)
+    swapped = right.copy()
+    swapped[descriptions] = right[descriptions[::-1]]
+    scores = []
+    for vectors in (swapped, right):
+        np.savez("vectors.npz", texts=texts, vectors=vectors)
+        records = cli.json("run", *DATA, *QUICK, "--codebook", "codebook.csv", "--model", "vectors.npz")
+        scores.append(one(records, model="vectors", metric="macro_f1", train_size=0)["mean"])
+    assert scores[1] > scores[0] + 0.2
+    cli("run", *DATA, "--seeds", "0", "--train-sizes", "20", "--model", "vectors.npz", "--output", "both")
+    cli("run", *DATA, *QUICK, "--codebook", "codebook.csv", "--model", "vectors.npz", "--output", "both")
+    cli("compare", "vectors", "vectors", "--probe", "codebook", "--probe", "linear", "--results", "both")
+
+
 def test_a_model_that_does_not_name_its_outputs_is_refused_for_entailment(cli):
     nli_folder(["LABEL_0", "LABEL_1"])
     assert "entail" in cli.refuses("run", "--model", "entails:nli", *DATA, "--codebook", "codebook.csv")

@@ -24,7 +24,7 @@ from bench.studies.transfer import AttributeTask, findings_of, joint_problem, tr
 from bench.tasks.catalog import suite_tasks
 from bench.tasks.task import builtin_task
 from tests import made, simulated
-from tests.helpers import counting
+from tests.helpers import counting, data, hard_rows
 from tests.made import QUICK, one, write_csv
 
 HABITS = [
@@ -222,3 +222,12 @@ def test_a_controls_precision_is_part_of_the_result(cli, tiny, survey, monkeypat
     for precision in ("bf16", "fp32"):
         assert "Saved mdl" in cli(*run, "--precision", precision).stderr
     assert {stored.result.settings.precision for stored in load_all(Path("results"))} == {"bf16", "fp32"}
+
+
+def test_a_control_that_was_cut_is_not_taken_for_one_that_read_whole_texts(cli, tiny):
+    rows = [[f"{text} " * 40, label] for text, label, _ in hard_rows(60)[1:]]
+    run = "run", "--model", "baseline:tfidf", "--control", tiny, *data([["text", "label"], *rows]), "--protocol", "mdl"
+    for cut in (["--max-tokens", "300"], []):
+        assert "Saved mdl" in cli(*run, "--seeds", "0", *cut).stderr
+    results = [stored.result for stored in load_all(Path("results"))]
+    assert {result.settings.in_windows for result in results} == {False, True}

@@ -191,7 +191,9 @@ def test_a_run_says_which_layers_it_used(cli, tiny, survey):
 
 def test_a_model_adds_nothing_to_itself_as_a_control(survey):
     results = bench.run(knows_in_the_middle, **QUICK, protocols="mdl", control=knows_in_the_middle)
-    assert abs(one(results, metric="mdl_gain_beyond_control")["mean"]) < 0.06
+    assert one(results, metric="mdl_gain_beyond_control")["mean"] == 0
+    words = bench.run("baseline:tfidf+baseline:typing", **QUICK, protocols="mdl")
+    assert one(words, metric="mdl_gain_beyond_surface")["mean"] == 0
 
 
 def test_each_joined_source_is_read_whole(survey):
