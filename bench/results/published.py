@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from bench.errors import InputError
 from bench.probes.registry import STUDY_METRICS
 from bench.results.intervals import Estimate, estimate, estimate_key
 from bench.results.schema import Result, Score
-from bench.results.store import Stored
+from bench.results.store import Stored, slug
 from bench.storage import shipped
 
 FILE_NAME = "published.zip"
 TRAINED_ON = "trained_on.json"
+MODELS_FOLDER = "models/"
 STEPS = 511
 """A draw is kept as a whole number of steps from the score. The farthest draw is this many steps away."""
 
@@ -49,22 +51,41 @@ def _scores_to_keep(result: Result) -> Iterator[Score]:
             yield score.model_copy(update={"values": [round(value, 6) for value in score.values]})
 
 
-def _zip_members(stored: Stored) -> Iterator[tuple[str, bytes]]:
+class Packed(NamedTuple):
+    fields: dict[str, Any]
+    """The result and, under "draws", each metric's score and how far its farthest draw is from that."""
+    content: bytes
+    """The draws or, if there are none, the predictions."""
+
+
+def _file_name(key: str, fields: Mapping[str, Any]) -> str:
+    return f"{key}.draws" if fields["draws"] else f"{key}.npz"
+
+
+def _packed(stored: Stored) -> Packed:
     result = stored.result
-    name = result.key
     fields = result.model_copy(update={"scores": list(_scores_to_keep(result))}).model_dump(exclude_defaults=True)
+    if result.protocol and result.protocol.has_curve:
+        return Packed({"result": fields, "draws": {}}, stored.evidence_bytes())
     draws = []
     reaches = {}
-    if result.protocol and result.protocol.has_curve:
-        yield f"{name}.npz", stored.evidence_bytes()
-    else:
-        for metric in filter(result.score, (*STUDY_METRICS, "answer_auc")):
-            score = estimate(stored, metric)
-            reach = float(np.abs(score.draws - score.value).max()) or 1.0
-            reaches[metric] = score.value, reach
-            draws.append(np.rint((score.draws - score.value) / reach * STEPS).astype("<i2"))
-        yield f"{name}.draws", np.concatenate(draws).tobytes()
-    yield f"{name}.json", json.dumps({"result": fields, "draws": reaches}).encode()
+    for metric in filter(result.score, (*STUDY_METRICS, "answer_auc")):
+        score = estimate(stored, metric)
+        reach = float(np.abs(score.draws - score.value).max()) or 1.0
+        reaches[metric] = score.value, reach
+        draws.append(np.rint((score.draws - score.value) / reach * STEPS).astype("<i2"))
+    return Packed({"result": fields, "draws": reaches}, np.concatenate(draws).tobytes())
+
+
+def _read_packed(path: Path) -> dict[str, Packed]:
+    """Reads every result of a packed board, by its key."""
+    with zipfile.ZipFile(path) as archive:
+        return {
+            key: Packed(fields, archive.read(_file_name(key, fields)))
+            for name in archive.namelist()
+            if name.startswith(MODELS_FOLDER)
+            for key, fields in json.loads(archive.read(name)).items()
+        }
 
 
 def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], earlier: Path) -> bytes:
@@ -73,34 +94,35 @@ def pack(results: Sequence[Stored], trained_on: Mapping[str, Sequence[str]], ear
     It reuses what the `earlier` file has, so that git stores little more than is new.
     """
     members = {TRAINED_ON: json.dumps(trained_on, sort_keys=True).encode()}
-    kept: dict[str, dict[str, bytes]] = {}
-    if zipfile.is_zipfile(earlier):
-        with zipfile.ZipFile(earlier) as archive:
-            for name in archive.namelist():
-                kept.setdefault(Path(name).stem, {})[name] = archive.read(name)
+    kept = _read_packed(earlier) if zipfile.is_zipfile(earlier) else {}
+    # A model's results are much alike, so they compress far better in one file.
+    by_model: dict[str, dict[str, Any]] = {}
     for stored in results:
-        earlier_members = kept.get(stored.result.key, {})
-        is_same = stored.result.evidence_sha256.encode() in earlier_members.get(f"{stored.result.key}.json", b"")
-        members |= earlier_members if is_same else dict(_zip_members(stored))
+        result = stored.result
+        old = kept.get(result.key)
+        is_same = old and old.fields["result"]["evidence_sha256"] == result.evidence_sha256
+        fields, content = old if old and is_same else _packed(stored)
+        members[_file_name(result.key, fields)] = content
+        by_model.setdefault(f"{MODELS_FOLDER}{slug(result.model.id)}.json", {})[result.key] = fields
+    members |= {name: json.dumps(fields).encode() for name, fields in by_model.items()}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in sorted(members.items()):
-            smallest = zipfile.ZIP_BZIP2 if name.endswith(".draws") else zipfile.ZIP_DEFLATED
+            smallest = zipfile.ZIP_DEFLATED if name.endswith(".npz") else zipfile.ZIP_BZIP2
             # An entry without a date, so that the same results give the same file.
             archive.writestr(zipfile.ZipInfo(name), content, smallest)
     return packed.getvalue()
 
 
-def _unpacked(archive: zipfile.ZipFile, name: Path) -> Published:
-    fields = json.loads(archive.read(str(name)))
-    result = Result.parse(fields["result"], FILE_NAME)
-    if not fields["draws"]:
-        return Published(result, name, content=archive.read(f"{name.stem}.npz"))
-    stored = Published(result, name)
-    steps = np.frombuffer(archive.read(f"{name.stem}.draws"), "<i2")
-    for (metric, (value, reach)), in_steps in zip(
-        fields["draws"].items(), np.split(steps, len(fields["draws"])), strict=True
-    ):
+def _unpacked(key: str, packed: Packed) -> Published:
+    result = Result.parse(packed.fields["result"], FILE_NAME)
+    path = Path(f"{key}.json")
+    reaches = packed.fields["draws"]
+    if not reaches:
+        return Published(result, path, content=packed.content)
+    stored = Published(result, path)
+    steps = np.split(np.frombuffer(packed.content, "<i2"), len(reaches))
+    for (metric, (value, reach)), in_steps in zip(reaches.items(), steps, strict=True):
         stored.estimates[estimate_key(result, metric)] = Estimate(value, value + in_steps * (reach / STEPS))
     return stored
 
@@ -111,12 +133,7 @@ def _path() -> Path:
 
 @cache
 def _results_in(path: Path) -> list[Stored]:
-    with zipfile.ZipFile(path) as archive:
-        return [
-            _unpacked(archive, Path(name))
-            for name in archive.namelist()
-            if name.endswith(".json") and name != TRAINED_ON
-        ]
+    return [_unpacked(key, packed) for key, packed in sorted(_read_packed(path).items())]
 
 
 def published_results() -> list[Stored]:
