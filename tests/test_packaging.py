@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.results.published import published_results
+from bench.leaderboard.views import Site
+from bench.results.published import declared_training, published_results
 from bench.results.ranking import gather
 from bench.results.schema import load_notes
 from bench.results.store import load_all
@@ -98,3 +99,11 @@ def test_the_wheels_board_prefers_the_same_runs_as_a_clone():
         return {runs[-1].result.key for entry in gather(results) for runs in entry.results.values()}
 
     assert preferred(published_results()) == preferred(load_all(made.ROOT / "leaderboard/results"))
+
+
+def test_the_published_boards_open_on_whole_models_and_each_ranks_several():
+    results = published_results()
+    site = Site(results, gather(results, declared_training()), "linear", is_official=True)
+    assert (site.views[0].id, site.opening_labels_view.id) == ("lite-mdl_gain-whole", "coding-tess-classic-200-whole")
+    for view in site.views + site.tess_views:
+        assert len(view.board.ranked) > 1 and not view.board.rule.protocol.is_retired, view.id

@@ -239,14 +239,16 @@ class Site:
 
     @property
     def opening_labels_view(self) -> BoardView:
-        """The few-labels board that the page opens on: the one with the most evidence, at `FIRST_SIZE` if it can."""
+        """The few-labels board that the page opens on: if it can, one that ranks whole models on several tasks."""
 
-        def evidence(view: BoardView) -> tuple[bool, int, bool, bool]:
+        def evidence(view: BoardView) -> tuple[bool, bool, bool, int, bool]:
             rule = view.board.rule
+            has_several_tasks = len(rule.tasks) > 1
             return (
-                rule.reading == "whole" and len(rule.tasks) > 1,
-                len(view.board.ranked) * (len(rule.tasks) > 1),
+                has_several_tasks and rule.reading == "whole",
+                has_several_tasks and len(view.board.ranked) > 1,
                 view.probe == self.probe,
+                len(view.board.ranked),
                 rule.train_size == FIRST_SIZE,
             )
 
@@ -300,8 +302,9 @@ class Site:
                 if protocol.sizes_stand_alone:
                     sizes = builtin_task(task).card.train_sizes
                     rules += [Rule((task,), metric, protocol, train_size=size) for size in sizes]
-        rules.sort(key=lambda rule: [*self.probes, None].index(rule.protocol.probe))
-        return [board for rule in rules for board in self._boards(rule) if board.standings]
+        boards = [board for rule in rules for board in self._boards(rule) if board.standings]
+        probes = [*self.probes, None]
+        return sorted(boards, key=lambda board: (probes.index(board.rule.protocol.probe), board.rule.reading == "last"))
 
     def scores_by_task(self, entry: Entry) -> list[tuple[str, str, dict[str, Estimate]]]:
         """Lists a model's main scores at the largest training size, for each task and each way of scoring it."""
