@@ -107,3 +107,10 @@ def test_the_published_boards_open_on_whole_models_and_each_ranks_several():
     assert (site.views[0].id, site.opening_labels_view.id) == ("lite-mdl_gain-whole", "coding-tess-classic-200-whole")
     for view in site.views + site.tess_views:
         assert len(view.board.ranked) > 1 and not view.board.rule.protocol.is_retired, view.id
+
+
+def test_a_joined_sources_page_keeps_its_whole_scores_apart_from_its_last_layers():
+    results = [stored for stored in published_results() if stored.result.model.parts]
+    (entry,) = gather(results)
+    rows = Site(results, [entry], "linear", is_official=True).scores_by_task(entry)
+    assert len(rows) == len(results) and ("fomc", "codebook, whole model") in [row[:2] for row in rows]

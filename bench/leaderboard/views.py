@@ -314,8 +314,10 @@ class Site:
                 result = stored.result
                 assert protocol
                 method = protocol.title
-                if protocol.method.reads_whole_models and result.model.last_layer:
-                    method += ", whole model" if result.is_whole else f", layer {result.top_layer}"
+                if result.is_whole:
+                    method += ", whole model"
+                elif protocol.method.reads_whole_models and result.model.last_layer:
+                    method += f", layer {result.top_layer}"
                 scores = {name: estimate(stored, name) for name in METRIC_MEANINGS if result.score(name)}
                 rows.setdefault((method, task), {}).update(scores)
         return [(task, method, scores) for (method, task), scores in sorted(rows.items())]
