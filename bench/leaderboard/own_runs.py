@@ -53,10 +53,11 @@ def own_tasks(site: Site) -> list[OwnTask]:
         task = stored.result.task
         if result.protocol and (why_unofficial(result) or task.id not in on_boards):
             groups.setdefault((task.builtin, task.id, task.data_id, result.probe or site.probe), []).append(stored)
+    groups = {key: in_newest_versions(runs) for key, runs in groups.items()}
     tasks = [
-        _own_task(site, in_one_reading(in_newest_versions(runs), reading), probe, reading)
+        _own_task(site, in_one_reading(runs, reading), probe, reading)
         for (*_, probe), runs in sorted(groups.items())
-        for reading in readings_in([stored.result for stored in in_newest_versions(runs)])
+        for reading in readings_in([stored.result for stored in runs])
     ]
     tasks = [replace(own, is_outdated=any(_replaces(other, own) for other in tasks)) for own in tasks]
     return sorted(tasks, key=lambda own: own.is_outdated)

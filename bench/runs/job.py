@@ -100,7 +100,7 @@ class Job:
     def reads_whole_texts(self) -> bool:
         return self.task.reads_whole_texts and not self.options.max_tokens
 
-    @property
+    @cached_property
     def tested_classes(self) -> set[str]:
         """The classes of the rows that count in macro-F1. A row of weight 0 only teaches the probe."""
         dataset = self.dataset
