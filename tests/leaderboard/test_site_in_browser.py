@@ -71,6 +71,17 @@ def listed(page):
     return rows.evaluate_all("rows => rows.map(row => row.dataset.name)")
 
 
+def follow(link):
+    """Clicks a link and waits for the new page's scripts, which a click alone does not."""
+    with link.page.expect_event("load"):
+        link.click()
+
+
+def address(page):
+    """Asks the page itself, since `page.url` hears of a script's change a moment later."""
+    return page.evaluate("location.href")
+
+
 def test_the_view_sorts_filters_and_lives_in_the_address(built, page):
     page.goto((built / "index.html").as_uri())
     assert listed(page) == ["org/large", "org/base", "org/gpt", HOSTILE, "org/partial"]
@@ -84,8 +95,8 @@ def test_the_view_sorts_filters_and_lives_in_the_address(built, page):
     size.press("Enter")
     page.get_by_label("Search").fill("ORG/")
     page.get_by_label("Architecture").select_option("encoder")
-    assert page.url.endswith("?metric=macro_f1&q=ORG%2F&architecture=encoder&sort=size&order=asc")
-    page.goto(page.url)
+    assert address(page).endswith("?metric=macro_f1&q=ORG%2F&architecture=encoder&sort=size&order=asc")
+    page.goto(address(page))
     assert listed(page) == ["org/partial", "org/base", "org/large"]
     page.get_by_label("Most parameters").fill("137.5")
     assert listed(page) == ["org/partial", "org/base"]
@@ -156,7 +167,7 @@ def test_a_site_of_ones_own_runs_opens_on_them_and_tells_them_apart(page, cli, t
     assert page.locator("h2").first.inner_text().startswith("survey")
     # Both baselines and the plain model stand in the whole models' table and again in the single layers'.
     assert len(set(names)) == len(set(legend)) == 9 and len(legend) == 12
-    page.get_by_role("link", name="Studies").click()
+    follow(page.get_by_role("link", name="Studies"))
     assert re.search(r"highest at layer \d of 2.*95% interval", page.locator(".verdict").inner_text())
     assert len(check_every_board_against_its_command(page, cli, Path("site").absolute())) == 2
 
@@ -170,7 +181,7 @@ def test_a_switch_chooses_between_whole_models_and_last_layers(page, cli):
     assert listed(page) == ["org/deep", "org/flat"]
     page.get_by_text("Other tasks, scores and filters").click()
     page.get_by_text("last layer", exact=True).click()
-    assert listed(page) == ["org/flat", "org/deep"] and page.url.endswith("?layers=last")
+    assert listed(page) == ["org/flat", "org/deep"] and address(page).endswith("?layers=last")
     checked = check_every_board_against_its_command(page, cli, Path("site").absolute())
     assert {"lite-mdl_gain", "lite-mdl_gain-whole"} <= set(checked)
 
@@ -189,7 +200,7 @@ def test_back_keeps_the_view_after_the_skip_link(built, page):
     assert page.evaluate("document.activeElement.id") == "content"
     page.get_by_text("Other tasks, scores and filters").click()
     page.get_by_label("Search").fill("base")
-    page.locator("section[data-metric]:visible").locator("a.model:visible").first.click()
+    follow(page.locator("section[data-metric]:visible").locator("a.model:visible").first)
     page.go_back()
     assert listed(page) == ["org/base"]
 
@@ -231,7 +242,7 @@ def test_few_labels_opens_on_the_coding_tasks_and_keeps_them_at_every_size(built
 
 def test_a_row_leads_to_its_comparison_with_the_next_on_the_same_board(built, page):
     page.goto(f"{(built / 'index.html').as_uri()}?metric=macro_f1")
-    page.locator("a.versus:visible").nth(1).click()
+    follow(page.locator("a.versus:visible").nth(1))
     page.wait_for_selector("#comparison")
     chosen = [page.get_by_label(name).input_value() for name in ("Board", "Model A", "Model B")]
     assert chosen == ["lite-macro_f1", "org/base", "org/gpt"]
@@ -355,7 +366,7 @@ def test_the_answer_and_the_links_follow_the_filters(built, page):
     page.locator("input[name=q]").fill("s")
     assert listed(page) == ["org/base", HOSTILE]
     assert page.locator(".versus:visible").inner_text() == "against no. 4"
-    page.locator(".versus:visible").click()
+    follow(page.locator(".versus:visible"))
     assert [page.locator(f"select[name={side}]").input_value() for side in "ab"] == ["org/base", HOSTILE]
 
 
@@ -364,7 +375,7 @@ def test_a_table_is_never_sorted_by_a_hidden_column(built, page):
     assert listed(page)[0] == HOSTILE
     page.locator("select[name=columns]").select_option("")
     assert listed(page)[0] == "org/large"
-    assert "sort" not in page.url
+    assert "sort" not in address(page)
 
 
 def test_latex_has_the_columns_that_are_shown_in_tables_that_fit_a_page(built, page):
