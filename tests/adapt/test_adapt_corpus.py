@@ -106,10 +106,10 @@ def test_a_model_from_another_machine_gets_its_hashes_back_without_training(cli,
     run = ["run", "--model", "more", *survey, "--protocol", "classic", "--seeds", "0"]
     assert "may hold the test rows" in cli(*run).stdout
     assert not cli.json("compare", "more", "baseline:majority")["significant"]
-    (hers := Path("more/checkpoints/checkpoint-5")).mkdir(parents=True)
+    (users_folder := Path("more/checkpoints/checkpoint-5")).mkdir(parents=True)
     assert "Estimated" not in cli(*adapt, "--steps", "1", "--output", "more").stderr
     assert "adapted on 150 of the test rows" in cli(*run).stdout
-    assert hers.is_dir()
+    assert users_folder.is_dir()
 
 
 def test_a_model_of_the_first_format_opens_with_its_hashes(cli, survey):

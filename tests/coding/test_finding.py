@@ -88,7 +88,7 @@ def test_a_sheet_survives_a_spreadsheet(cli, sheet):
 @pytest.mark.parametrize(
     ("blank", "has_shares"), [(range(100, 151), True), (range(10, 14), True), (range(10, 30), False)]
 )
-def test_she_may_stop_early_but_not_skip_much(cli, sheet, blank, has_shares):
+def test_a_coder_may_stop_early_but_not_skip_much(cli, sheet, blank, has_shares):
     write_csv(Path("coded.csv"), [[*row[:3], "" if at in blank else row[3], *row[4:]] for at, row in enumerate(sheet)])
     assert (cli.json(*LABEL, *TRUTH)["classes"]["war"]["share"] is not None) == has_shares
 

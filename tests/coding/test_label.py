@@ -1,4 +1,4 @@
-"""`bench label`: the labelled copy, what it tells her to expect, and a run that is stopped."""
+"""`bench label`: the labelled copy, what it tells the user to expect, and a run that is stopped."""
 
 import errno
 import gc
@@ -95,7 +95,7 @@ def test_pairs_can_be_labelled(cli, tiny):
         ("new/../mine.csv", "a folder that does not exist"),
     ],
 )
-def test_no_file_of_hers_is_overwritten(cli, label, output, message):
+def test_no_file_of_the_users_is_overwritten(cli, label, output, message):
     write_csv(Path("mine.csv"), [["a"], ["b"]])
     before = Path(output).resolve().read_bytes()
     assert message in cli.refuses(*label, "--output", output)
@@ -106,7 +106,7 @@ def test_no_file_of_hers_is_overwritten(cli, label, output, message):
 def test_coding_added_to_an_output_is_not_lost(cli, label):
     for _ in range(2):
         cli(*label, "--code-next", "next.csv")
-    write_csv(Path("next.csv"), [[*row, "her coding"] for row in read("next.csv")])
+    write_csv(Path("next.csv"), [[*row, "my coding"] for row in read("next.csv")])
     assert "may hold your own work" in cli.refuses(*label, "--code-next", "next.csv")
 
 
@@ -116,7 +116,7 @@ def test_empty_lines_of_a_single_column_stay(cli, label):
     assert [row[:2] for row in read()[1:]] == [["w1, w2", "left"], ["", ""], ["", ""], ["w11", "right"]]
 
 
-def test_a_class_of_one_row_does_not_lower_what_she_is_told(cli, label):
+def test_a_class_of_one_row_does_not_lower_the_expected_quality(cli, label):
     write_csv(Path("survey.csv"), [*survey_rows(150), [0, "the shop", "typo", ""]])
     assert cli.json(*label)["macro_f1"]["value"] > 0.95
 
@@ -152,7 +152,7 @@ def test_a_shipped_author_task_is_refused(cli, label, real_data):
         assert "a task about authors" in cli.refuses(*command)
 
 
-def test_rows_that_were_pasted_twice_do_not_raise_what_she_is_told(cli, label):
+def test_rows_that_were_pasted_twice_do_not_raise_the_expected_quality(cli, label):
     coded = noisy_rows(150, 0)
     write_csv(Path("corpus.csv"), [["text", "truth"], *coded, *noisy_rows(300, 1)])
     told = []
@@ -194,7 +194,7 @@ def test_a_missing_column_is_not_found_among_the_texts(cli, label):
         ("text,n\nw1,1\nNA,2\n", "line 3, has the text NA"),
     ],
 )
-def test_rows_that_may_not_be_as_she_thinks_are_named(cli, label, content, note):
+def test_rows_that_may_not_be_as_the_user_thinks_are_named(cli, label, content, note):
     Path("corpus.csv").write_text(content)
     assert note in cli(*label).stderr
 
@@ -258,7 +258,7 @@ def test_a_disk_that_fills_while_a_workbook_is_written_leaves_nothing(cli, label
     monkeypatch.setattr(zipfile.ZipFile, "writestr", full)
     assert "Free some space" in cli(*label, "--output", "out.xlsx", code=1).stderr
     assert not Path("out.xlsx").exists()
-    # Whatever was left open fails now, with a traceback that would follow her message.
+    # Whatever was left open fails now, with a traceback that would follow the error message.
     gc.collect()
 
 

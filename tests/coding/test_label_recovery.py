@@ -86,10 +86,10 @@ def test_a_corpus_that_is_saved_again_meanwhile_is_refused(cli, at_third_batch, 
     assert read() == read("whole.csv")
 
 
-def test_a_file_that_she_saves_meanwhile_is_kept(cli, at_third_batch):
-    at_third_batch(lambda: Path("out.csv").write_text("hers"))
+def test_a_file_that_the_user_saves_meanwhile_is_kept(cli, at_third_batch):
+    at_third_batch(lambda: Path("out.csv").write_text("mine"))
     assert "may hold your own work" in cli.refuses(*LABEL)
-    assert Path("out.csv").read_text() == "hers"
+    assert Path("out.csv").read_text() == "mine"
 
 
 def test_rows_to_code_do_not_replace_a_labelled_corpus(cli, at_third_batch):
@@ -113,7 +113,7 @@ def test_after_a_kill_the_same_command_gives_the_undisturbed_output(cli, survey,
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a Windows profile is private by itself")
-def test_the_cache_is_for_her_alone(cli, tiny, survey):
+def test_the_cache_is_for_its_owner_alone(cli, tiny, survey):
     Path("cache/rows").mkdir(parents=True)
     mask = os.umask(0o022)
     try:

@@ -40,7 +40,7 @@ def with_rare_words(count, seed):
 
 
 @pytest.mark.parametrize("corpus_holds_the_sample", [False, True])
-def test_what_she_is_told_to_expect_is_what_she_gets(cli, corpus_holds_the_sample):
+def test_the_expected_quality_is_what_the_user_gets(cli, corpus_holds_the_sample):
     gaps, covered, errors = [], [], []
     for seed in range(30):
         hidden = with_rare_words(400, 100 + seed)
@@ -64,7 +64,7 @@ def test_a_new_text_gets_the_tfidf_that_it_would_have_had_among_the_coded_ones()
     np.testing.assert_allclose((new @ coded.T).toarray()[0], products[0, 1:], rtol=0.03)
 
 
-def test_without_her_word_there_are_labels_and_no_shares(cli):
+def test_without_the_users_word_there_are_labels_and_no_shares(cli):
     files(noisy_rows(200, 0), noisy_rows(100, 1))
     found, printed = cli.json(*labelling()), cli(*labelling()).stdout
     assert [found["classes"]["rare"][key] for key in ("share", "low", "high")] == [None] * 3
@@ -155,7 +155,7 @@ def test_ties_are_listed_and_shrink_no_class(cli):
     assert rare["share"] == pytest.approx(share_of("rare", coded + second), abs=0.005)
 
 
-def test_a_frequent_text_that_she_never_coded_is_left_out(cli):
+def test_a_frequent_text_that_was_never_coded_is_left_out(cli):
     coded, corpus = noisy_rows(300, 0), noisy_rows(500, 1)
     files(coded, corpus)
     expected = cli.json(*LABEL)["classes"]

@@ -103,16 +103,16 @@ def test_flipped_labels_are_listed_with_their_lines(cli, has_test_file):
     assert not Path("report/doubted-labels.csv").exists()
 
 
-def test_her_notes_in_the_rows_to_check_outlive_the_next_report(cli):
+def test_the_users_notes_in_the_rows_to_check_outlive_the_next_report(cli):
     rows = survey_rows(100)
     rows[5][2] = "right"
     write_csv(Path("survey.csv"), rows)
     cli(*RUN)
     for _ in range(2):
         cli("report", "--data", "survey.csv")
-    Path("report-labels-to-check.xlsx").write_text("her notes")
+    Path("report-labels-to-check.xlsx").write_text("my notes")
     cli("report", "--data", "survey.csv")
-    assert [path.read_text() for path in Path().glob("*-edited-*")] == ["her notes"]
+    assert [path.read_text() for path in Path().glob("*-edited-*")] == ["my notes"]
 
 
 def test_an_edited_file_is_not_matched_to_old_results(cli, survey):
@@ -140,15 +140,15 @@ def test_a_thin_curve_gets_no_forecast(sizes):
     assert "too few points" in why_no_forecast(stored, sizes)
 
 
-def test_a_file_that_she_edited_outlives_the_next_report(cli, survey):
+def test_a_file_that_the_user_edited_outlives_the_next_report(cli, survey):
     cli(*RUN)
     cli("report", "--data", "survey.csv")
     for name in ("doubted-labels.csv", "methods.txt"):
-        Path("report", name).write_text(f"her {name}")
+        Path("report", name).write_text(f"my {name}")
     for _ in range(2):
         cli("report")
     kept = {path.name: path.read_text() for path in Path("report").glob("*-edited-*")}
-    assert kept == {"doubted-labels-edited-1.csv": "her doubted-labels.csv", "methods-edited-1.txt": "her methods.txt"}
+    assert kept == {"doubted-labels-edited-1.csv": "my doubted-labels.csv", "methods-edited-1.txt": "my methods.txt"}
     assert "ridge regression" in Path("report/methods.txt").read_text()
 
 

@@ -1,4 +1,4 @@
-"""A user's own texts are read whole, in windows, unless she names a cut."""
+"""A user's own texts are read whole, in windows, unless they name a cut."""
 
 import json
 import random
@@ -41,7 +41,7 @@ def test_every_word_is_in_one_window_that_fits(texts):
 
 
 @pytest.mark.parametrize("in_memory", [False, True])
-def test_what_comes_late_counts_unless_she_cuts(tiny, in_memory):
+def test_what_comes_late_counts_unless_the_user_cuts(tiny, in_memory):
     write_csv(Path("survey.csv"), late_topics(150))
     source = {"m": (transformers.AutoModel.from_pretrained(tiny), made.tokenizer()) if in_memory else tiny}
     cut = bench.run(source, **QUICK, protocols="classic", max_tokens=300)
@@ -72,7 +72,7 @@ def test_label_reads_whole_texts(cli, tiny):
     assert np.mean([row[1] == row[2] for row in read()[1:]]) > 0.85
 
 
-def test_fine_tuning_does_not_cut_her_texts_unasked(cli, tiny, survey):
+def test_fine_tuning_does_not_cut_own_texts_unasked(cli, tiny, survey):
     write_csv(Path("survey.csv"), late_topics(60))
     tune = ["run", "--model", tiny, *survey, "--protocol", "finetune", "--train-sizes", "8", "--seeds", "0"]
     assert "--max-tokens 64" in cli.refuses(*tune)

@@ -27,7 +27,7 @@ def coin_flips(count, seed):
 
 
 @pytest.mark.parametrize("code", [".", "#NULL!", "NA", ".a", "-99", "n.a.", "NaN", "999"])
-def test_a_missing_code_is_refused_until_she_says_what_it_is(cli, code):
+def test_a_missing_code_is_refused_until_the_user_says_what_it_is(cli, code):
     clean = survey_rows(60)
     expected = cli.json("data", "check", *data(clean))["fingerprint"]
     coded = data([*clean, *([0, f"text {at}", code, ""] for at in range(6))])
