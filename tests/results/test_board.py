@@ -74,7 +74,7 @@ def test_what_the_board_cannot_give_is_said(cli):
     assert "No model has" in cli.refuses("board", "--suite", "authors")
 
 
-def test_a_table_by_task_has_his_rows_and_those_that_he_chooses(cli):
+def test_a_table_by_task_has_the_users_rows_and_those_that_they_choose(cli):
     simulated.suite(Path("results"), "me/new", 1)
     header, *rows = cli("board", "--by-task", "--model", "best", "--format", "csv").stdout.splitlines()
     assert header.split(",")[:4] == ["model", "mean", "trustpilot-gender", "trustpilot-age"]
